@@ -98,7 +98,7 @@ def authority(folder: str, mode: str) -> list[str]:
 
 def main() -> None:
     """Print the median of a few rounds."""
-    from g1_flight_recorder.nodes._shell import ros_node
+    from g1_state_tools.nodes._shell import ros_node
 
     rounds = []
     with tempfile.TemporaryDirectory() as folder:

@@ -168,7 +168,7 @@ def measure(robot: Robot, case: str) -> None:
 
 def main() -> None:
     """Run every case, or those that are named."""
-    from g1_flight_recorder.nodes._shell import ros_node
+    from g1_state_tools.nodes._shell import ros_node
 
     print(f"{TRIALS} trials each, in ms. Target: the authority's p99 is within {TARGET_MS:g} ms of the echo's.")
     print("recorder     echo p50     p99 authority p50     p99  difference  bundles")

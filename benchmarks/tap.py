@@ -36,8 +36,8 @@ def grant_for_ever() -> None:
     """Renew a canary grant in every other tick."""
     from g1_flight_recorder.host import boot_id
     from g1_flight_recorder.msg import Authority
-    from g1_flight_recorder.nodes._shell import LATCHED, ros_node
     from g1_flight_recorder.signals.encode import encode, header
+    from g1_state_tools.nodes._shell import LATCHED, ros_node
 
     with ros_node("grants") as node:
         publisher = node.create_publisher(Authority, "authority", LATCHED)
@@ -63,7 +63,7 @@ def cost_us(call: Callable[[], object], controller: Controller, world: World, re
 
 def measure() -> dict[str, tuple[float, float]]:
     from g1_flight_recorder.msg import PolicyStep, RecordRef
-    from g1_flight_recorder.nodes._shell import ros_node
+    from g1_state_tools.nodes._shell import ros_node
 
     loop = Controller(), World()
     tap = Tap(

@@ -21,6 +21,8 @@ def node(executable, **parameters):
     return Node(
         package="g1_flight_recorder",
         executable=executable,
+        namespace=LaunchConfiguration("namespace"),
+        remappings=[("/clock", "clock")],  # Each simulator has its own time.
         parameters=[{"profile": text("profile"), **parameters}],
         output="screen",
         on_exit=Shutdown(),
@@ -35,11 +37,12 @@ def generate_launch_description():
             DeclareLaunchArgument(
                 "profile", default_value="demo", description="The demo's profile, or an edited copy."
             ),
+            DeclareLaunchArgument("namespace", default_value="", description="For the nodes, their topics and clock."),
             DeclareLaunchArgument(
                 "domain",
                 default_value="42",
                 choices=[str(domain) for domain in DOMAINS],
-                description="The DDS domain, on this machine only. Give each demo its own.",
+                description="The DDS domain, on this machine only. Give each demo its own, or a namespace.",
             ),
             *(UnsetEnvironmentVariable(name) for name in OUTWARD_SETTINGS),
             SetEnvironmentVariable("ROS_DOMAIN_ID", LaunchConfiguration("domain")),

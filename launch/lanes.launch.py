@@ -1,4 +1,6 @@
-"""Starts the fold node and N lanes, in the namespaces lane_0 to lane_<N-1>."""
+"""Starts the fold node and N lanes, in the namespaces lane_0 to lane_<N-1> under `namespace`."""
+
+from pathlib import Path
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
@@ -26,9 +28,10 @@ def lanes(context):
         name: ParameterValue(LaunchConfiguration(name), value_type=kind)
         for name, (_, kind, _) in LANE_PARAMETERS.items()
     }
+    namespaces = (Path(LaunchConfiguration("namespace").perform(context), f"lane_{k}") for k in range(int(count)))
     return [
-        Node(package=PACKAGE, executable="lane", namespace=f"lane_{number}", parameters=[parameters], output="screen")
-        for number in range(int(count))
+        Node(package=PACKAGE, executable="lane", namespace=str(namespace), parameters=[parameters], output="screen")
+        for namespace in namespaces
     ]
 
 
@@ -36,11 +39,12 @@ def generate_launch_description():
     return LaunchDescription(
         [
             DeclareLaunchArgument("lanes", default_value="2", description="How many lanes to start."),
+            DeclareLaunchArgument("namespace", default_value="", description="For the fold node and the lanes."),
             *(
                 DeclareLaunchArgument(name, default_value=default, description=description)
                 for name, (default, _, description) in LANE_PARAMETERS.items()
             ),
             OpaqueFunction(function=lanes),
-            Node(package=PACKAGE, executable="fold", output="screen"),
+            Node(package=PACKAGE, executable="fold", namespace=LaunchConfiguration("namespace"), output="screen"),
         ]
     )

@@ -31,5 +31,5 @@ def command(profile: str | None, out: str, use_sim_time: bool, ros_args: tuple[s
     if len(names) == 1:
         node_module("recorder").main(["g1-incident", *arguments])
     else:
-        node_module("_shell")
+        node_module("relay")
         raise SystemExit(run_nodes(names, arguments))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rclpy.node import Node
@@ -17,13 +17,15 @@ from g1_flight_recorder.doctor.findings import Check
 from g1_flight_recorder.doctor.guards import check_guards
 from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.host import boot_id
-from g1_flight_recorder.nodes import _fastdds as fastdds
+from g1_flight_recorder.nodes._inbox import ros_name
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._shell import ros_node
 from g1_flight_recorder.nodes.recorder import host_time_ns
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.safety.watch import RUN_IDENTITY, GuardWatch
+from g1_state_tools.nodes import _fastdds as fastdds
+from g1_state_tools.nodes._shell import ros_node
 
 # Listening is timed from the first message of every required channel, but discovery gets no longer than this.
 DISCOVERY_S = 4.0
@@ -60,25 +62,35 @@ class Listener:
         self._watch.advance(now_ns)
 
     def graph(self) -> dict[str, str]:
-        """The type of each topic that has a publisher."""
-        topics = self._node.get_topic_names_and_types()
-        return {topic: kinds[0] for topic, kinds in topics if self._node.count_publishers(topic)}
+        """The type of each topic that has a publisher under the node's namespace, named as in a profile."""
+        namespace = self._node.get_namespace().rstrip("/")
+        return {
+            topic.removeprefix(namespace): kinds[0]
+            for topic, kinds in self._node.get_topic_names_and_types()
+            if topic.startswith(f"{namespace}/") and self._node.count_publishers(topic)
+        }
 
     def _look(self, intake: Intake) -> None:
         intake.discover()
         heard = self.heard[intake.channel.topic]
         heard.facts, heard.publishers = intake.facts, intake.publishers
         if heard.role.name == "low_command":
-            names = [found.node_name for found in self._node.get_publishers_info_by_topic(intake.resolved_name)]
+            found = self._node.get_publishers_info_by_topic(ros_name(intake.channel.topic))  # rclpy remaps it.
+            names = [publisher.node_name for publisher in found]
             self._watch.count_publishers(intake.channel.topic, names, self._clock.now_ns)
 
 
 def examine(
-    profile: Profile, output_dir: Path, seconds: float, namespace: str, say: Callable[[str], None]
+    profile: Profile,
+    output_dir: Path,
+    seconds: float,
+    namespace: str,
+    say: Callable[[str], None],
+    ros_args: Sequence[str] = (),
 ) -> dict[str, list[Check]]:
-    """The checks of the channels, of the guards and of this computer, by those names."""
+    """The checks of the channels, of the guards and of this computer, by those names. `ros_args` may remap topics."""
     watch, rmw = GuardWatch(profile), get_rmw_implementation_identifier()
-    with ros_node(f"doctor_{os.getpid()}", [], namespace=namespace, start_parameter_services=False) as node:
+    with ros_node(f"doctor_{os.getpid()}", ros_args, namespace=namespace, start_parameter_services=False) as node:
         say(f"Listening for {seconds:g} s...")
         listener = Listener(node, profile, watch)
         channels = [listener.heard[channel.topic] for channel in profile.channels]
@@ -94,14 +106,15 @@ def examine(
         listen(seconds)
         graph = listener.graph()
     needs_setting = fastdds.needs_setting(rmw)
-    in_shell = needs_setting and bool(files := fastdds.own_files(os.environ)) and not fastdds.with_setting(files)
+    in_shell = needs_setting and not fastdds.with_setting(fastdds.own_files(os.environ))
+    export = f"export {fastdds.VARIABLE}={share_dir('config') / 'dds/fastdds.xml'}"
     incident_bytes = computer.incident_bytes(profile, list(listener.heard.values()))
     return {
         "channels": [check_channel(profile, heard, seconds, graph) for heard in channels],
         "guards": check_guards(watch, channels),
         "computer": [
             computer.check_network(rmw, channels, os.environ),
-            *computer.check_fast_dds(needs_setting, in_shell, f"export {fastdds.VARIABLE}={fastdds.shipped_file()}"),
+            *computer.check_fast_dds(needs_setting, in_shell, export),
             computer.check_receive_times(channels),
             *computer.check_relay(profile),
             computer.check_memory(profile, output_dir, incident_bytes),

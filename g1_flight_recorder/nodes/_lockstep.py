@@ -14,13 +14,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox, Taken, ros_name
 from g1_flight_recorder.nodes._intake import message_class
-from g1_flight_recorder.nodes._shell import LATCHED, STOP_CHECK_S
 from g1_flight_recorder.signals.encode import encode, shipped_schema
 from g1_state_tools.errors import G1Error
+from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S
 
 ORDER = ("simulator", "authority", "controller")
 TURNS, TURN_TYPE = "/lockstep", "std_msgs/msg/String"
@@ -81,8 +80,7 @@ class Lockstep:
         self._others: dict[str, dict[str, int]] = {}
         self._holder = name
         inbox.subscribe(TURNS, TURN_TYPE, LATCHED_STREAM)
-        latest = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._publisher = node.create_publisher(message_class(TURN_TYPE), ros_name(TURNS), latest)
+        self._publisher = node.create_publisher(message_class(TURN_TYPE), ros_name(TURNS), LATCHED)
 
     def meet(self) -> None:
         """Wait for the others. DDS announces endpoints in order, so with their last ones, all are known."""

@@ -12,7 +12,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from g1_flight_recorder.bundle.station import Committed, Station
 from g1_flight_recorder.msg import ChannelStatus, IncidentCommitted, RecorderStatus
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._shell import LATCHED
+from g1_state_tools.nodes._shell import LATCHED
 
 PERIOD_NS = 10**9
 # A client that connects late still finds the commit that it waits for.

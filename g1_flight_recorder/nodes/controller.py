@@ -11,7 +11,6 @@ from rclpy.node import Node
 
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox, Taken
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
-from g1_flight_recorder.nodes._shell import parameter, run
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant
@@ -22,6 +21,7 @@ from g1_flight_recorder.sim.controller import Controller
 from g1_flight_recorder.sim.faults import fault_named
 from g1_flight_recorder.sim.records import ImuReading, JointReading, stamp_ns
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
+from g1_state_tools.nodes._shell import parameter, run, spinning
 
 INPUTS = ("/imu", "/joint_states", "/authority")
 
@@ -38,7 +38,7 @@ def control(node: Node, stop: threading.Event) -> None:
     for topic in INPUTS:
         inbox.subscribe(topic, TYPES[topic], LATCHED_STREAM if topic == "/authority" else STREAM)
     lockstep = Lockstep(node, "controller", inbox, outbox, stop)
-    with suppress(Stopped):
+    with spinning(node, stop), suppress(Stopped):
         lockstep.meet()
         while True:
             turn, taken = lockstep.take_turn(INPUTS)

@@ -25,12 +25,12 @@ from g1_flight_recorder.capture.sizing import sizing_warning, smallest_message_b
 from g1_flight_recorder.capture.state import Origin
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._shell import parameter, run
 from g1_flight_recorder.nodes._status import StatusPublisher
 from g1_flight_recorder.profile import Channel, Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.srv import FreezeIncident
 from g1_state_tools.errors import G1Error
+from g1_state_tools.nodes._shell import parameter, run
 
 NODE_NAME = "flight_recorder"
 SERVICE_TYPE = "g1_flight_recorder/srv/FreezeIncident"

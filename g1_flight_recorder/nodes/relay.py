@@ -11,10 +11,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.msg import Authority, GuardEvent, PolicyStep, RunIdentity
-from g1_flight_recorder.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run, spin
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.tap_link import socket_name
 from g1_flight_recorder.safety.tap_server import TOPICS, TapServer
+from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run, spinning
 
 # A recorder that starts late still learns of each controller that is running.
 IDENTITIES = QoSProfile(depth=8, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -37,24 +37,12 @@ def relay(node: Node, stop: threading.Event) -> None:
             node.get_logger().info(text)
 
     with closing(TapServer(name, boot_id(), lambda kind, payload: publishers[kind].publish(payload), log)) as server:
-
-        def serve() -> None:
-            try:
-                while not stop.is_set():
-                    server.serve(STOP_CHECK_S)
-            finally:
-                stop.set()
-
-        # rclpy can't wait on a socket, and polling would delay a tap's report of a fallback.
-        serving = threading.Thread(target=serve)
         node.create_subscription(Authority, "authority", lambda message: server.tell(_grant(message)), LATCHED)
         log(f"Relaying for taps on {name}", False)
-        serving.start()
-        try:
-            spin(node, stop)
-        finally:
-            stop.set()
-            serving.join()
+        # rclpy can't wait on a socket, and polling would delay a tap's report of a fallback.
+        with spinning(node, stop):
+            while not stop.is_set():
+                server.serve(STOP_CHECK_S)
 
 
 def _grant(message: Authority) -> Grant:

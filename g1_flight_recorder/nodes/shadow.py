@@ -22,7 +22,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.msg import ShadowStep
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, STREAM, Inbox
-from g1_flight_recorder.nodes._shell import STOP_CHECK_S, parameter, run
 from g1_flight_recorder.policy import Normalized, load_normalizer, load_policy
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.replay.shadow import Fields, Shadow
@@ -33,6 +32,7 @@ from g1_flight_recorder.signals.role import role_of
 from g1_flight_recorder.signals.schema import schema_for
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import OutputExistsError
+from g1_state_tools.nodes._shell import STOP_CHECK_S, parameter, run, spinning
 
 STEPS, IDENTITY = "/policy_step", "/run_identity"
 SENSOR_ROLES = ("imu", "joints", "low_state")
@@ -71,7 +71,7 @@ def shadow(node: Node, stop: threading.Event) -> None:
         publisher = node.create_publisher(ShadowStep, "shadow_step", STREAM)
     record = Path(output or time.strftime("shadow-%Y%m%dT%H%M%SZ.jsonl", time.gmtime())).expanduser()
     statuses: Counter[str] = Counter()
-    with _new_file(record) if max_mb > 0 else nullcontext() as file:
+    with spinning(node, stop), _new_file(record) if max_mb > 0 else nullcontext() as file:
         node.get_logger().info(f"Shadowing with {policy.path}" + (f", into {record}" if file else ""))
         for fields in answers:
             if file and file.tell() < max_mb * 1e6:

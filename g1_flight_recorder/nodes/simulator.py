@@ -12,7 +12,6 @@ from rclpy.node import Node
 
 from g1_flight_recorder.nodes._inbox import CLOCK, CLOCK_TYPE, LATCHED_STREAM, Inbox, Taken
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
-from g1_flight_recorder.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.safety.latch import TRIPPED
 from g1_flight_recorder.signals.encode import encode, header, shipped_schema, type_name
@@ -22,6 +21,7 @@ from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, stamp_ns
 from g1_flight_recorder.sim.schedule import PATIENCE_S, WALK_S, Schedule
 from g1_flight_recorder.sim.topics import FROM_SIMULATOR, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, World
+from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run, spinning
 
 STATUS, COMMITTED = "/recorder_status", "/incident_committed"
 INPUTS = ("/joint_command", "/guard_event")
@@ -115,8 +115,9 @@ class Simulator:
 
 def simulate(node: Node, stop: threading.Event) -> None:
     """Run one demo, or until `stop` is set."""
-    with suppress(Stopped):
-        Simulator(node, stop).run()
+    simulator = Simulator(node, stop)
+    with spinning(node, stop), suppress(Stopped):
+        simulator.run()
 
 
 def main() -> None:

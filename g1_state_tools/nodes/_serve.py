@@ -1,33 +1,42 @@
-"""What the fold node and the lane node share."""
+"""For a node that only answers services, as the fold node and the lane node do."""
 
 from __future__ import annotations
 
 import os
-import sys
+import signal
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import rclpy
-from rclpy.exceptions import ParameterException
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 
 from g1_state_tools.errors import G1Error
-from g1_state_tools.program import UNUSABLE
+from g1_state_tools.nodes._shell import main_node, spin
 
 
-def serve(make_node: Callable[[], Node]) -> None:
-    """Answer a node's services, on the main thread, until it is stopped. An error at its start exits with 2."""
-    rclpy.init()
-    try:
-        rclpy.spin(make_node())
-    except (KeyboardInterrupt, ExternalShutdownException):
-        pass
-    except (G1Error, OSError, ParameterException) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(UNUSABLE)
-    finally:
-        rclpy.try_shutdown()
+def serve(name: str, offer_services: Callable[[Node], object]) -> None:
+    """Answer on the main thread, one request at a time. SIGINT and SIGTERM end it, even in a long request."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), main_node(name) as node:
+        offer_services(node)
+        spin(node, threading.Event())
+
+
+def answering(node: Node, handler: Callable[[Any, Any], str]) -> Callable[[Any, Any], Any]:
+    """A service's callback. The reply's `message` is what `handler` returns, or else why it failed."""
+
+    def answer(request: Any, response: Any) -> Any:
+        try:
+            response.message, response.success = handler(request, response), True
+        except Exception as error:  # Whatever a file or a simulator causes, the caller gets an answer.
+            response.message = str(error) if isinstance(error, (G1Error, OSError)) else repr(error)
+            node.get_logger().warning(response.message)
+        return response
+
+    return answer
 
 
 def request_path(text: str) -> Path:

@@ -6,35 +6,33 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from g1_flight_recorder.srv import LaneCheckpoint, LoadStartState, SaveTrajectory, StepLane
-from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes import Lane, LaneError, open_backend
 from g1_state_tools.lanes.lane import parse_grasps
 from g1_state_tools.lanes.scenes import FORMS
-from g1_state_tools.nodes._serve import request_path, serve
+from g1_state_tools.nodes._serve import answering, request_path, serve
+from g1_state_tools.nodes._shell import parameter
 
 # Services are answered one at a time, so a call must end before the lane can be reset.
 MAX_STEPS_PER_CALL = 10_000
 
 
-class LaneNode(Node):  # type: ignore[misc]
+class LaneNode:
     """Serves a lane. Each reply has `success` and `message`, and a refused call changes nothing."""
 
-    def __init__(self) -> None:
-        super().__init__("lane")
-        scene = self._parameter("scene", "", f"The simulator to run: {FORMS}.")
-        controller = self._parameter("controller", "", "MODULE:FUNCTION that makes a MuJoCo model's controller.")
-        start_state = self._parameter("start_state", "", "A start-state file to load at once.")
-        start_index = self._parameter("start_index", 0, "Which state of that file.")
+    def __init__(self, node: Node) -> None:
+        scene = parameter(node, "scene", "", f"The simulator to run: {FORMS}.")
+        controller = parameter(node, "controller", "", "MODULE:FUNCTION that makes a MuJoCo model's controller.")
+        start_state = parameter(node, "start_state", "", "A start-state file to load at once.")
+        start_index = parameter(node, "start_index", 0, "Which state of that file.")
         if not scene:
             raise LaneError(f"Set the parameter scene to {FORMS}.")
         self._lane = Lane(open_backend(os.path.expanduser(scene), controller))
         if start_state:
-            self.get_logger().info(str(self._lane.load(request_path(start_state), start_index)))
+            node.get_logger().info(str(self._lane.load(request_path(start_state), start_index)))
         services: dict[str, tuple[Any, Callable[[Any, Any], str]]] = {
             "load_start_state": (LoadStartState, self._load),
             "reset": (Trigger, self._reset),
@@ -45,27 +43,21 @@ class LaneNode(Node):  # type: ignore[misc]
             "save_trajectory": (SaveTrajectory, self._save),
         }
         for name, (kind, handler) in services.items():
-            self.create_service(kind, name, self._answering(handler))
+            node.create_service(kind, name, self._with_step(answering(node, handler)))
         loaded = self._lane.backend.scene
-        self.get_logger().info(
-            f"Running {loaded.name} in {loaded.simulator}. Services in {self.get_namespace()}: {', '.join(services)}"
+        node.get_logger().info(
+            f"Running {loaded.name} in {loaded.simulator}. Services in {node.get_namespace()}: {', '.join(services)}"
         )
 
-    def _parameter(self, name: str, default: Any, description: str) -> Any:
-        return self.declare_parameter(name, default, ParameterDescriptor(description=description, read_only=True)).value
+    def _with_step(self, answer: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        """A reply that has a field for the lane's step gets it, after a refusal too."""
 
-    def _answering(self, handler: Callable[[Any, Any], str]) -> Callable[[Any, Any], Any]:
-        def answer(request: Any, response: Any) -> Any:
-            try:
-                response.message, response.success = handler(request, response), True
-            except Exception as error:  # Whatever a simulator raises, the caller gets an answer.
-                response.message = str(error) if isinstance(error, (G1Error, OSError)) else repr(error)
-                self.get_logger().warning(response.message)
-            if hasattr(response, "step"):
+        def with_step(request: Any, response: Any) -> Any:
+            if hasattr(answer(request, response), "step"):
                 response.step = self._lane.steps
             return response
 
-        return answer
+        return with_step
 
     def _load(self, request: Any, response: Any) -> str:
         report = self._lane.load(request_path(request.path), request.index, grasps=parse_grasps(request.grasps))
@@ -103,7 +95,8 @@ class LaneNode(Node):  # type: ignore[misc]
 
 
 def main() -> None:
-    serve(LaneNode)
+    """Run the lane node."""
+    serve("lane", LaneNode)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from g1_flight_recorder.nodes import _fastdds as fastdds
+from g1_flight_recorder.resources import share_dir
 from g1_state_tools.errors import G1Error
+from g1_state_tools.nodes import _fastdds as fastdds
 
+SHIPPED = share_dir("config") / "dds/fastdds.xml"
 WHITELIST = "<transport_descriptors><transport_descriptor><transport_id>eth</transport_id></transport_descriptor></transport_descriptors>"  # noqa: E501
 PARTICIPANT = '<participant profile_name="lab" is_default_profile="true"><rtps><name>lab</name></rtps></participant>'
 
@@ -30,7 +32,7 @@ def applied():
     return root
 
 
-def test_with_no_file_of_the_users_the_shipped_one_applies_quietly(capsys):
+def test_with_no_file_of_the_users_the_setting_applies_quietly(capsys):
     applied()
     assert not capsys.readouterr().err
 
@@ -41,10 +43,7 @@ def test_with_no_file_of_the_users_the_shipped_one_applies_quietly(capsys):
     [
         f'<dds xmlns="http://www.eprosima.com"><profiles>{WHITELIST}{PARTICIPANT}</profiles></dds>',
         f"\ufeff<profiles>{WHITELIST}</profiles>",
-        fastdds.shipped_file()
-        .read_text()
-        .replace(">disabled", ">enabled")
-        .replace("<profiles>", f"<profiles>{WHITELIST}"),
+        SHIPPED.read_text().replace(">disabled", ">enabled").replace("<profiles>", f"<profiles>{WHITELIST}"),
     ],
     ids=["own participant", "no participant", "switched on"],
 )
@@ -59,9 +58,9 @@ def test_a_users_file_is_kept_with_the_setting_added_and_a_word(monkeypatch, cap
 
 
 def test_a_file_that_has_the_setting_is_used_as_it_is(monkeypatch, capsys):
-    monkeypatch.setenv(fastdds.VARIABLE, str(fastdds.shipped_file()))
+    monkeypatch.setenv(fastdds.VARIABLE, str(SHIPPED))
     with fastdds.setting_applied():
-        assert os.environ[fastdds.VARIABLE] == str(fastdds.shipped_file())
+        assert os.environ[fastdds.VARIABLE] == str(SHIPPED)
     assert not capsys.readouterr().err
 
 

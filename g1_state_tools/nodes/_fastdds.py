@@ -1,7 +1,7 @@
 """The setting that keeps Fast DDS 3 (ROS 2 Kilted and later) from crashing a G1's publisher.
 
-config/dds/fastdds.xml has it. A process can have only one default participant profile, so where the user has a
-profile file, our nodes run with a copy of it that has the setting added, and say so.
+A process can have only one default participant profile, so where the user has a profile file, our nodes run with a
+copy of it that has the setting added, and say so. config/dds/fastdds.xml has the setting for other programs.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
-from g1_flight_recorder.resources import share_dir
 from g1_state_tools.errors import G1Error
 
 PROPERTY, VALUE = "fastdds.type_propagation", "disabled"
@@ -22,11 +21,6 @@ VARIABLE, OLD_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROF
 # Fast DDS reads this from the working directory, after the file that the variable names.
 LOCAL_FILE, SKIP_LOCAL = "DEFAULT_FASTDDS_PROFILES.xml", "SKIP_DEFAULT_XML_FILE"
 FIRST_RMW_WITH_FASTDDS_3 = 9
-
-
-def shipped_file() -> Path:
-    """The profile file that has the setting and nothing else."""
-    return share_dir("config") / "dds" / "fastdds.xml"
 
 
 def needs_setting(rmw: str) -> bool:
@@ -81,17 +75,16 @@ def with_setting(files: list[Path]) -> bytes | None:
 def setting_applied() -> Iterator[None]:
     """The environment in which to create a process's first node. It is put back afterwards."""
     files = own_files(os.environ)
-    merged = with_setting(files) if files else None
-    if files and not merged:
+    if not (merged := with_setting(files)):
         yield
         return
     with tempfile.NamedTemporaryFile(suffix=".xml") as copy:
-        if merged:
-            copy.write(merged)
-            copy.flush()
+        copy.write(merged)
+        copy.flush()
+        if files:
             names = " and ".join(map(str, files))
             print(f"Using {names} with {PROPERTY}={VALUE}, which a G1 needs. Set that there too.", file=sys.stderr)
-        chosen = {VARIABLE: copy.name if merged else str(shipped_file()), OLD_VARIABLE: None, SKIP_LOCAL: "1"}
+        chosen = {VARIABLE: copy.name, OLD_VARIABLE: None, SKIP_LOCAL: "1"}
         before = {name: os.environ.get(name) for name in chosen}
         _set(chosen)
         try:

@@ -1,4 +1,4 @@
-"""What every node of ours shares: start-up, stopping, parameters and QoS."""
+"""What the nodes of both packages share: start-up, stopping, parameters and QoS."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
@@ -16,12 +17,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
-from g1_flight_recorder.nodes._fastdds import needs_setting, setting_applied
 from g1_state_tools.errors import G1Error
+from g1_state_tools.nodes._fastdds import needs_setting, setting_applied
 from g1_state_tools.program import UNUSABLE
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 STOP_CHECK_S = 0.25
+SIM_TIME = "Follow /clock. The recorder and the authority read it at their start, and other nodes ignore it."
 
 Value = TypeVar("Value", str, int, float, bool)
 
@@ -43,19 +45,27 @@ def ros_node(name: str, args: Sequence[str] | None = None, **options: Any) -> It
         rclpy.try_shutdown()
 
 
+@contextmanager
+def main_node(name: str, args: Sequence[str] | None = None) -> Iterator[Node]:
+    """The node that a process is there for. Our errors exit with 2, in a line."""
+    try:
+        with ros_node(name, args) as node:
+            node.set_descriptor("use_sim_time", _fixed(SIM_TIME))
+            yield node
+    except (G1Error, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(UNUSABLE)
+
+
 def run(name: str, job: Callable[[Node, threading.Event], None], args: Sequence[str] | None = None) -> None:
-    """Run `job` with a node and an event that SIGINT, SIGTERM and SIGHUP set. Our errors exit with 2, in a line."""
+    """Run `job` with a node and an event that SIGINT, SIGTERM and SIGHUP set."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
             # From another thread: a handler that took the event's lock could deadlock with a wait on it.
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    try:
-        with ros_node(name, args) as node:
-            job(node, stop)
-    except (G1Error, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(UNUSABLE)
+    with main_node(name, args) as node:
+        job(node, stop)
 
 
 def spin(node: Node, stop: threading.Event) -> None:
@@ -67,11 +77,27 @@ def spin(node: Node, stop: threading.Event) -> None:
     executor.remove_node(node)
 
 
+@contextmanager
+def spinning(node: Node, stop: threading.Event) -> Iterator[None]:
+    """Run the node's callbacks, which also answer `ros2 param`, beside a block. The end of either sets `stop`."""
+    with ThreadPoolExecutor(1) as thread:
+        spun = thread.submit(spin, node, stop)
+        spun.add_done_callback(lambda _: stop.set())
+        try:
+            yield
+        finally:
+            stop.set()
+    spun.result()
+
+
 def parameter(node: Node, name: str, default: Value, description: str) -> Value:
     """A read-only parameter, as the type of its default: ROS reads `output_dir:=2026` as a number."""
-    descriptor = ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
-    value = node.declare_parameter(name, default, descriptor).value
+    value = node.declare_parameter(name, default, _fixed(description)).value
     kind = type(default)
-    if isinstance(value, kind) or kind is str or (kind is float and type(value) is int):
+    if type(value) is kind or kind is str or (kind is float and type(value) is int):
         return kind(value)
     raise G1Error(f"The parameter {name} is {value!r}. It takes a {kind.__name__}, such as {default}.")
+
+
+def _fixed(description: str) -> ParameterDescriptor:
+    return ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
