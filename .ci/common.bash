@@ -1,9 +1,20 @@
 # Shared by the scripts beside it.
 
+install_page=$PWD/docs/install.md
+
+# documented NAME prints the block of commands that follows <!-- run: NAME --> in docs/install.md.
+documented() {
+  sed -n "/^<!-- run: $1 -->\$/,/^\`\`\`\$/p" "$install_page" | sed '1,2d;$d' | grep . ||
+    echo "echo 'docs/install.md has no block $1' >&2; exit 1"
+}
+
 install_build_tools() {
-  if ! command -v cmake >/dev/null || ! command -v c++ >/dev/null || ! command -v make >/dev/null; then
+  local commands
+  commands=$(documented build-tools)
+  # shellcheck disable=SC2086
+  if ! dpkg --status ${commands#sudo apt install} &>/dev/null; then
     apt-get update
-    apt-get install -y --no-install-recommends build-essential cmake
+    eval "${commands#sudo } --yes --no-install-recommends"
   fi
 }
 

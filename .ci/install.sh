@@ -1,61 +1,121 @@
 #!/usr/bin/env bash
-# Installs HEAD by each route of docs/install.md, outside the checkout, and runs its main jobs there.
-# Arguments choose among the routes: wheel, git, colcon.
+# Installs HEAD by the commands of docs/install.md, outside the checkout, and runs its main jobs there.
+# Arguments choose among the routes, which are the functions route_* below.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source .ci/common.bash
 install_build_tools
 make_scratch
-clone=$scratch/workspace/src/g1_flight_recorder
-git clone --quiet . "$clone"
-# The pins keep a new release of a dependency from failing this script.
-pip_install=(python -m pip install --quiet --no-compile --constraint "$clone/requirements/run.txt")
+head=$scratch/head system=$scratch/system-ros
+git clone --quiet . "$head"
+install_page=$head/docs/install.md
 
-activate() {
-  [ -d "$scratch/$1" ] || "${PYTHON:-python3}" -m venv "$scratch/$1"
-  source "$scratch/$1/bin/activate"
+# Each route has a home of its own, and shares the caches. The pins keep a new release from failing this script.
+export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}
+export PIP_QUIET=1 PIP_NO_COMPILE=0 PIP_CONSTRAINT=$scratch/pins.txt
+grep -v -E '^(numpy|ml-dtypes)==' "$head/requirements/run.txt" >"$PIP_CONSTRAINT"
+
+# Runs a block of the page as it stands, but for the place of a system's ROS. ROS's setup files read unset variables.
+follow() {
+  set +u
+  eval "$(documented "$1" | sed "s|/opt/ros/jazzy|$system|")"
+  set -u
 }
 
-activate_with_ros() {
-  activate ros
-  [ -d "$scratch/ros/share/rclpy" ] || "${pip_install[@]}" -r "$clone/requirements/ros-jazzy.txt"
+clone_into() {
+  git clone --quiet "$head" "$HOME/$1"
+}
+
+# follow_in_clone NAME... leaves no clone behind, so an install that needs one fails.
+follow_in_clone() {
+  local name
+  clone_into clone
+  cd ~/clone
+  for name; do follow "$name"; done
+  cd ~
+  rm -rf clone
+}
+
+follow_in_workspace() {
+  clone_into workspace/src/g1_flight_recorder
+  cd ~/workspace
+  follow "$1"
 }
 
 run_jobs() {
-  cd "$(mktemp -d -p "$scratch")"
-  python "$clone/test/support/installed_jobs.py" "$@"
+  cd "$(mktemp -d -p ~)"
+  "${python:-python}" "$head/test/support/installed_jobs.py" "$@"
 }
 
-route_wheel() {
-  activate plain
-  git clone --quiet "$clone" "$scratch/source"
-  python -m pip wheel --quiet --no-deps --wheel-dir "$scratch/dist" "$scratch/source"
-  rm -rf "$scratch/source"
-  "${pip_install[@]}" "$scratch"/dist/*-py3-none-any.whl
+# A stand-in for /opt/ros/jazzy: the ROS wheels in a prefix that only a setup.bash makes known, beside NumPy 1.x and
+# what rosdep would take from apt for package.xml.
+make_system_ros() {
+  [ ! -f "$system/setup.bash" ] || return 0
+  local from_apt packages
+  mapfile -t from_apt < <(sed -n 's|.*<exec_depend>python3-\(.*\)<.*|\1|p' "$head/package.xml" | sed s/^yaml$/PyYAML/)
+  /usr/bin/python3 -m venv "$system"
+  "$system/bin/pip" install -r "$head/requirements/ros-jazzy.txt" "${from_apt[@]}" "numpy<2"
+  packages=$(echo "$system"/lib/python3*/site-packages)
+  mkdir "$system/tools"
+  ln -s ../bin/colcon "$system/tools"
+  cat >"$system/setup.bash" <<END
+export ROS_DISTRO=jazzy AMENT_PREFIX_PATH=$system PYTHONPATH=$packages PATH=$system/tools:/usr/bin:\$PATH
+export LD_LIBRARY_PATH=$system/lib$(printf ':%s' "$packages"/ros_*.libs)
+END
+}
+
+rosdep() {
+  echo "rosdep is not run: the stand-in has those packages"
+}
+
+route_pip() {
+  follow_in_clone venv pip-wheel
   run_jobs offline without-ros
+  pip uninstall --yes g1_flight_recorder
+  follow_in_clone pip
+  run_jobs offline
 }
 
 route_git() {
-  activate_with_ros
-  "${pip_install[@]}" "g1_flight_recorder[sim,report] @ git+file://localhost$clone"
+  follow_in_clone venv ros-wheels pip-git
   run_jobs pip-nodes demo
-  python -m pip uninstall --quiet --yes g1_flight_recorder
 }
 
 route_colcon() {
-  activate_with_ros
-  "${pip_install[@]}" -r "$clone/requirements/run.in"
-  export AMENT_PREFIX_PATH=$VIRTUAL_ENV CMAKE_PREFIX_PATH=$VIRTUAL_ENV
-  cd "$scratch/workspace"
-  colcon build
-  set +u
-  source install/setup.bash
+  follow venv
+  follow_in_workspace colcon-wheels
   run_jobs offline colcon-nodes demo
 }
 
-[ $# -gt 0 ] || set -- wheel git colcon
+route_system_pip() {
+  make_system_ros
+  follow_in_clone pip-system
+  run_jobs pip-nodes
+}
+
+route_system_colcon() {
+  make_system_ros
+  follow_in_workspace colcon-system
+  python=python3 run_jobs offline colcon-nodes
+}
+
+route_system_checkout() {
+  make_system_ros
+  source "$system/setup.bash"
+  clone_into clone
+  cd ~/clone
+  follow checkout
+  scripts/in-env python -c "import numpy, rclpy; assert rclpy.__file__.startswith('$system') and numpy.__version__ < '2'"
+  make test ARGS=test/nodes/test_names.py
+}
+
+[ $# -gt 0 ] || set -- pip git colcon system_pip system_colcon system_checkout
 for route; do
   stage "$route"
-  ("route_$route")
+  mkdir "$scratch/$route"
+  (
+    export HOME=$scratch/$route
+    "route_$route"
+  )
 done
 stage "passed"

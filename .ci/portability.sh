@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `make demo` and `make test` with everything changed at once: ROS 2 Kilted, Python 3.10, NumPy 1.x, a new clone of
-# HEAD in a path with a space, and a user who is not root. Arguments replace the choice of tests.
+# HEAD in a path with a space, and a user who is not root. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source .ci/common.bash
@@ -33,11 +33,9 @@ found = os.geteuid() != 0, sys.version_info[:2], numpy.__version__[0], importlib
 assert found == (True, (3, 10), "1", "9"), found'
 
 stage "make demo"
-"${as_user[@]}" make demo
+"${as_user[@]}" bash -ec "$(documented checkout)"
 
 stage "make test"
-# The slowest tests are left out for time. `make demo` and the other tests of the demo run the same nodes.
-[ $# -gt 0 ] || set -- --ignore test/bundle/test_kill_drill.py --deselect test/nodes/test_demo.py::test_each_fault
 "${as_user[@]}" scripts/in-env python test/support/unitree_types.py
 "${as_user[@]}" make test ARGS="$*"
 stage "passed"

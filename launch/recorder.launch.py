@@ -7,6 +7,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from g1_flight_recorder.profile import load_profile
+from g1_flight_recorder.safety.guards import build_guards
 
 
 def typed(name, kind):
@@ -14,6 +15,8 @@ def typed(name, kind):
 
 
 def nodes(context):
+    profile = load_profile(LaunchConfiguration("profile").perform(context))
+    build_guards(profile)  # A wrong guard stops the launch. Later, it would end the authority alone.
     parameters = {
         "profile": typed("profile", str),
         "output_dir": typed("output_dir", str),
@@ -31,7 +34,7 @@ def nodes(context):
             respawn_delay=2.0,
             sigterm_timeout="30",  # Time to commit an open incident.
         )
-        for executable in load_profile(LaunchConfiguration("profile").perform(context)).nodes
+        for executable in profile.nodes
     ]
 
 

@@ -84,6 +84,18 @@ def test_pip_ships_every_file_of_the_packages_and_finds_its_profiles(tmp_path):
     assert tmp_path.resolve() in config.parents and (config / "dds/fastdds.xml").is_file()
 
 
+def test_ci_runs_every_block_of_the_install_page():
+    page = (ROOT / "docs/install.md").read_text()
+    blocks = re.findall(r"^<!-- run: (\S+) -->\n```sh$", page, re.M)
+    assert len(set(blocks)) == page.count("```") / 2 > 0
+    called = re.findall(r"^\.ci/\w+\.sh$", (ROOT / ".ci/run").read_text(), re.M)
+    scripts = "".join((ROOT / script).read_text() for script in (".ci/common.bash", *called))
+    followed = " ".join(re.findall(r"(?:^ +follow\w*|\$\(documented) ([a-z][a-z -]+)", scripts, re.M))
+    assert set(followed.split()) == set(blocks)
+    routes = re.search(r"set -- (.*)", (ROOT / ".ci/install.sh").read_text())[1]
+    assert routes.split() == re.findall(r"^route_(\w+)", scripts, re.M)
+
+
 def test_the_three_versions_agree():
     assert ElementTree.parse(ROOT / "package.xml").findtext("version") == VERSION
     assert f'\nversion = "{VERSION}"\n' in (ROOT / "pyproject.toml").read_text()
