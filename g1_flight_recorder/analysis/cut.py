@@ -6,7 +6,10 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from g1_flight_recorder.analysis.foreign_bag import Bag, BagError
@@ -15,7 +18,7 @@ from g1_flight_recorder.bundle.files import MANIFEST, MCAP
 from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.capture.evidence import Evidence, cut_window
 from g1_flight_recorder.capture.ids import IdSource
-from g1_flight_recorder.capture.records import Record
+from g1_flight_recorder.capture.records import ROW, Record
 from g1_flight_recorder.capture.requests import join
 from g1_flight_recorder.capture.state import MAX_NOTE_CHARS, ChannelFacts, Incident, Origin, Qos, Reason, Run
 from g1_flight_recorder.host import SIM_CLOCK
@@ -146,9 +149,9 @@ class Cutter:
                         f"The window at {incident.t0_ns / 1e9:.3f} s has over {MAX_WINDOW_BYTES >> 30} GiB. "
                         "Give a profile with shorter windows, or without the largest topics."
                     )
-        messages = {c.topic: cut_window(incident, c, _records(kept[c.topic], c)) for c in channels}
+        messages = {c.topic: cut_window(incident, c, *_records(kept[c.topic], c)) for c in channels}
         if self._events:
-            messages[EVENTS_TOPIC] = cut_window(incident, channels[0], _records(self._said(incident), channels[0]))
+            messages[EVENTS_TOPIC] = cut_window(incident, channels[0], *_records(self._said(incident), channels[0]))
         return commit(Evidence(incident, messages), directory)
 
     def _fitted(self, profile: Profile | None, all_topics: bool) -> Profile:
@@ -200,7 +203,7 @@ class Cutter:
         ]
 
 
-def _records(messages: Sequence[tuple[int, bytes]], channel: Channel) -> list[Record]:
+def _records(messages: Sequence[tuple[int, bytes]], channel: Channel) -> tuple[NDArray[Any], list[bytes]]:
     """Records with no sequence numbers, thinned to the channel's `max_rate_hz`."""
     records: list[Record] = []
     period_ns, skipped = round(1e9 / channel.max_rate_hz) if channel.max_rate_hz else 0, 0
@@ -210,4 +213,4 @@ def _records(messages: Sequence[tuple[int, bytes]], channel: Channel) -> list[Re
         else:
             records.append(Record(len(records), 0, time_ns, time_ns, 0, 0, skipped, 0, 0, payload))
             skipped = 0
-    return records
+    return np.array([record[:-1] for record in records], ROW), [record.payload for record in records]

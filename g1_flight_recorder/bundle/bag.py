@@ -5,6 +5,7 @@ The dialect is Humble's (version 5, QoS as integers in a string): later releases
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,8 @@ def write_mcap(evidence: Evidence, path: Path) -> None:
         writer.start(profile="ros2", library=f"g1_flight_recorder {VERSION}")
         writer.add_metadata(INCIDENT_RECORD, incident_record(evidence.incident))
         schemas: dict[tuple[str, str, str], int] = {}
-        messages: list[tuple[int, int, bytes, int, int]] = []
+        payloads: dict[int, Sequence[bytes]] = {}
+        tables = [np.zeros((5, 0), np.int64)]
         for track in _writable(evidence):
             schema = (track.facts.type or "", track.facts.encoding, track.facts.definition)
             if schema not in schemas:
@@ -64,16 +66,17 @@ def write_mcap(evidence: Evidence, path: Path) -> None:
             logged_ns, sent_ns = log_times_ns(track, run.log_offset_ns), track.stored["send_ns"]
             # A send time is a wall time, which means nothing beside simulated log times.
             published_ns = np.where((sent_ns > 0) & bool(run.log_offset_ns), sent_ns, logged_ns)
-            sequences = (track.stored["sequence"] & 0xFFFF_FFFF).tolist()
-            columns = ([channel] * len(sequences), logged_ns.tolist(), track.payloads, published_ns.tolist(), sequences)
-            messages.extend(zip(*columns, strict=True))
-        messages.sort(key=lambda message: message[1])
-        for message in messages:
-            writer.add_message(*message)
+            sequences = (track.stored["sequence"] & 0xFFFF_FFFF).astype(np.int64)
+            rows, payloads[channel] = np.arange(len(sequences)), track.payloads
+            tables.append(np.array([logged_ns, published_ns, sequences, np.full_like(rows, channel), rows]))
+        table = np.concatenate(tables, axis=1)
+        order = np.argsort(table[0], kind="stable")
+        for log_ns, publish_ns, sequence, channel, row in zip(*(column[order].data for column in table), strict=True):
+            writer.add_message(channel, log_ns, payloads[channel][row], publish_ns, sequence)
         for track in _writable(evidence):
             if len(track.rows):
-                rows = zstandard.compress(track.rows.tobytes())
-                writer.add_attachment(0, 0, stored_as(track.channel.topic), ROWS_MEDIA_TYPE, rows)
+                packed = zstandard.compress(track.rows.tobytes())
+                writer.add_attachment(0, 0, stored_as(track.channel.topic), ROWS_MEDIA_TYPE, packed)
         writer.finish()  # type: ignore[no-untyped-call]
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import io
+import mmap
 import struct
 import zlib
-from collections import defaultdict, deque
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import zstandard
@@ -21,13 +23,24 @@ from numpy.typing import NDArray
 from g1_flight_recorder.bundle.bag import INCIDENT_RECORD, ROWS_MEDIA_TYPE, log_times_ns, stored_as
 from g1_flight_recorder.bundle.files import MCAP, BundleError, DamagedFileError, checked_path
 from g1_flight_recorder.bundle.manifest import Manifest
-from g1_flight_recorder.capture.evidence import ROW, Evidence, Track, has_payload, plain_rows
+from g1_flight_recorder.capture.evidence import Evidence, Track, has_payload, plain_rows
+from g1_flight_recorder.capture.records import ROW
+from g1_flight_recorder.signals.packed import Packed
 
 MAX_CONTENT_BYTES = 8 << 30
 MAX_CHUNK_BYTES = 512 << 20
 MAX_MESSAGES = 20_000_000
+MAX_TIME_NS = (1 << 62) - 1
 
 _RECORD, _MESSAGE = struct.Struct("<BQ"), struct.Struct("<HIQQ")
+
+
+class Messages(NamedTuple):
+    """A topic's messages, in the order of the file."""
+
+    log_ns: NDArray[np.int64]
+    sequences: NDArray[np.int64]
+    payloads: Packed
 
 
 @dataclass
@@ -35,7 +48,7 @@ class Contents:
     """The parts of an MCAP file, by stored topic."""
 
     definitions: dict[str, tuple[str, Literal["ros2msg", "ros2idl"], str]] = field(default_factory=dict)
-    messages: defaultdict[str, list[mcap.Message]] = field(default_factory=lambda: defaultdict(list))
+    messages: dict[str, Messages] = field(default_factory=dict)
     rows: dict[str, NDArray[Any]] = field(default_factory=dict)
     incident_record: dict[str, str] | None = None
 
@@ -54,24 +67,20 @@ def read_contents(directory: Path) -> Contents:
 
 
 def _parse(path: Path) -> Contents:
-    with path.open("rb") as file:
-        limit = max(path.stat().st_size, 1)
-        outer = list(StreamReader(file, emit_chunks=True, validate_crcs=True, record_size_limit=limit).records)
-    sizes = [record.uncompressed_size for record in outer if isinstance(record, mcap.Chunk)]
+    sizes = [
+        record.uncompressed_size if isinstance(record, mcap.Chunk) else len(record.data)
+        for record in _outer_records(path, validate_crcs=False)
+        if isinstance(record, mcap.Chunk | mcap.Message)
+    ]
     _refuse_over(sum(sizes), MAX_CONTENT_BYTES, "bytes of messages", path)
     _refuse_over(max(sizes, default=0), MAX_CHUNK_BYTES, "bytes in one chunk", path)
-    contents, count, rows_count = Contents(), 0, 0
+    contents, body, rows_count = Contents(), _Body(sum(sizes), path), 0
     schemas: dict[int, mcap.Schema] = {}
-    topics: dict[int, str] = {}
-    for record in chain.from_iterable(map(_unpacked, outer)):
-        if isinstance(record, mcap.Message):
-            contents.messages[topics[record.channel_id]].append(record)
-            if (count := count + 1) > MAX_MESSAGES:
-                _refuse_over(count, MAX_MESSAGES, "messages", path)
-        elif isinstance(record, mcap.Schema):
+    for record in (inner for outer in _outer_records(path, validate_crcs=True) for inner in body.sift(outer)):
+        if isinstance(record, mcap.Schema):
             schemas[record.id] = record
         elif isinstance(record, mcap.Channel):
-            schema, topics[record.id] = schemas[record.schema_id], record.topic
+            schema, body.topics[record.id] = schemas[record.schema_id], record.topic
             encoding: Literal["ros2msg", "ros2idl"] = "ros2msg" if schema.encoding == "ros2msg" else "ros2idl"
             contents.definitions[record.topic] = (schema.name, encoding, schema.data.decode(errors="replace"))
         elif isinstance(record, mcap.Attachment) and record.media_type == ROWS_MEDIA_TYPE:
@@ -80,38 +89,79 @@ def _parse(path: Path) -> Contents:
             contents.rows[record.name] = np.frombuffer(zstandard.decompress(record.data), ROW)
         elif isinstance(record, mcap.Metadata) and record.name == INCIDENT_RECORD:
             contents.incident_record = record.metadata
+    contents.messages = body.messages()
     return contents
 
 
-def _unpacked(record: mcap.McapRecord) -> list[mcap.McapRecord]:
-    if not isinstance(record, mcap.Chunk):
-        return [record]
-    if record.compression not in ("zstd", ""):
-        raise ValueError(f"a chunk is compressed with {record.compression[:20]!r}, not zstd")
-    if record.compression:
-        # The library would believe the size in the zstd frame rather than the one that was checked.
-        reader = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(record.data))
-        record = replace(record, compression="", data=reader.read(record.uncompressed_size))
-    if record.uncompressed_crc and zlib.crc32(record.data) != record.uncompressed_crc:
-        raise ValueError("a chunk doesn't match its CRC")
-    return _chunk_records(record)
+def _outer_records(path: Path, *, validate_crcs: bool) -> Iterator[mcap.McapRecord]:
+    with path.open("rb") as file:
+        limit = max(path.stat().st_size, 1)
+        yield from StreamReader(file, emit_chunks=True, validate_crcs=validate_crcs, record_size_limit=limit).records
 
 
-def _chunk_records(chunk: mcap.Chunk) -> list[mcap.McapRecord]:
-    """Messages are unpacked here, since the library's reader takes longer over them than all the rest of a check."""
-    data, start, records = chunk.data, 0, list[mcap.McapRecord]()
-    while start < len(data):
-        opcode, length = _RECORD.unpack_from(data, start)
-        body, end = start + _RECORD.size, start + _RECORD.size + length
-        if end > len(data) or (opcode == Opcode.MESSAGE and length < _MESSAGE.size):
-            raise ValueError("a record doesn't fit its chunk")
-        if opcode == Opcode.MESSAGE:
-            channel_id, sequence, log_time, publish_time = _MESSAGE.unpack_from(data, body)
-            records.append(mcap.Message(channel_id, log_time, data[body + _MESSAGE.size : end], publish_time, sequence))
+class _Body:
+    """Holds a file's messages in one buffer.
+
+    They are unpacked here, since the library's reader takes longer over them than all the rest of a check.
+    """
+
+    def __init__(self, size_bytes: int, path: Path) -> None:
+        self.topics: dict[int, str] = {}
+        self._path = path
+        self._buffer = mmap.mmap(-1, max(size_bytes, 1), mmap.MAP_PRIVATE)
+        self._count = 0
+        # By topic, four numbers for each message: its log time, its sequence number, its start and its end.
+        self._found: defaultdict[str, array[int]] = defaultdict(lambda: array("Q"))
+
+    def sift(self, record: mcap.McapRecord) -> Iterator[mcap.McapRecord]:
+        """Keep the messages that a record is or holds, and give the rest."""
+        start = self._buffer.tell()
+        if isinstance(record, mcap.Chunk):
+            self._buffer.write(_uncompressed(record))
+            yield from self._sift_chunk(record, start)
+        elif isinstance(record, mcap.Message):
+            end = start + self._buffer.write(record.data)
+            self._found[self.topics[record.channel_id]].extend((record.log_time, record.sequence, start, end))
+            self._count += 1
         else:
-            records += breakup_chunk(replace(chunk, data=data[start:end]))
-        start = end
-    return records
+            yield record
+        _refuse_over(self._count, MAX_MESSAGES, "messages", self._path)
+
+    def messages(self) -> dict[str, Messages]:
+        """What was kept, by topic."""
+        tables = {
+            t: np.minimum(found, MAX_TIME_NS).astype(np.int64).reshape(-1, 4).T for t, found in self._found.items()
+        }
+        return {
+            topic: Messages(table[0], table[1], Packed(self._buffer, *table[2:])) for topic, table in tables.items()
+        }
+
+    def _sift_chunk(self, chunk: mcap.Chunk, start: int) -> Iterator[mcap.McapRecord]:
+        data, last = self._buffer, self._buffer.tell()
+        while start < last:
+            opcode, length = _RECORD.unpack_from(data, start)
+            body, end = start + _RECORD.size, start + _RECORD.size + length
+            if end > last or (opcode == Opcode.MESSAGE and length < _MESSAGE.size):
+                raise ValueError("a record doesn't fit its chunk")
+            if opcode == Opcode.MESSAGE:
+                channel_id, sequence, log_time, _ = _MESSAGE.unpack_from(data, body)
+                self._found[self.topics[channel_id]].extend((log_time, sequence, body + _MESSAGE.size, end))
+                self._count += 1
+            else:
+                yield from breakup_chunk(replace(chunk, compression="", data=data[start:end]))
+            start = end
+
+
+def _uncompressed(chunk: mcap.Chunk) -> bytes:
+    if chunk.compression not in ("zstd", ""):
+        raise ValueError(f"a chunk is compressed with {chunk.compression[:20]!r}, not zstd")
+    data = chunk.data
+    if chunk.compression:
+        # The library would believe the size in the zstd frame rather than the one that was checked.
+        data = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(data)).read(chunk.uncompressed_size)
+    if chunk.uncompressed_crc and zlib.crc32(data) != chunk.uncompressed_crc:
+        raise ValueError("a chunk doesn't match its CRC")
+    return data
 
 
 def _refuse_over(amount: int, limit: int, what: str, path: Path) -> None:
@@ -130,25 +180,24 @@ def as_evidence(contents: Contents, manifest: Manifest) -> Evidence:
         incident, {topic: (contents.rows[s], []) for topic, s in topics.items() if s in contents.rows}, windows
     )
     messages = {
-        topic: _in_arrival_order(tables.tracks[topic], contents.messages[stored], manifest.window.log_offset_ns)
+        topic: _in_arrival_order(tables.tracks[topic], contents.messages.get(stored), manifest.window.log_offset_ns)
         for topic, stored in topics.items()
     }
     return Evidence(incident, messages, windows)
 
 
-def _in_arrival_order(table: Track, messages: list[mcap.Message], offset_ns: int) -> tuple[NDArray[Any], list[bytes]]:
-    """Pair messages with their rows. The messages decide: a row without one is left out."""
-    waiting: defaultdict[int, deque[int]] = defaultdict(deque)
-    places = np.flatnonzero(has_payload(table.rows))
-    for place, log_ns in zip(places.tolist(), log_times_ns(table, offset_ns).tolist(), strict=True):
-        waiting[log_ns].append(place)
-    paired: dict[int, bytes] = {}
-    for message in messages:
-        if not waiting[message.log_time]:
-            # Another program has rewritten the file, so the table no longer describes it.
-            times_ns = [min(each.log_time, (1 << 62) - 1) - offset_ns for each in messages]
-            return plain_rows(times_ns, [each.sequence for each in messages]), [each.data for each in messages]
-        paired[waiting[message.log_time].popleft()] = message.data
+def _in_arrival_order(table: Track, messages: Messages | None, offset_ns: int) -> tuple[NDArray[Any], Sequence[bytes]]:
+    """Pair messages with their rows, the n-th of one time with the n-th. A row without a message is left out."""
     keep = ~has_payload(table.rows)
-    keep[list(paired)] = True
-    return table.rows[keep], [paired[place] for place in sorted(paired)]
+    if messages is None:
+        return table.rows[keep], []
+    table_ns = log_times_ns(table, offset_ns)
+    table_order, order = np.argsort(table_ns, kind="stable"), np.argsort(messages.log_ns, kind="stable")
+    table_ns, log_ns = table_ns[table_order], messages.log_ns[order]
+    partners = np.searchsorted(table_ns, log_ns) + np.arange(len(log_ns)) - np.searchsorted(log_ns, log_ns)
+    if (partners >= np.searchsorted(table_ns, log_ns, "right")).any():
+        # Another program has rewritten the file, so the table no longer describes it.
+        return plain_rows(messages.log_ns - offset_ns, messages.sequences), messages.payloads
+    places = np.flatnonzero(~keep)[table_order[partners]]
+    keep[places] = True
+    return table.rows[keep], messages.payloads.select(order[np.argsort(places)])

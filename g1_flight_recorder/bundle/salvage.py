@@ -74,7 +74,7 @@ def _read_rings(workspace: Workspace, log: Callable[[str], None]) -> _Rings | No
         log(f"The rings in {workspace.run_dir} can't be salvaged: their description is damaged.")
         return None
     paths = [ring_path(workspace.run_dir, number) for number in range(len(run.profile.recorded))]
-    scans = [scan(run.salt, [path.read_bytes()] if path.exists() else [], circular=True) for path in paths]
+    scans = [scan(run.salt, path.read_bytes() if path.exists() else b"", circular=True) for path in paths]
     pairs = zip(run.profile.recorded, scans, strict=True)
     live = [found.records[-1] for channel, found in pairs if _is_a_stream(run, channel, found.records)]
     if not live:
@@ -121,8 +121,8 @@ def _last_ns(workspace: Workspace, incident: Incident) -> int:
     """Where the records end, which is before the window does if the post-window wasn't over or wasn't synced."""
     copies = spool_copies(workspace.root, workspace.output_dir, incident.incident_id)
     scans = (read_records(incident, copies, number) for number in range(len(incident.run.profile.recorded)))
-    times_ns = [record.window_ns for found in scans for record in found.records if record.epoch == incident.epoch]
-    last_ns = max(times_ns, default=incident.t0_ns)
+    times_ns = (found.rows["window_ns"][found.rows["epoch"] == incident.epoch] for found in scans)
+    last_ns = max((int(each.max()) for each in times_ns if len(each)), default=incident.t0_ns)
     return last_ns if incident.cut_ns is None else min(last_ns, incident.cut_ns)
 
 

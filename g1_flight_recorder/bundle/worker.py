@@ -83,9 +83,8 @@ class Worker:
                 shutil.rmtree(stale, ignore_errors=True)
             if not (incident := read_incident(copies)):
                 return {"gone": True}
-            evidence = load_spool(incident, copies)
             try:
-                commit(evidence, self._output_dir)
+                commit(load_spool(incident, copies), self._output_dir)
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not _is_redundant(*copies):
                     raise
@@ -107,9 +106,9 @@ class Worker:
         """Keep the policies that the identities in the n-th ring name."""
         run = read_run(self._root)
         facts = run.channels[run.profile.recorded[int(number)].topic]
-        records = scan(run.salt, [ring_path(self._root / RUN_DIR, int(number)).read_bytes()], circular=True).records
+        found = scan(run.salt, ring_path(self._root / RUN_DIR, int(number)).read_bytes(), circular=True)
         schema = schema_for(facts.type or "", facts.definition)
-        for payload in schema.columns([record.payload for record in records[-4:]]).payloads:
+        for payload in schema.columns(found.payloads[-4:]).payloads:
             identity = schema.decode(payload)
             self._policies_in_use = set()
             for policy in (identity.baseline, identity.candidate):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from g1_flight_recorder.capture.clocks import follows_restart
-from g1_flight_recorder.capture.records import LATCHED, OUTSIDE, OVERSIZE, Record
+from g1_flight_recorder.capture.records import LATCHED, OUTSIDE, OVERSIZE, ROW
 from g1_flight_recorder.capture.spool import read_records
 from g1_flight_recorder.capture.state import ChannelFacts, Drops, Incident
 from g1_flight_recorder.capture.streams import Streams, split_streams
@@ -20,26 +20,12 @@ from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.signals.encode import PACKAGE
 from g1_flight_recorder.signals.layout import DecodeError
 from g1_flight_recorder.signals.named import Signals, Source
+from g1_flight_recorder.signals.packed import select
 from g1_flight_recorder.signals.role import NO_ROLE, role_of
 from g1_flight_recorder.signals.schema import schema_for
 
 FEW_MESSAGES = 8
 MAX_LATCHED = 256
-
-# One row a record, as a bundle stores them. The fields are those of Record.
-ROW = np.dtype(
-    [
-        ("order", "<u8"),
-        ("epoch", "<u4"),
-        ("window_ns", "<i8"),
-        ("receive_ns", "<i8"),
-        ("send_ns", "<i8"),
-        ("sequence", "<u8"),
-        ("skipped", "<u4"),
-        ("publisher", "<u2"),
-        ("flags", "<u2"),
-    ]
-)
 
 
 def has_payload(rows: NDArray[Any]) -> NDArray[np.bool_]:
@@ -143,30 +129,35 @@ def load_spool(incident: Incident, directories: Sequence[Path]) -> Evidence:
     messages = {}
     for number, channel in enumerate(incident.run.profile.recorded):
         found = read_records(incident, directories, number)
-        messages[channel.topic] = cut_window(incident, channel, found.records)
-        if torn := found.torn_at_end + _holes(found.records, messages[channel.topic][0]):
+        messages[channel.topic] = cut_window(incident, channel, found.rows, found.payloads)
+        if torn := found.torn_at_end + _holes(found.rows, messages[channel.topic][0]):
             incident.drops.setdefault(channel.topic, Drops()).torn += torn
     return Evidence(incident, messages)
 
 
-def _holes(records: Sequence[Record], rows: NDArray[Any]) -> int:
+def _holes(found: NDArray[Any], rows: NDArray[Any]) -> int:
     """How many records are missing between the first and the last of the window."""
-    orders = rows["order"][rows["flags"] & LATCHED == 0].tolist()
-    if not orders:
+    orders = rows["order"][rows["flags"] & LATCHED == 0]
+    if not len(orders):
         return 0
-    return int(orders[-1] - orders[0] + 1 - sum(orders[0] <= record.order <= orders[-1] for record in records))
+    present = np.count_nonzero((orders[0] <= found["order"]) & (found["order"] <= orders[-1]))
+    return int(orders[-1] - orders[0]) + 1 - int(present)
 
 
-def cut_window(incident: Incident, channel: Channel, records: Sequence[Record]) -> tuple[NDArray[Any], list[bytes]]:
-    """The rows and payloads that an incident keeps of a channel's records."""
+def cut_window(
+    incident: Incident, channel: Channel, rows: NDArray[Any], payloads: Sequence[bytes]
+) -> tuple[NDArray[Any], Sequence[bytes]]:
+    """What an incident keeps of a channel's records, which are given as a row and a payload each."""
     facts = incident.run.channels.get(channel.topic, ChannelFacts())
     start_ns, end_ns = incident.window_ns(channel)
-    rows = np.array([record[:-1] for record in records], ROW)
+    rows = rows.copy()
     times_ns, current = rows["window_ns"], rows["epoch"] == incident.epoch
     for event in incident.clock_events:
         if facts.stamped and event.kind == "restart" and event.epoch == incident.epoch:
             # The new run's first messages can arrive before its first /clock.
-            current &= np.array([not follows_restart(event, r.receive_ns, r.window_ns) for r in records], bool)
+            current &= np.array(
+                [not follows_restart(event, *row) for row in rows[["receive_ns", "window_ns"]].tolist()], bool
+            )
     inside = current & (times_ns > start_ns) & (times_ns <= end_ns)
     if inside.any() and facts.publishers_seen <= 1:
         # A message that arrived among those of the window belongs to it, however wrong its stamp is.
@@ -191,7 +182,7 @@ def cut_window(incident: Incident, channel: Channel, records: Sequence[Record]) 
         if not keep[row]:
             rows["flags"][row] |= OUTSIDE
             keep[row] = True
-    return rows[keep], [records[row].payload for row in np.flatnonzero(keep & has_payload(rows))]
+    return rows[keep], select(payloads, np.flatnonzero(keep & has_payload(rows)))
 
 
 def _latest_of_each_publisher(rows: NDArray[Any], older: NDArray[np.intp], facts: ChannelFacts) -> NDArray[np.intp]:

@@ -8,12 +8,21 @@ from __future__ import annotations
 import itertools
 import struct
 import zlib
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from g1_flight_recorder.signals.packed import Buffer, Packed
 
 MAGIC = b"\x89G1R"
 _PREFIX = struct.Struct("<4sI")  # magic, CRC-32 of the fields and the payload
 _FIELDS = struct.Struct("<IQIqqqQIHH")  # payload size, then the fields of Record
+_START = struct.Struct("<4xIIQ")  # CRC-32, payload size, order
 HEADER_BYTES = _PREFIX.size + _FIELDS.size
 
 OVERSIZE = 1  # The message was too large for its ring. The record stands in for it, with no payload.
@@ -46,11 +55,34 @@ class Record(NamedTuple):
     payload: bytes
 
 
-class Scan(NamedTuple):
+# One row a record, as a bundle stores them. The fields are those of Record.
+ROW = np.dtype(
+    [
+        ("order", "<u8"),
+        ("epoch", "<u4"),
+        ("window_ns", "<i8"),
+        ("receive_ns", "<i8"),
+        ("send_ns", "<i8"),
+        ("sequence", "<u8"),
+        ("skipped", "<u4"),
+        ("publisher", "<u2"),
+        ("flags", "<u2"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Scan:
     """The whole records in some bytes, in order. One that is torn shows as a hole in `order`, or is counted here."""
 
-    records: list[Record]
+    rows: NDArray[Any]
+    payloads: Sequence[bytes]
     torn_at_end: int
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """Each row with a copy of its payload."""
+        return [Record._make((*row, payload)) for row, payload in zip(self.rows.tolist(), self.payloads, strict=True)]
 
 
 def frame(salt: int, payload: bytes, *fields: int) -> bytes:
@@ -59,23 +91,23 @@ def frame(salt: int, payload: bytes, *fields: int) -> bytes:
     return b"".join((_PREFIX.pack(MAGIC, zlib.crc32(payload, zlib.crc32(packed, salt))), packed, payload))
 
 
-def scan(salt: int, segments: Iterable[bytes], *, circular: bool = False) -> Scan:
-    """Read every whole record in `segments`, each once. In a circular segment the last may wrap to the start."""
-    found: dict[int, Record] = {}
-    broken: set[int] = set()
-    for segment in segments:
-        data = segment * 2 if circular else segment
-        view = memoryview(data)
-        position = data.find(MAGIC)
-        while 0 <= position < len(segment) and (body := position + HEADER_BYTES) <= len(data):
-            size, order, *fields = _FIELDS.unpack_from(data, position + _PREFIX.size)
-            checked = view[position + _PREFIX.size : body + size]
-            if body + size <= len(data) and zlib.crc32(checked, salt) == _PREFIX.unpack_from(data, position)[1]:
-                found[order] = Record._make((order, *fields, data[body : body + size]))
-                position = data.find(MAGIC, body + size)
-            else:
-                broken.add(order)
-                position = data.find(MAGIC, position + 1)
-    following = max(found, default=-1) + 1
+def scan(salt: int, data: Buffer, *, circular: bool = False) -> Scan:
+    """Find every whole record in `data`, each once. With `circular`, the last may wrap to the start."""
+    length, data = len(data), data[:] * 2 if circular else data
+    starts, ends, broken = array("q"), array("q"), set()
+    view, position = memoryview(data), data.find(MAGIC, 0)
+    while 0 <= position < length and (body := position + HEADER_BYTES) <= len(data):
+        crc, size, order = _START.unpack_from(data, position)
+        if body + size <= len(data) and zlib.crc32(view[position + _PREFIX.size : body + size], salt) == crc:
+            starts.append(body)
+            ends.append(body + size)
+            position = data.find(MAGIC, body + size)
+        else:
+            broken.add(order)
+            position = data.find(MAGIC, position + 1)
+    headers = Packed(data, np.asarray(starts) - ROW.itemsize, starts)
+    rows = headers.gather(np.arange(ROW.itemsize)).reshape(-1).view(ROW)
+    orders, first = np.unique(rows["order"], return_index=True)
+    following = int(orders[-1]) + 1 if len(orders) else 0
     torn = next(count for count in itertools.count() if following + count not in broken)
-    return Scan([found[order] for order in sorted(found)], torn)
+    return Scan(rows[first], Packed(data, starts, ends).select(first), torn)

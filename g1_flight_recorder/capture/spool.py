@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+import mmap
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from g1_flight_recorder.capture.records import Scan, scan
 from g1_flight_recorder.capture.ring import Moment, Ring
 from g1_flight_recorder.capture.state import Drops, Incident
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.signals.packed import BLOCK_BYTES
 from g1_state_tools.files import atomic_file
 
 INCIDENT_FILE = "incident.json"
@@ -27,9 +30,21 @@ def records_path(directory: Path, number: int) -> Path:
 
 
 def read_records(incident: Incident, directories: Sequence[Path], number: int) -> Scan:
-    """That channel's records from every copy of a spool, with any that were salvaged from a ring."""
-    paths = [path for directory in directories for path in directory.glob(f"{number}.*")]
-    return scan(incident.run.salt, (path.read_bytes() for path in paths))
+    """That channel's records from every copy of a spool, with any that were salvaged from a ring.
+
+    The durable copy is nearly always the start of the first. Then the payloads stay in the first, which is mapped.
+    """
+    parts: list[mmap.mmap] = []
+    for path in (path for directory in directories for path in directory.glob(f"{number}.*")):
+        with path.open("rb") as file:
+            if path.stat().st_size and not (parts and _is_start_of(parts[0], file)):
+                parts.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return scan(incident.run.salt, parts[0] if len(parts) == 1 else b"".join(parts))
+
+
+def _is_start_of(whole: mmap.mmap, file: BinaryIO) -> bool:
+    blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
+    return all(block == whole[file.tell() - len(block) : file.tell()] for block in blocks)
 
 
 def read_incident(directories: Sequence[Path]) -> Incident | None:

@@ -20,6 +20,7 @@ from g1_flight_recorder.signals.layout import (
     Text,
     materialise,
 )
+from g1_flight_recorder.signals.packed import Packed, select
 
 MAX_SCHEMA_CHARS = 1 << 20
 MAX_NESTING = 32
@@ -128,21 +129,22 @@ class Columns:
     def __init__(self, schema: Schema, payloads: Sequence[bytes]) -> None:
         self.schema = schema
         self.decodable: list[int] = []
-        self.payloads: list[bytes] = []
         self._groups: dict[Layout, list[int]] = {}
         for position, payload in enumerate(payloads):
             try:
-                self._groups.setdefault(schema.layout(payload), []).append(len(self.payloads))
+                self._groups.setdefault(schema.layout(payload), []).append(len(self.decodable))
             except DecodeError:
                 continue
             self.decodable.append(position)
-            self.payloads.append(payload)
+        self.payloads = payloads if len(self.decodable) == len(payloads) else select(payloads, self.decodable)
 
     def __len__(self) -> int:
         return len(self.payloads)
 
     @cached_property
-    def _matrices(self) -> list[NDArray[np.uint8]]:
+    def _grouped(self) -> Sequence[Packed | NDArray[np.uint8]]:
+        if isinstance(self.payloads, Packed):
+            return [self.payloads.select(rows) for rows in self._groups.values()]
         return [
             np.frombuffer(b"".join([self.payloads[row] for row in rows]), np.uint8).reshape(len(rows), -1)
             for rows in self._groups.values()
@@ -154,9 +156,10 @@ class Columns:
         Where messages differ in a sequence's length, short rows are padded: with NaN, or 0 for integers.
         """
         parts = []
-        for layout, matrix in zip(self._groups, self._matrices, strict=True):
+        for layout, group in zip(self._groups, self._grouped, strict=True):
             indexes, dtype, shape = layout.gather(path)
-            parts.append(matrix.take(indexes, axis=1).view(dtype).reshape(len(matrix), *shape))
+            picked = group.gather(indexes) if isinstance(group, Packed) else group.take(indexes, axis=1)
+            parts.append(picked.view(dtype).reshape(len(group), *shape))
         if len(parts) == 1:
             return parts[0]
         filled = [part for part in parts if part.size]

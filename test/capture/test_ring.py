@@ -50,7 +50,7 @@ def test_the_ring_holds_exactly_the_newest_records_within_both_bounds_in_order(c
 @given(CAPACITY, BATCHES)
 def test_the_file_alone_gives_back_what_the_ring_held(capacity, batches):
     for ring, buffer, everything in filled(capacity, batches):
-        found = scan(SALT, [bytes(buffer)], circular=True)
+        found = scan(SALT, bytes(buffer), circular=True)
         assert (plain(found), found.torn_at_end) == (everything[len(everything) - len(ring) :], 0)
 
 
@@ -60,16 +60,16 @@ def test_a_damaged_file_gives_only_records_that_were_written(capacity, batches, 
     start = data.draw(st.integers(0, capacity - 1))
     damage = data.draw(st.binary(min_size=1, max_size=20))[: capacity - start]
     buffer[start : start + len(damage)] = damage
-    found = plain(scan(SALT, [bytes(buffer)], circular=True))
+    found = plain(scan(SALT, bytes(buffer), circular=True))
     assert set(found) <= set(everything)
     assert len(found) >= len(ring) - 2
-    assert set(plain(scan(SALT, [bytes(buffer[:start])], circular=True))) <= set(everything)
+    assert set(plain(scan(SALT, bytes(buffer[:start]), circular=True))) <= set(everything)
 
 
 def test_a_record_that_a_kill_left_half_written_is_counted():
-    found = scan(SALT, [record(0, 1, b"whole") + record(1, 2, b"cut off")[:-3] + bytes(50)])
+    found = scan(SALT, record(0, 1, b"whole") + record(1, 2, b"cut off")[:-3] + bytes(50))
     assert (plain(found), found.torn_at_end) == ([(0, 1, b"whole")], 1)
 
 
 def test_records_of_another_run_are_not_read():
-    assert plain(scan(SALT, [record(5, 1, b"old", salt=8) + record(0, 2, b"new")])) == [(0, 2, b"new")]
+    assert plain(scan(SALT, record(5, 1, b"old", salt=8) + record(0, 2, b"new"))) == [(0, 2, b"new")]
