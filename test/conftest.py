@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from g1_flight_recorder.loopback import claim_domain, confine
 
+# Humble's messages always check what their fields are given. This makes later ones do so.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )

@@ -29,10 +29,7 @@ if any(".nodes." in argument for argument in sys.orig_argv):
 
 def test_the_demo_is_whole_without_sequence_numbers_and_says_that_losses_are_unknown(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(LIKE_HUMBLE)
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")]),
-        "ROS_PYTHON_CHECK_FIELDS": "1",  # Humble's messages always check what their fields are given.
-    }
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
     command = [*DEMO, "--fault", "nan-action", "--out", tmp_path / "out"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
