@@ -13,7 +13,7 @@ from g1_state_tools.batch import run_batch
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import sha256_file
 from g1_state_tools.omnigibson import FoldRequest, FoldResult, fold_demo, read_skill_states
-from g1_state_tools.store.per_skill import open_hdf5
+from g1_state_tools.store.hdf5 import open_hdf5
 
 _RAW_SUFFIXES = (".hdf5", ".h5")
 

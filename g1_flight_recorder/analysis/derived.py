@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.joints import GROUPS, JOINTS
+from g1_flight_recorder.robot.joints import GROUPS, JOINTS, in_slot_order
+from g1_flight_recorder.robot.quaternions import roll_pitch_yaw
 from g1_flight_recorder.signals import Signal
 
 if TYPE_CHECKING:
@@ -144,14 +145,14 @@ def _foot_gap(reading: Reading) -> Signal | None:
     # Without the ankles, which mode_pr 1 hides, a sole is off by 2 cm at most.
     if not (joints and reading.is_g1 and all(name in joints.labels for name in GROUPS["legs"] if "ankle" not in name)):
         return None
-    return _like(joints, "foot_gap", "m", kinematics.foot_gap_m(kinematics.in_slot_order(joints.values, joints.labels)))
+    return _like(joints, "foot_gap", "m", kinematics.foot_gap_m(in_slot_order(joints.values, joints.labels)))
 
 
 def _attitude(reading: Reading) -> Signal | None:
     turn = reading.signal("orientation") or reading.signal("base_orientation")
     if not turn or table(turn).shape[1] != 4:
         return None
-    angles = kinematics.roll_pitch_yaw(table(turn) / np.linalg.norm(table(turn), axis=1, keepdims=True))
+    angles = roll_pitch_yaw(table(turn) / np.linalg.norm(table(turn), axis=1, keepdims=True))
     return _like(turn, "attitude", "rad", angles, ("roll", "pitch", "yaw"))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 from g1_flight_recorder.analysis.moments import Moment, arrival, moment_of, on_clock
 from g1_flight_recorder.analysis.onset import Onset
@@ -13,6 +12,7 @@ from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
 from g1_flight_recorder.safety.latch import TRIPPED
+from g1_flight_recorder.signals.encode import stamp_ns
 
 SILENT_PERIODS = 3
 # These speak only when something changes, or tell of the simulator and not of the robot.
@@ -73,7 +73,7 @@ def authority_changes(reading: Reading, _: Profile) -> Iterator[Onset]:
         state = (message.state, message.fallback)
         if source and state != before and state not in seen and message.state in (GRANTED, REVOKED):
             said = moment_of(reading, source.topic, source.time_ns[row], row=row)
-            age_ns = max(_stamp_ns(message) - message.changed_ns, 0) if message.changed_ns or not before else 0
+            age_ns = max(stamp_ns(message) - message.changed_ns, 0) if message.changed_ns or not before else 0
             moment = replace(said, time_ns=said.time_ns - age_ns, own_ns=said.own_ns - age_ns)
             if moment.time_ns > reading.manifest.window.start_ns + 1:
                 seen.add(state)
@@ -106,7 +106,3 @@ def fallbacks(reading: Reading, _: Profile) -> Iterator[Onset]:
 
 def _event(reading: Reading, kind: str, subject: str, moment: Moment, detail: str) -> Onset:
     return Onset(kind, subject, reading.seconds(moment.time_ns), moment, detail=detail)
-
-
-def _stamp_ns(message: Any) -> int:
-    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)

@@ -9,6 +9,7 @@ import numpy as np
 from g1_flight_recorder.analysis.derived import column_names
 from g1_flight_recorder.analysis.moments import on_clock
 from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.signals.encode import stamp_ns
 from g1_flight_recorder.signals.inferred_ack import infer_acks
 from g1_state_tools.errors import G1Error
 
@@ -46,13 +47,13 @@ def lineage(reading: Reading, tick: int) -> dict[str, Any]:
 
 
 def _describe(reading: Reading, step: Any, window_ns: int) -> dict[str, Any]:
-    stamp_ns = step.header.stamp.sec * 10**9 + step.header.stamp.nanosec
-    start = on_clock(reading, step.clock_id, stamp_ns, window_ns)
+    began_ns = stamp_ns(step)
+    start = on_clock(reading, step.clock_id, began_ns, window_ns)
 
     def seconds(own_ns: int) -> float | None:
-        return reading.seconds(start.time_ns + own_ns - stamp_ns) if own_ns else None
+        return reading.seconds(start.time_ns + own_ns - began_ns) if own_ns else None
 
-    used_ns = step.estimate_ns or stamp_ns
+    used_ns = step.estimate_ns or began_ns
     inputs = []
     for record in step.inputs:
         same = record.clock_id == step.clock_id
@@ -88,7 +89,7 @@ def _describe(reading: Reading, step: Any, window_ns: int) -> dict[str, Any]:
         "inputs": inputs,
         "estimated_s": seconds(step.estimate_ns),
         "sent_s": seconds(step.send_ns),
-        "ack": _ack(reading, step, start.time_ns + (step.send_ns or stamp_ns) - stamp_ns),
+        "ack": _ack(reading, step, start.time_ns + (step.send_ns or began_ns) - began_ns),
         "joints": [{"joint": joint, **{name: row.get(name) for name in ACTIONS}} for joint, row in joints.items()],
     }
 
@@ -105,8 +106,7 @@ def _ack(reading: Reading, step: Any, sent_ns: int) -> dict[str, Any] | None:
     if acks := reading.recorded.source("ack"):
         for ack, window_ns in zip(acks.messages, acks.time_ns.tolist(), strict=True):
             if (ack.run_id, ack.tick) == (step.run_id, step.tick):
-                stamp_ns = ack.header.stamp.sec * 10**9 + ack.header.stamp.nanosec
-                time_ns = on_clock(reading, ack.clock_id, stamp_ns, window_ns).time_ns
+                time_ns = on_clock(reading, ack.clock_id, stamp_ns(ack), window_ns).time_ns
                 return {"time_s": reading.seconds(time_ns), "inferred": ack.inferred, "physics_step": ack.physics_step}
         return None
     inferred, targets = infer_acks(reading.recorded), reading.recorded.get("commanded_position")

@@ -16,6 +16,7 @@ from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.rules import RULES, Rule, users_rules
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.profile import Profile
+from g1_state_tools.errors import name_some
 
 CAUTION = "Order is not cause: several signals may be answering one thing that none of them shows."
 LENGTHEN = "Lengthen pre_window_s in the profile to see"
@@ -120,8 +121,7 @@ def _is_spare(rule: Rule) -> bool:
 def _advice(onsets: list[Onset], healthy_s: tuple[float, float], baselines: Sequence[Reading]) -> list[str]:
     notes = []
     if present := [onset.signal for onset in onsets if onset.already_present]:
-        names = ", ".join(present[:5]) + (f" and {len(present) - 5} more" if len(present) > 5 else "")
-        notes.append(f"Already present when the window opened: {names}. {LENGTHEN} the beginning.")
+        notes.append(f"Already present when the window opened: {name_some(present, 5)}. {LENGTHEN} the beginning.")
     own = [onset for onset in onsets if onset.judged_by == "window_start"]
     if own and (length_s := healthy_s[1] - healthy_s[0]) < 0.9 * healthy.STRIDE_NS / 1e9:
         notes.append(

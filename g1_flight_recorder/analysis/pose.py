@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from g1_flight_recorder.analysis.derived import Array, table
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.joints import JOINT_NAMES, SLOTS
+from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order, joints_of
 from g1_flight_recorder.signals import Signal
 
 FRAME_NS = 20_000_000
@@ -35,11 +35,10 @@ def motion(reading: Reading, max_frames: int) -> Motion | None:
     time_ns = reading.t0_ns + step_ns * np.arange(-(-first_ns // step_ns), last_ns // step_ns + 1)
     if not len(time_ns):
         time_ns = joints.time_ns[:1]
-    angles_rad = kinematics.in_slot_order(_sampled(joints, time_ns), joints.labels)
+    angles_rad = in_slot_order(_sampled(joints, time_ns), joints.labels)
 
     assumed = []
-    built = (JOINT_NAMES[slot] for slot in SLOTS.get(reading.manifest.robot.name or "", ()))
-    if lacking := [name for name in built if name not in joints.labels]:
+    if lacking := [name for name in joints_of(reading.manifest.robot.name) if name not in joints.labels]:
         assumed.append(f"Drawn at zero, as they were not recorded: {', '.join(lacking)}.")
     place, base_turn = (_of_width(reading, *each) for each in (("base_position", 3), ("base_orientation", 4)))
     # Odometry's yaw goes with its position, and an IMU's need not.

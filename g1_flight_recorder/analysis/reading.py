@@ -12,7 +12,7 @@ import numpy as np
 from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
-from g1_flight_recorder.robot.joints import JOINT_NAMES, SLOTS
+from g1_flight_recorder.robot.joints import SLOTS, joints_of
 from g1_flight_recorder.signals import Signal, Signals
 from g1_state_tools.errors import G1Error
 
@@ -72,7 +72,7 @@ class Reading:
         if self.manifest.robot.name:
             return self.manifest.robot.name in SLOTS
         joints = self.signal("joint_position")
-        return any(joints and set(joints.labels) == {JOINT_NAMES[slot] for slot in each} for each in SLOTS.values())
+        return any(joints and set(joints.labels) == joints_of(robot).keys() for robot in SLOTS)
 
     def seconds(self, time_ns: int) -> float:
         """A window time from the trigger."""

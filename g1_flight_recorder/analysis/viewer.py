@@ -22,7 +22,7 @@ from g1_flight_recorder.resources import VERSION
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.signals import Signal
-from g1_flight_recorder.signals.encode import definition_text, encode, header
+from g1_flight_recorder.signals.encode import by_letter, definition_text, encode, header
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import atomic_file
 
@@ -162,7 +162,7 @@ def _robot(reading: Reading, moving: Motion, timeline: Timeline) -> list[Topic]:
             {
                 "header": header(stamp_ns, parent),
                 "child_frame_id": name,
-                "transform": {"translation": _parts("xyz", offset_m), "rotation": _parts("wxyz", turn)},
+                "transform": {"translation": by_letter("xyz", offset_m), "rotation": by_letter("wxyz", turn)},
             }
             for parent, name, offset_m, turn in links
         ]
@@ -195,12 +195,11 @@ def _markers(stamp_ns: int, suspect: str | None) -> Iterator[dict[str, Any]]:
                 "header": header(stamp_ns, bone.link),
                 "ns": "g1",
                 "type": kind,
-                "pose": {"position": _parts("xyz", centre), "orientation": _parts("wxyz", turn / np.linalg.norm(turn))},
-                "scale": _parts("xyz", (width_m, width_m, height_m)),
-                "color": _parts("rgba", (*rgb, 1)),
+                "pose": {
+                    "position": by_letter("xyz", centre),
+                    "orientation": by_letter("wxyz", turn / np.linalg.norm(turn)),
+                },
+                "scale": by_letter("xyz", (width_m, width_m, height_m)),
+                "color": by_letter("rgba", (*rgb, 1)),
                 "frame_locked": True,
             }
-
-
-def _parts(names: str, values: Any) -> dict[str, float]:
-    return dict(zip(names, map(float, values), strict=True))

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import CommandEnvelope, Custom, GuardSettings
+from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.safety.guards import Guard, build_guards, envelope
 from g1_flight_recorder.safety.guards.base import LARGEST, RangeGuard
 from g1_flight_recorder.safety.latch import Change, Evidence, Latch
-from g1_flight_recorder.signals.role import Values, tilt_rad
+from g1_flight_recorder.signals.role import Values
 from g1_flight_recorder.signals.roles.user import COLUMN_OF
 
 # The others watch links, controllers and hardware, which a training loop doesn't have.

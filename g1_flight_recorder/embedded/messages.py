@@ -22,7 +22,7 @@ from g1_flight_recorder.safety.arbiter import SOURCE_CANDIDATE
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.safety.latch import TRIPPED, UNAVAILABLE
 from g1_flight_recorder.safety.latch import Evidence as Why
-from g1_flight_recorder.signals.encode import definition_text, encode, header, type_name
+from g1_flight_recorder.signals.encode import by_letter, definition_text, encode, header, type_name
 
 Fields = dict[str, Any]
 
@@ -194,9 +194,9 @@ class _Bag:
 
     def _imu(self, row: int) -> Fields:
         return {
-            "orientation": _parts("wxyz", self._get("orientation", row)),
-            "angular_velocity": _parts("xyz", self._get("angular_velocity", row)),
-            "linear_acceleration": _parts("xyz", self._get("linear_acceleration", row, _UNKNOWN)),
+            "orientation": by_letter("wxyz", self._get("orientation", row)),
+            "angular_velocity": by_letter("xyz", self._get("angular_velocity", row)),
+            "linear_acceleration": by_letter("xyz", self._get("linear_acceleration", row, _UNKNOWN)),
             # sensor_msgs/Imu marks "not measured" with -1 here.
             "linear_acceleration_covariance": [0 if "linear_acceleration" in self._values else -1] + [0] * 8,
         }
@@ -207,12 +207,12 @@ class _Bag:
 
     def _odometry(self, row: int) -> Fields:
         pose = {
-            "position": _parts("xyz", self._get("base_position", row)),
-            "orientation": _parts("wxyz", self._get("orientation", row)),
+            "position": by_letter("xyz", self._get("base_position", row)),
+            "orientation": by_letter("wxyz", self._get("orientation", row)),
         }
         twist = {
-            "linear": _parts("xyz", self._get("base_velocity", row)),
-            "angular": _parts("xyz", self._get("angular_velocity", row)),
+            "linear": by_letter("xyz", self._get("base_velocity", row)),
+            "angular": by_letter("xyz", self._get("angular_velocity", row)),
         }
         return {"child_frame_id": f"{self._frame}/base", "pose": {"pose": pose}, "twist": {"twist": twist}}
 
@@ -228,10 +228,6 @@ class _Bag:
 
 def _columns(name: str, width: int, labels: Sequence[str]) -> list[str]:
     return [name] if width == 1 and not labels else [f"{name}[{label}]" for label in labels or range(width)]
-
-
-def _parts(letters: str, vector: NDArray[np.float64]) -> dict[str, float]:
-    return dict(zip(letters, vector.tolist(), strict=True))
 
 
 def _physics_step(clip: Clip, step: int) -> int:

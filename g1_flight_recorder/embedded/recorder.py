@@ -22,7 +22,7 @@ from g1_flight_recorder.embedded.sampling import Sampler, Sampling, whole_number
 from g1_flight_recorder.embedded.shelf import SavedIncident, Shelf
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.robot.joints import JOINT_NAMES, SLOTS
+from g1_flight_recorder.robot.joints import joints_of
 from g1_flight_recorder.safety.tap_identity import Policy, names, script_revision
 
 Autoreset = Literal["disabled", "next_step", "same_step"]
@@ -101,9 +101,7 @@ class Recorder:
                 f"freeze_on has {unknown.pop()!r}. Expected 'terminated', 'timed_out', both or neither."
             )
         first_env_id = whole_number("first_env_id", first_env_id, 0, (1 << 32) - MAX_ENVS)
-        joints = names(robot_joints, "robot_joints") or [
-            JOINT_NAMES[s] for s in SLOTS.get(resolved.robot.name or "", ())
-        ]
+        joints = names(robot_joints, "robot_joints") or list(joints_of(resolved.robot.name))
         columns = Labels(joints, labels or {})
         identity = {
             "controller": "embedded",

@@ -15,11 +15,11 @@ from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guards import envelope
-from g1_flight_recorder.signals.encode import shipped_schema
+from g1_flight_recorder.signals.encode import shipped_schema, stamp_ns
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.controller import Controller
 from g1_flight_recorder.sim.faults import fault_named
-from g1_flight_recorder.sim.records import ImuReading, JointReading, stamp_ns
+from g1_flight_recorder.sim.records import ImuReading, JointReading
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
 from g1_state_tools.nodes._shell import parameter, run, spinning
 

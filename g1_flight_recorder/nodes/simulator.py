@@ -14,10 +14,10 @@ from g1_flight_recorder.nodes._inbox import CLOCK, CLOCK_TYPE, LATCHED_STREAM, I
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import encode, header, shipped_schema, type_name
+from g1_flight_recorder.signals.encode import encode, header, shipped_schema, stamp_ns, type_name
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.faults import fault_named
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, stamp_ns
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command
 from g1_flight_recorder.sim.schedule import PATIENCE_S, WALK_S, Schedule
 from g1_flight_recorder.sim.topics import FROM_SIMULATOR, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, World

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from g1_flight_recorder.policy.base import Policy, PolicyError, SizeError, Vector
 from g1_flight_recorder.policy.loading import load_policy
+from g1_state_tools.documents import each_key_once
 
 Normalizer = Callable[[ArrayLike], Vector]
 
@@ -89,7 +89,7 @@ def _read(path: Path) -> Mapping[str, Any]:
     try:
         _check_size(path.stat().st_size)
         if path.suffix.lower() == ".json":
-            found = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_each_key_once)
+            found = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=each_key_once)
             if not isinstance(found, dict):
                 raise ValueError("it is not a JSON object")
             return found
@@ -99,13 +99,6 @@ def _read(path: Path) -> Mapping[str, Any]:
             return dict(arrays)
     except (ValueError, EOFError, RecursionError, MemoryError, zipfile.BadZipFile) as error:
         raise PolicyError(f"The normaliser {path} can't be read: {error}") from None
-
-
-def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"it has the key {key[:40]!r} {count} times")
-    return dict(pairs)
 
 
 def _check_size(size: int) -> None:

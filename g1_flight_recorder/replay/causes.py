@@ -10,8 +10,9 @@ import numpy as np
 
 from g1_flight_recorder.policy.loading import is_archive
 from g1_flight_recorder.policy.onnx_graph import weight_difference
-from g1_flight_recorder.replay.findings import Cause, Comparison, listed
+from g1_flight_recorder.replay.findings import Cause, Comparison
 from g1_flight_recorder.replay.tolerance import Matrix, Tolerance
+from g1_state_tools.errors import name_some
 
 # A line goes through any two points, so a fit says something only with more.
 MIN_ROWS_TO_FIT = 4
@@ -36,9 +37,9 @@ def checkpoint_cause(given: Path, given_sha256: str, recorded_sha256: str, origi
         return Cause("checkpoint", hashes)
     if difference.only_normalizer:
         return Cause(
-            "normalizer", f"Only the normaliser inside the model differs: {listed(difference.names)}. {hashes}"
+            "normalizer", f"Only the normaliser inside the model differs: {name_some(difference.names)}. {hashes}"
         )
-    return Cause("checkpoint", f"{hashes} These weights differ: {listed(difference.names)}.")
+    return Cause("checkpoint", f"{hashes} These weights differ: {name_some(difference.names)}.")
 
 
 def action_causes(
@@ -131,8 +132,9 @@ def _line_causes(
         else:
             shifted.append(f"{line.offset:.4g}, not {pose[column]:.4g}, for {joints[column]}")
     causes = [
-        moved and Cause("joint_order", f"The joint order differs. In the recorded {values.signal}, {listed(moved)}."),
-        scaled and Cause("action_scale", f"The action scale in the recorded {values.signal} is {listed(scaled)}."),
-        shifted and Cause("default_pose", f"The default pose in the recorded {values.signal} is {listed(shifted)}."),
+        moved
+        and Cause("joint_order", f"The joint order differs. In the recorded {values.signal}, {name_some(moved)}."),
+        scaled and Cause("action_scale", f"The action scale in the recorded {values.signal} is {name_some(scaled)}."),
+        shifted and Cause("default_pose", f"The default pose in the recorded {values.signal} is {name_some(shifted)}."),
     ]
     return [cause for cause in causes if isinstance(cause, Cause)]

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.replay.slots import in_slots
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.sim.observation import ACTION_SCALE, GAIT_PERIOD_S, OBSERVATION_SIZE, STAND, Memory
 from g1_flight_recorder.sim.placement import place_base
@@ -81,18 +80,18 @@ def estimate(signals: Signals, time_ns: int) -> tuple[World, Memory, list[str]]:
         G1Error: The joints or the orientation were not measured shortly before that time.
     """
     measured = {name: latest(signals.get(name), time_ns) for name in (*_NEEDED, "joint_velocity", "angular_velocity")}
-    quaternion, gyro = measured["orientation"], measured["angular_velocity"]
+    quaternion, gyro, speeds = measured["orientation"], measured["angular_velocity"], measured["joint_velocity"]
     if measured["joint_position"] is None or quaternion is None or not quaternion.any():
         raise G1Error(
             f"The joints and the orientation were not both measured in the {MAX_AGE_NS / 1e9:g} s before "
             f"{(time_ns - signals.t0_ns) / 1e9:+.3f} s. Choose another time."
         )
-    world, still = World(), np.zeros_like(DEFAULT_POSE)
+    world = World()
     data, assumed = world.data, ["The orientation is that of the pelvis, and the floor is level."]
     data.qpos[3:7] = quaternion / np.linalg.norm(quaternion)
-    data.qpos[7:] = in_slots(signals["joint_position"], measured["joint_position"], DEFAULT_POSE)
+    data.qpos[7:] = in_slot_order(measured["joint_position"], signals["joint_position"].labels, DEFAULT_POSE)
     data.qvel[3:6] = 0 if gyro is None else gyro
-    data.qvel[6:] = in_slots(signals.get("joint_velocity"), measured["joint_velocity"], still)
+    data.qvel[6:] = 0 if speeds is None else in_slot_order(speeds, signals["joint_velocity"].labels)
     assumed += [f"{name} was not measured, and is zero." for name, value in measured.items() if value is None]
     if absent := [name for name in JOINT_NAMES if name not in signals["joint_position"].labels]:
         assumed.append(f"These joints were not measured, and rest in their default pose: {', '.join(absent)}.")

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.replay.tolerance import Matrix, abs_error
-
-MAX_NAMED = 6
+from g1_state_tools.errors import name_some
 
 Kind = Literal[
     "checkpoint",
@@ -136,7 +135,7 @@ class Parity:
     def summary(self) -> str:
         """The outcome in a sentence, without the causes."""
         if first := self.mismatch:
-            joints = listed([difference.joint for difference in first.joints])
+            joints = name_some([difference.joint for difference in first.joints])
             return (
                 f"{first.signal} of {first.policy or 'the policy'} differs first at tick {first.tick} "
                 f"({first.time_s:+.3f} s), in {joints}. {self.differing_ticks} of {self.ticks} ticks differ."
@@ -145,9 +144,3 @@ class Parity:
             return "The policy can't be run on the recorded steps."
         targets = "" if self.max_target_error_rad is None else " and joint targets"
         return f"{self.ticks} ticks give the recorded actions{targets}, within {self.max_abs_error:.2g}."
-
-
-def listed(names: list[str]) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more

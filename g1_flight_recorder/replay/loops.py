@@ -6,7 +6,6 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 from g1_flight_recorder.host import SIM_CLOCK
@@ -19,18 +18,11 @@ from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, Grant
 from g1_flight_recorder.safety.authority import Authority
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.safety.guards import envelope
-from g1_flight_recorder.signals.encode import encode, shipped_schema
+from g1_flight_recorder.signals.encode import shipped_schema, stamp_ns
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.controller import CONTROLLER, Controller
 from g1_flight_recorder.sim.messages import Message
-from g1_flight_recorder.sim.records import (
-    CONTROL_PERIOD_NS,
-    Command,
-    ImuReading,
-    JointReading,
-    Vector,
-    stamp_ns,
-)
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, ImuReading, JointReading, Vector
 from g1_flight_recorder.sim.run import feed
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, STEPS_PER_TICK, Ack, World
@@ -98,7 +90,7 @@ class ClosedLoop:
         self._controller = controller = Controller(policy, world.fault, envelope(profile, JOINT_NAMES))
         controller.memory = moment.memory
         self._recording, self._velocity_commands = recording, velocity_commands
-        self._pending = [_identity(messages.identity(controller, profile, RUN_ID, world.now_ns), files)]
+        self._pending = [messages.identity(controller, profile, RUN_ID, world.now_ns, **files)]
         self._grants = deque(_authority_messages(recording) if recording else ())
         for reading in (*moment.readings, world.imu(), world.joints()):
             controller.link.add(reading)
@@ -200,15 +192,3 @@ def _said(recording: Recording, start_ns: int) -> Iterator[Message]:
                 intrudes = source.role.name == "command" and message.controller == INTRUDER
                 if not intrudes and (time_ns >= start_ns or source.role.name == "identity"):
                     yield Message(source.topic, payload, time_ns)
-
-
-def _identity(message: Message, files: Mapping[str, str]) -> Message:
-    fields = _plain(shipped_schema("RunIdentity").decode(message.payload))
-    fields |= {role: {**fields[role], **files} for role in ("baseline", "candidate")}
-    return message._replace(payload=encode("RunIdentity", **fields))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, SimpleNamespace):
-        return {name: _plain(part) for name, part in vars(value).items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value

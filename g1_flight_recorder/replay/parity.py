@@ -13,7 +13,7 @@ from g1_flight_recorder.bundle import Bundle, BundleError, Gate, Verdict, open_b
 from g1_flight_recorder.policy.base import SizeError
 from g1_flight_recorder.policy.normalizer import Normalizer
 from g1_flight_recorder.replay.causes import action_causes, unexplained_actions
-from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch, Parity, listed
+from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch, Parity
 from g1_flight_recorder.replay.parts import Files, Part, files_for, split_steps
 from g1_flight_recorder.replay.policy_files import (
     MissingPolicyError,
@@ -22,7 +22,7 @@ from g1_flight_recorder.replay.policy_files import (
 from g1_flight_recorder.replay.rerun import Answer, Rerun, StateFrom
 from g1_flight_recorder.replay.targets import Targets
 from g1_flight_recorder.replay.tolerance import Tolerance
-from g1_state_tools.errors import G1Error, MissingExtraError
+from g1_state_tools.errors import G1Error, MissingExtraError, name_some
 
 DEFAULT_TOLERANCE = Tolerance()
 _DTYPE_NAMES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16": "float16", "double": "float64"}
@@ -187,7 +187,7 @@ def _state_remarks(steps: list[Any], answers: list[Answer], tolerance: Tolerance
     if other:
         cold = [str(step.tick) for step, answer in zip(steps, answers, strict=True) if answer.cold]
         start = "it starts from the recorded one if the size fits, or else from its initial one"
-        return [f"At tick {listed(cold)} this policy has no recurrent state of its own, so {start}."] if cold else []
+        return [f"At tick {name_some(cold)} this policy has no recurrent state of its own, so {start}."] if cold else []
     broken = [
         step.tick
         for step, (_, expected, _) in zip(steps, answers, strict=True)

@@ -9,14 +9,13 @@ from pathlib import Path
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.writer import commit
-from g1_flight_recorder.replay.findings import listed
 from g1_flight_recorder.replay.loops import ClosedLoop, OpenLoop, Run, fallback_at, simulate
 from g1_flight_recorder.replay.plan import Chosen, Plan
 from g1_flight_recorder.replay.policy_files import MissingPolicyError
 from g1_flight_recorder.replay.saving import as_evidence
 from g1_flight_recorder.replay.signature import MAX_ERROR, Signature, drift, recorded_trips, signature
 from g1_flight_recorder.signals import Signals
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 
 __all__ = ["Loop", "Replay", "replay"]
 
@@ -163,11 +162,11 @@ def _begun(plan: Plan) -> Replay:
         result.remarks.append(f"Left out on purpose: {', '.join(plan.without)}.")
     if others := [guard for guard in dict.fromkeys(guard for guard, _ in trips) if guard not in plan.guards]:
         why = "tripped before the start" + (", or motion can't trip them" if not plan.as_in_the_demo else "")
-        result.remarks.append(f"These guards are not in the signature, since they {why}: {listed(others)}.")
+        result.remarks.append(f"These guards are not in the signature, since they {why}: {name_some(others)}.")
     if start.assumptions and not recorded.trips and recorded.fell_at_s is None:
         result.remarks.append("The recording has no fall and no guard to reproduce, so a match says little.")
     if lossy := [c.topic for c in bundle.manifest.channels if c.lost and c.role in ("command", "ack", "authority")]:
-        result.remarks.append(f"Messages were lost on {listed(lossy)}, which may be why a loop diverges.")
+        result.remarks.append(f"Messages were lost on {name_some(lossy)}, which may be why a loop diverges.")
     if start.estimated:
         result.remarks.append(DISPROVES_NOTHING)
     return result

@@ -8,9 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.signals.encode import stamp_ns
 from g1_flight_recorder.sim.model import PHYSICS_STEP_NS
 from g1_flight_recorder.sim.observation import Memory
-from g1_flight_recorder.sim.records import Command, Drive, ImuReading, JointReading, stamp_ns
+from g1_flight_recorder.sim.records import Command, Drive, ImuReading, JointReading
 from g1_flight_recorder.sim.world import Ack, World
 from g1_state_tools.errors import G1Error
 

@@ -12,12 +12,11 @@ import numpy as np
 from g1_flight_recorder.policy import Policy, PolicyError
 from g1_flight_recorder.policy.base import SizeError
 from g1_flight_recorder.replay.rerun import Rerun
-from g1_flight_recorder.replay.slots import in_slots
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signal, Signals
-from g1_flight_recorder.signals.encode import header
+from g1_flight_recorder.signals.encode import header, stamp_ns
 from g1_flight_recorder.sim.observation import STAND, Memory, build_observation, joint_targets
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, ImuReading, JointReading, Vector, stamp_ns
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, ImuReading, JointReading, Vector
 
 OK = "ok"
 MAX_IMU_AGE_NS = 100_000_000
@@ -94,8 +93,8 @@ class Shadow:
         if not (velocity and gyro and set(JOINT_NAMES[:12]) <= set(position.labels)):
             return np.zeros(0), "no_observation: it takes the G1's joints by name, their velocities and the gyro"
         imu = ImuReading(0, signals["orientation"].values[imu_row].astype(np.float64), gyro.values[imu_row])
-        angles = in_slots(position, position.values[row], DEFAULT_POSE)
-        joints = JointReading(0, angles, in_slots(velocity, velocity.values[row], np.zeros_like(angles)))
+        angles = in_slot_order(position.values[row], position.labels, DEFAULT_POSE)
+        joints = JointReading(0, angles, in_slot_order(velocity.values[row], velocity.labels))
         with np.errstate(all="ignore"):
             return build_observation(imu, joints, self._memory), ""
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from g1_flight_recorder.policy import Policy
 from g1_flight_recorder.replay.causes import target_causes
-from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch, listed
+from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch
 from g1_flight_recorder.replay.tolerance import Matrix, Tolerance, abs_error
 from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, SOURCE_CANDIDATE
 from g1_flight_recorder.signals import Signals
+from g1_state_tools.errors import name_some
 
 # The key in a run identity's `extra` that names the joints whose targets something else adds to, or says "all".
 OVERLAY_KEY = "overlay_joints"
@@ -66,7 +67,7 @@ class Targets:
                 moved = [
                     f"{ours} has the action of {its}" for ours, its in zip(joints, own, strict=True) if ours != its
                 ]
-                detail = f"The run's joint order is not the {key} in {policy.path.name}: {listed(moved)}."
+                detail = f"The run's joint order is not the {key} in {policy.path.name}: {name_some(moved)}."
                 yield Finding(by_name.mismatch(by_name.errors > 0), [Cause("joint_order", detail)])
                 return
 

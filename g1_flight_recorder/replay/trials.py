@@ -13,7 +13,7 @@ import numpy as np
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.replay.lane import g1
 from g1_flight_recorder.replay.start_states import without_fault
-from g1_flight_recorder.signals.role import tilt_rad
+from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_state_tools.batch import run_batch
 from g1_state_tools.errors import G1Error

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 # LowState and LowCmd always have this many slots, whatever the variant.
 MOTOR_SLOTS = 35
@@ -70,3 +72,18 @@ SLOTS = {
     "g1_29dof": tuple(range(len(JOINTS))),
     "g1_23dof": tuple(slot for slot in range(len(JOINTS)) if slot not in (13, 14, 20, 21, 27, 28)),
 }
+
+
+def joints_of(robot: str | None) -> dict[str, Joint]:
+    """The joints of a variant by name, in slot order. Empty for any other robot."""
+    return {JOINT_NAMES[slot]: JOINTS[slot] for slot in SLOTS.get(robot or "", ())}
+
+
+def in_slot_order(values: ArrayLike, labels: Sequence[str], otherwise: ArrayLike = 0.0) -> NDArray[np.float64]:
+    """Values with a last axis of all 29 joints. A joint that `labels` lacks is taken from `otherwise`."""
+    given = np.asarray(values, np.float64)
+    placed = np.full((*given.shape[:-1], len(JOINTS)), otherwise, np.float64)
+    for column, name in enumerate(labels):
+        if name in JOINT_NAMES:
+            placed[..., JOINT_NAMES.index(name)] = given[..., column]
+    return placed

@@ -6,15 +6,14 @@ The 23-joint robot is the same chain with six joints held at zero. Quaternions a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robot.quaternions import Array, multiply, rotate
 
-Array = NDArray[np.float64]
 Point = tuple[float, float, float]
 
 ROOT = "pelvis"
@@ -111,39 +110,6 @@ def _bones() -> tuple[Bone, ...]:
 
 # A likeness for pictures, not collision geometry.
 BONES = _bones()
-
-
-def multiply(first: ArrayLike, second: ArrayLike) -> Array:
-    """The product of quaternions: the turn `second`, then `first`."""
-    a, b = np.asarray(first, np.float64), np.asarray(second, np.float64)
-    scalar = a[..., :1] * b[..., :1] - (a[..., 1:] * b[..., 1:]).sum(axis=-1, keepdims=True)
-    vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + np.cross(a[..., 1:], b[..., 1:])
-    return np.concatenate([scalar, vector], axis=-1)
-
-
-def rotate(quaternion: Array, vector: ArrayLike) -> Array:
-    """Vectors turned by unit quaternions."""
-    point = np.asarray(vector, np.float64)
-    twice = 2 * np.cross(quaternion[..., 1:], point)
-    return np.asarray(point + quaternion[..., :1] * twice + np.cross(quaternion[..., 1:], twice))
-
-
-def roll_pitch_yaw(quaternion: ArrayLike) -> Array:
-    """The z-y-x Euler angles of unit quaternions, in rad."""
-    w, x, y, z = np.asarray(quaternion, np.float64).T
-    roll = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
-    yaw = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
-    return np.column_stack([roll, np.arcsin(np.clip(2 * (w * y - z * x), -1, 1)), yaw])
-
-
-def in_slot_order(values: ArrayLike, labels: Sequence[str]) -> Array:
-    """Rows of joint angles with 29 columns. A joint that `labels` lacks is zero."""
-    given = np.asarray(values, np.float64)
-    angles = np.zeros((len(given), len(JOINT_NAMES)))
-    for column, name in enumerate(labels):
-        if name in JOINT_NAMES:
-            angles[:, JOINT_NAMES.index(name)] = given[:, column]
-    return angles
 
 
 def joint_turn(slot: int, angles_rad: Array) -> Array:

@@ -25,8 +25,3 @@ def chord_mask(chord: str) -> int:
             raise ChordError(f"expected buttons joined by +, such as L2+B, from: {', '.join(BUTTONS)}")
         mask |= _BITS[name.strip().lower()]
     return mask
-
-
-def chord_text(mask: int) -> str:
-    """The buttons in a mask, such as "L2+B"."""
-    return "+".join(name for bit, name in enumerate(BUTTONS) if mask >> bit & 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +24,20 @@ def type_name(name: str) -> str:
     return full_name(name) if "/" in name else PACKAGE + name
 
 
-def header(stamp_ns: int, frame_id: str = "") -> dict[str, Any]:
+def header(time_ns: int, frame_id: str = "") -> dict[str, Any]:
     """The fields of a `std_msgs/Header`."""
-    sec, nanosec = divmod(int(stamp_ns), 10**9)
+    sec, nanosec = divmod(int(time_ns), 10**9)
     return {"stamp": {"sec": sec, "nanosec": nanosec}, "frame_id": frame_id}
+
+
+def stamp_ns(message: Any) -> int:
+    """The header stamp of a decoded message."""
+    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)
+
+
+def by_letter(letters: str, values: Iterable[Any]) -> dict[str, float]:
+    """The fields of a vector, a quaternion or a colour, such as `by_letter("wxyz", turn)`."""
+    return dict(zip(letters, map(float, values), strict=True))
 
 
 def encode(name: str, /, **fields: Any) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot.joints import JOINTS, SLOTS
+from g1_flight_recorder.robot.joints import joints_of
 from g1_flight_recorder.signals.named import Signal, Signals
 
 # Feedback that comes later than this says nothing about a command.
@@ -39,8 +39,8 @@ def infer_acks(signals: Signals) -> Signal | None:
     if not joints:
         return None
     commands, states = _stacked(signals, _COMMAND, joints), _stacked(signals, _STATE, joints)
-    limits = {joint.name: joint.torque_limit_nm for joint in JOINTS} if signals.profile.robot.name in SLOTS else {}
-    limits_nm = np.array([limits.get(name, np.inf) for name in joints])
+    known = joints_of(signals.profile.robot.name)
+    limits_nm = np.array([known[name].torque_limit_nm if name in known else np.inf for name in joints])
 
     first = np.searchsorted(measured.time_ns, sent.time_ns, "right")
     end = np.searchsorted(measured.time_ns, sent.time_ns + MAX_DELAY_NS, "right")

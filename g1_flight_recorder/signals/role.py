@@ -87,11 +87,3 @@ def role_of(channel: Channel, type_name: str | None) -> Role:
 def numbers(unit: str, path: str, labels: tuple[str, ...] = ()) -> Quantity:
     """The signal that is simply the field at `path`."""
     return Quantity(unit, lambda columns, _: Values(columns[path], labels))
-
-
-def tilt_rad(quaternions_wxyz: NDArray[Any]) -> NDArray[np.float64]:
-    """The angle between the body's z axis and the vertical. NaN for a quaternion that is zero or not finite."""
-    w, x, y, z = np.asarray(quaternions_wxyz, np.float64).T
-    leaning, upright = np.hypot(x, y), np.hypot(w, z)
-    size = leaning + upright
-    return np.where(np.isfinite(size) & (size > 0), 2 * np.arctan2(leaning, upright), np.nan)

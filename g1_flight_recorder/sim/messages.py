@@ -14,7 +14,7 @@ from g1_flight_recorder.resources import VERSION
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, SOURCE_NONE
 from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import encode, header
+from g1_flight_recorder.signals.encode import by_letter, encode, header
 from g1_flight_recorder.sim.controller import BASELINE, CANDIDATE, CONTROLLER, Controller, Step
 from g1_flight_recorder.sim.observation import ACTION_SCALE, joint_targets
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Command, Drive
@@ -45,8 +45,8 @@ def run_tick(world: World, command: Command | None) -> Iterator[Message]:
         else:
             yield from _fast_sensors(world)
     now_ns, qpos, forces = world.now_ns, world.data.qpos, world.foot_forces()
-    pose = {"position": _xyz(qpos[:3]), "orientation": dict(zip("wxyz", qpos[3:7].tolist(), strict=True))}
-    twist = {"linear": _xyz(world.base_velocity()), "angular": _xyz(world.data.qvel[3:6])}
+    pose = {"position": by_letter("xyz", qpos[:3]), "orientation": by_letter("wxyz", qpos[3:7])}
+    twist = {"linear": by_letter("xyz", world.base_velocity()), "angular": by_letter("xyz", world.data.qvel[3:6])}
     yield message("/odom", now_ns, "world", child_frame_id="pelvis", pose={"pose": pose}, twist={"twist": twist})
     yield message(
         "/foot_contacts", now_ns, name=("left_foot", "right_foot"), in_contact=forces > 0, normal_force=forces
@@ -106,8 +106,12 @@ def command_of(decoded: Any) -> Command | None:
     )
 
 
-def identity(controller: Controller, profile: Profile, run_id: str, now_ns: int = 0) -> Message:
-    """The run's identity. The normaliser is inside the checkpoint, and nothing in the run is random."""
+def identity(controller: Controller, profile: Profile, run_id: str, now_ns: int = 0, **files: str) -> Message:
+    """The run's identity. Nothing in the run is random.
+
+    Args:
+        files: Fields of a PolicyIdentity, for a policy that is not one ONNX file with its normaliser inside.
+    """
     policy = {
         "checkpoint_path": str(controller.policy.path),
         "checkpoint_sha256": controller.policy.sha256,
@@ -117,6 +121,7 @@ def identity(controller: Controller, profile: Profile, run_id: str, now_ns: int 
         "joint_order": JOINT_NAMES,
         "action_scale": np.full(len(JOINT_NAMES), ACTION_SCALE),
         "default_pose": DEFAULT_POSE,
+        **files,
     }
     settings = profile.model_dump_json() + controller.fault.to_json()
     return message(
@@ -156,15 +161,11 @@ def _fast_sensors(world: World) -> Iterator[Message]:
             "/imu",
             imu.capture_ns,
             "pelvis",
-            orientation=dict(zip("wxyz", imu.quaternion_wxyz.tolist(), strict=True)),
-            angular_velocity=_xyz(imu.gyro),
-            linear_acceleration=_xyz(world.acceleration()),
+            orientation=by_letter("wxyz", imu.quaternion_wxyz),
+            angular_velocity=by_letter("xyz", imu.gyro),
+            linear_acceleration=by_letter("xyz", world.acceleration()),
         )
     now_ns, position, velocity, _ = world.joints()
     yield message(
         "/joint_states", now_ns, name=JOINT_NAMES, position=position, velocity=velocity, effort=world.data.ctrl
     )
-
-
-def _xyz(vector: Any) -> dict[str, float]:
-    return dict(zip("xyz", vector.tolist(), strict=True))

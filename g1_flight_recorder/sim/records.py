@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.robot.joints import JOINTS
+from g1_flight_recorder.signals.encode import stamp_ns
 
 Vector = NDArray[np.float64]
 
@@ -79,8 +80,3 @@ class JointReading(NamedTuple):
     def of(cls, message: Any, sequence: int = 0) -> JointReading:
         """From a decoded `sensor_msgs/JointState`."""
         return cls(stamp_ns(message), np.array(message.position), np.array(message.velocity), sequence)
-
-
-def stamp_ns(message: Any) -> int:
-    """The header stamp of a decoded message."""
-    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from g1_state_tools.errors import G1Error
 from g1_state_tools.fold import Delta, fold
-from g1_state_tools.store.start_state import Entries, Scene, StartState, differences, open_lane_file, write_start_states
+from g1_state_tools.store.compare import differences
+from g1_state_tools.store.start_state import Entries, Scene, StartState, open_lane_file, write_start_states
 from g1_state_tools.store.trajectory import Trajectory, write_trajectory
 
 

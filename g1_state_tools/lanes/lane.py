@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from g1_state_tools.errors import name_some
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, Rollout, StepResult, as_lane_error
 from g1_state_tools.lanes.start_files import read_start_state
 from g1_state_tools.store.lane_files import derived_provenance
@@ -181,8 +182,7 @@ def _check_scene(wanted: Scene, loaded: Scene) -> None:
 def _name_difference(key: str, wanted: Any, loaded: Any) -> str:
     if isinstance(wanted, dict) and isinstance(loaded, dict):
         names = [name for name in {**wanted, **loaded} if wanted.get(name) != loaded.get(name)]
-        more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-        return f"{key} differs in {', '.join(names[:6])}{more}"
+        return f"{key} differs in {name_some(names)}"
     return f"{key} is {wanted} there and {loaded} here"
 
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from g1_state_tools.errors import require
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, StepResult
+from g1_state_tools.store.compare import differences, with_signs_of
 from g1_state_tools.store.maniskill_episodes import ASLEEP
-from g1_state_tools.store.start_state import Entries, Scene, StartState, differences
+from g1_state_tools.store.start_state import Entries, Scene, StartState
 
 mani_skill = require("mani_skill", extra="maniskill")
 torch = require("torch", extra="maniskill")
@@ -257,9 +258,9 @@ def _check_entries(wanted: Entries, live: Entries) -> None:
 
 
 def _same_sign(name: str, value: NDArray[Any], other: NDArray[Any] | None) -> NDArray[Any]:
-    """Values 3 to 6 of a body are its quaternion, and q is the same rotation as -q."""
+    """Values 3 to 6 of a body are its quaternion."""
     if other is None or other.shape != value.shape or not name.startswith(("actors.", "articulations.")):
         return value
     aligned = value.copy()
-    aligned[(value[:, 3:7] * other[:, 3:7]).sum(axis=1) < 0, 3:7] *= -1
+    aligned[:, 3:7] = with_signs_of(value[:, 3:7], other[:, 3:7])
     return aligned

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, StepResult
 from g1_state_tools.lanes.controller import Controller
 from g1_state_tools.lanes.mujoco_state import model_fields, model_sha256, restore_state, save_state
-from g1_state_tools.store.start_state import Entries, Scene, StartState, differences
+from g1_state_tools.store.compare import differences
+from g1_state_tools.store.start_state import Entries, Scene, StartState
 
 import mujoco  # isort: skip  # After mujoco_state, which says what to install if MuJoCo is missing.
 

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_state_tools.errors import name_some
 from g1_state_tools.lanes._omnigibson import dicts, transitions, vector, workarounds
 from g1_state_tools.lanes._omnigibson.rollout import DemoRollout
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, Rollout, StepResult
 from g1_state_tools.lanes.start_files import read_start_state
 from g1_state_tools.omnigibson import FoldRequest, fold_demo
-from g1_state_tools.omnigibson.rows import name_some
 from g1_state_tools.omnigibson.scene import lookup
 from g1_state_tools.store.start_state import Entries, Scene, StartState, open_lane_file
 

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.files import sha256_file
 from g1_state_tools.fold import FrameError, check_frame, frame_at
 from g1_state_tools.omnigibson.annotation import Skill, read_annotation
 from g1_state_tools.omnigibson.layout import Floats, Layout
 from g1_state_tools.omnigibson.recording import Demo, Recording, open_recording
-from g1_state_tools.omnigibson.rows import name_some
 from g1_state_tools.omnigibson.rules import Rules
 from g1_state_tools.omnigibson.scene import category
 from g1_state_tools.omnigibson.states import DemoFold, SceneState, entry_layout

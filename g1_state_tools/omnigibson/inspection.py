@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.fold import FrameError, check_frame
 from g1_state_tools.omnigibson.layout import Floats, KeyPath, uuid
 from g1_state_tools.omnigibson.objects import decode_object
 from g1_state_tools.omnigibson.recording import Demo, Recording, open_recording
-from g1_state_tools.omnigibson.rows import name_some
 from g1_state_tools.omnigibson.rules import Rules
 from g1_state_tools.omnigibson.states import DemoFold, SceneState
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS
 from g1_state_tools.omnigibson.transitions import read_transitions
-from g1_state_tools.store.per_skill import FORMAT, SkillStates, json_of
+from g1_state_tools.store.compare import with_signs_of
+from g1_state_tools.store.hdf5 import json_of
+from g1_state_tools.store.per_skill import FORMAT, SkillStates
 
 _QUATERNIONS = ("ori", "orientations", "particle_orientations")
 
@@ -130,7 +131,4 @@ def _largest_difference(path: KeyPath, a: Floats | None, b: Floats | None) -> fl
     if np.array_equal(a, b, equal_nan=True):
         return 0.0
     with np.errstate(invalid="ignore"):
-        gap = np.abs(a.astype(np.float64) - b)
-        if path[-1] in _QUATERNIONS:
-            gap = np.minimum(gap.max(axis=-1), np.abs(a.astype(np.float64) + b).max(axis=-1))
-    return float(gap.max())
+        return float(np.abs(a.astype(np.float64) - (with_signs_of(b, a) if path[-1] in _QUATERNIONS else b)).max())

@@ -14,7 +14,7 @@ from g1_state_tools.errors import G1Error
 from g1_state_tools.omnigibson.recording import Demo, Recording
 from g1_state_tools.omnigibson.rows import Roster
 from g1_state_tools.omnigibson.transitions import Transition, net_change, read_transitions
-from g1_state_tools.store.per_skill import json_of
+from g1_state_tools.store.hdf5 import json_of
 
 
 class Log:

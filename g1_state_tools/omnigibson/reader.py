@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.fold import Delta
 from g1_state_tools.omnigibson.layout import Floats, uuid
 from g1_state_tools.omnigibson.leftovers import Log
 from g1_state_tools.omnigibson.newcomers import Newcomers
 from g1_state_tools.omnigibson.objects import UNMEASURED_CONTROLLERS
 from g1_state_tools.omnigibson.recording import BLOCK_ROWS, Demo, Recording
-from g1_state_tools.omnigibson.rows import Roster, RowError, Split, ambiguity, name_some, splits
+from g1_state_tools.omnigibson.rows import Roster, RowError, Split, ambiguity, splits
 from g1_state_tools.omnigibson.rules import Rules
 from g1_state_tools.omnigibson.screen import FEWEST_ROWS, Screen
 from g1_state_tools.omnigibson.systems import ANY_KIND, SYSTEM_LAYOUTS

@@ -15,11 +15,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.omnigibson.layout import Floats
-from g1_state_tools.omnigibson.rows import name_some
 from g1_state_tools.omnigibson.scene import lookup, read_scene
-from g1_state_tools.store.per_skill import json_of, open_hdf5, text_of
+from g1_state_tools.store.hdf5 import json_of, open_hdf5, text_of
 
 DEFAULT_RATE_HZ = 30.0
 BLOCK_BYTES = 16 << 20

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.omnigibson.layout import Floats, Layout, read_count, uuid
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS
 
@@ -111,10 +111,6 @@ def join(header: Floats, systems: Mapping[str, Floats], objects: Mapping[str, Fl
         for name, payload in payloads.items():
             parts += (_uuid_float(name), payload)
     return np.concatenate(parts)
-
-
-def name_some(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 class _SearchLimitError(RowError):

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from g1_state_tools.documents import each_key_once
 from g1_state_tools.errors import G1Error
 from g1_state_tools.omnigibson.objects import STATE_NAMES
 
@@ -60,7 +61,7 @@ def read_rules(path: Path) -> Rules:
     try:
         text = path.read_text(encoding="utf-8-sig")
         is_json = path.suffix.lower() == ".json"
-        document = json.loads(text, object_pairs_hook=_unique) if is_json else yaml.load(text, _Loader)
+        document = json.loads(text, object_pairs_hook=each_key_once) if is_json else yaml.load(text, _Loader)
         if not isinstance(document, dict | None):
             raise G1Error(f"it should map any of {', '.join(keys)} to values.")
         for key in document or {}:
@@ -76,16 +77,7 @@ def _check_names(names: Any, key: str) -> None:
         raise G1Error(f"{key} must be a list of names, such as [a, b] or [].")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise G1Error(f"{key} is given twice.")
-        mapping[key] = value
-    return mapping
-
-
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        _unique([(str(key.value), None) for key, _ in node.value])
+        each_key_once([(str(key.value), None) for key, _ in node.value])
         return super().construct_mapping(node, deep)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from g1_state_tools.errors import G1Error
+from g1_state_tools.errors import G1Error, name_some
 from g1_state_tools.fold import fold
 from g1_state_tools.omnigibson.convert import Conversion
 from g1_state_tools.omnigibson.layout import Floats, Layout, fields_from_json, layout_of
 from g1_state_tools.omnigibson.objects import keep_still
 from g1_state_tools.omnigibson.reader import HEADER, DemoReader, Key
 from g1_state_tools.omnigibson.recording import Demo, Recording
-from g1_state_tools.omnigibson.rows import Roster, RowError, ambiguity, join, name_some, splits
+from g1_state_tools.omnigibson.rows import Roster, RowError, ambiguity, join, splits
 from g1_state_tools.omnigibson.rules import Rules
 from g1_state_tools.omnigibson.scene import category
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS

@@ -14,14 +14,9 @@ from g1_state_tools.errors import G1Error
 from g1_state_tools.files import sha256_file
 from g1_state_tools.fold import frame_at
 from g1_state_tools.store import maniskill_episodes, start_state, trajectory
+from g1_state_tools.store.compare import differences
 from g1_state_tools.store.maniskill_episodes import Episodes
-from g1_state_tools.store.start_state import (
-    StartState,
-    differences,
-    open_lane_file,
-    read_lane_state,
-    write_start_states,
-)
+from g1_state_tools.store.start_state import StartState, open_lane_file, read_lane_state, write_start_states
 from g1_state_tools.store.trajectory import Trajectory
 
 

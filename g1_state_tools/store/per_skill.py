@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import atomic_file
+from g1_state_tools.store.hdf5 import json_of, open_hdf5, text_of
 
 FORMAT = "per_skill_v3"
 CAPTURE_PHASE = "pre_step"
@@ -123,42 +124,6 @@ def read_skill_states(path: Path) -> SkillStates:
             None if entry_layout is None else json_of(entry_layout, dict, f"{path}: entry_layout"),
             frozenset(index for index in range(len(skills)) if _dataset_name(index, end=True) in data),
         )
-
-
-@contextmanager
-def open_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Open a file for reading, with an error that names it."""
-    if not path.is_file():
-        raise G1Error(f"{path} is a directory, not a file." if path.is_dir() else f"{path} doesn't exist.")
-    try:
-        file = h5py.File(path, "r")
-    except OSError as error:
-        raise G1Error(f"{path} can't be opened as HDF5: {error}") from error
-    with file:
-        try:
-            yield file
-        except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:  # What h5py raises for bad metadata.
-            if getattr(error, "errno", None):
-                raise  # The system refused something, perhaps to do with another file.
-            raise G1Error(f"{path} is damaged: {error}") from error
-
-
-def text_of(value: Any) -> str:
-    """An HDF5 string, which h5py gives as text or as bytes."""
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def json_of(value: Any, kind: type, where: str) -> Any:
-    """Parse an HDF5 string that has to hold a JSON list or dict."""
-    if value is None:
-        raise G1Error(f"{where} is missing.")
-    try:
-        parsed = json.loads(text_of(value))
-    except (ValueError, RecursionError) as error:
-        raise G1Error(f"{where} is not valid JSON: {error}") from error
-    if not isinstance(parsed, kind):
-        raise G1Error(f"{where} is a JSON {type(parsed).__name__}, not a {kind.__name__}.")
-    return parsed
 
 
 def _dataset_name(index: int, *, end: bool) -> str:

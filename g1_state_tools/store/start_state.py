@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,13 +11,12 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import h5py
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import atomic_file
-from g1_state_tools.store.per_skill import open_hdf5
+from g1_state_tools.store.hdf5 import open_hdf5, read_array, write_array
 
 FORMAT = "lane_start_state"
 FORMAT_VERSION = 1
@@ -81,7 +79,9 @@ def write_start_states(path: str | Path, states: Sequence[StartState], *, overwr
 
 def read_lane_state(file: h5py.File, index: int) -> StartState:
     """One state of an open start-state file."""
-    check_index(index, len(file["states"]), file.filename)
+    if not 0 <= index < (count := len(file["states"])):
+        held = f"0 to {count - 1}" if count else "none"
+        raise G1Error(f"{file.filename} has no start state {index}. It has {held}.")
     group = file[f"states/{index}"]
     return StartState(
         scene=Scene.model_validate_json(group["scene"][()]),
@@ -89,13 +89,6 @@ def read_lane_state(file: h5py.File, index: int) -> StartState:
         setup=dict(json.loads(group["setup"][()])),
         provenance=dict(json.loads(group["provenance"][()])),
     )
-
-
-def check_index(index: int, count: int, path: str | Path) -> None:
-    """Refuse the index of a state that a file with `count` of them lacks."""
-    if not 0 <= index < count:
-        held = f"0 to {count - 1}" if count else "none"
-        raise G1Error(f"{path} has no start state {index}. It has {held}.")
 
 
 @contextmanager
@@ -109,34 +102,3 @@ def open_lane_file(path: str | Path) -> Iterator[h5py.File]:
             yield file
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise G1Error(f"{path} is damaged, or is not the HDF5 file of a start state or trajectory: {error}") from error
-
-
-def write_array(group: h5py.Group, name: str, value: NDArray[Any]) -> None:
-    """Store numbers with their dtype and a checksum, and text as UTF-8."""
-    if value.dtype.kind in "UO":
-        group.create_dataset(name, data=value.astype(object), dtype=h5py.string_dtype())
-    elif value.ndim and value.size:
-        group.create_dataset(name, data=value, compression="lzf", fletcher32=True)
-    else:
-        group.create_dataset(name, data=value)
-
-
-def read_array(dataset: h5py.Dataset, row: int | tuple[()] = ()) -> NDArray[Any]:
-    """What `write_array` stored, or one row of it."""
-    return np.array(dataset.asstr()[row] if h5py.check_string_dtype(dataset.dtype) else dataset[row])
-
-
-def differences(first: Mapping[str, NDArray[Any]], second: Mapping[str, NDArray[Any]]) -> dict[str, float]:
-    """The largest difference in each entry that differs: infinite for a missing one, another shape or other text."""
-    found = {name: _difference(first.get(name), second.get(name)) for name in {**first, **second}}
-    return {name: error for name, error in found.items() if error}
-
-
-def _difference(first: NDArray[Any] | None, second: NDArray[Any] | None) -> float:
-    if first is None or second is None or first.shape != second.shape:
-        return math.inf
-    if "U" in (first.dtype.kind, second.dtype.kind):
-        return 0.0 if first.tolist() == second.tolist() else math.inf
-    unequal = (first != second) & ~(np.isnan(first) & np.isnan(second))
-    largest = float(np.abs(first[unequal].astype(np.float64) - second[unequal]).max(initial=0.0))
-    return math.inf if math.isnan(largest) else largest

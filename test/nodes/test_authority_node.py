@@ -16,7 +16,7 @@ from std_srvs.srv import Trigger
 
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.msg import Authority, GuardEvent
-from g1_flight_recorder.sim.records import stamp_ns
+from g1_flight_recorder.signals.encode import stamp_ns
 from support import guards
 from support.ros import LATCHED, NodeProcess, RecorderProcess, probe
 

@@ -119,7 +119,7 @@ def test_a_rules_file_is_yaml_or_json(tmp_path, name, text):
         ("grill_categories: smoker", "must be a list"),
         ("states: {pie: [Temp]}", "unknown state Temp"),
         ("states: {pie: [Open, Open]}", "a state twice"),
-        ("states: {pie: [], pie: [Open]}", "pie is given twice"),
+        ("states: {pie: [], pie: [Open]}", "the key 'pie' 2 times"),
         ("joints: {pie: 1}", "needs states.pie"),
         ("{states: {pie: []}, joints: {pie: -1}}", "not a whole number"),
         ("{grill_categories: [a], toaster_categories: [a]}", "in both"),

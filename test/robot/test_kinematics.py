@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
+from g1_flight_recorder.robot.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD, in_slot_order
+from g1_flight_recorder.robot.quaternions import roll_pitch_yaw
 from g1_flight_recorder.sim.model import load_model
 
 
@@ -39,14 +40,14 @@ def test_the_foot_gap_is_that_of_mujocos_soles_seen_from_the_pelvis(posed):
 
 
 def test_euler_angles_give_back_the_quaternion(posed):
-    for turn, (roll, pitch, yaw) in zip(posed[2][:, 3:7], kinematics.roll_pitch_yaw(posed[2][:, 3:7]), strict=True):
+    for turn, (roll, pitch, yaw) in zip(posed[2][:, 3:7], roll_pitch_yaw(posed[2][:, 3:7]), strict=True):
         again = np.empty(4)
         mujoco.mju_euler2Quat(again, [yaw, pitch, roll], "zyx")
         assert abs(again @ turn) == pytest.approx(1)
 
 
 def test_joints_are_placed_by_name_and_missing_ones_are_zero():
-    angles = kinematics.in_slot_order([[1.0, 2.0, 3.0]], ["right_knee_joint", "gripper", "left_hip_pitch_joint"])
+    angles = in_slot_order([[1.0, 2.0, 3.0]], ["right_knee_joint", "gripper", "left_hip_pitch_joint"])
     assert {JOINT_NAMES[slot]: angles[0, slot] for slot in np.flatnonzero(angles[0])} == {
         "left_hip_pitch_joint": 3,
         "right_knee_joint": 1,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from g1_flight_recorder.robot.remote import ChordError, chord_mask, chord_text
+from g1_flight_recorder.robot.remote import ChordError, chord_mask
 
 
 @pytest.mark.parametrize(
@@ -10,7 +10,6 @@ from g1_flight_recorder.robot.remote import ChordError, chord_mask, chord_text
 )
 def test_a_chord_gives_unitrees_bits(chord, mask):
     assert chord_mask(chord) == mask
-    assert chord_mask(chord_text(mask)) == mask
 
 
 @pytest.mark.parametrize("chord", ["", "L2+", "L3", "L2 B"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.robot import joints
-from g1_flight_recorder.signals.role import tilt_rad
+from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import Controller
 from g1_flight_recorder.sim.faults import FAULTS, NO_FAULT, Fault, fault_named

@@ -7,7 +7,7 @@ import numpy as np
 
 from g1_flight_recorder.embedded import Policy
 from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.signals.role import tilt_rad
+from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import Controller
 from g1_flight_recorder.sim.faults import NO_FAULT

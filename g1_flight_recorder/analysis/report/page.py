@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -24,6 +23,8 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.resources import VERSION
 from g1_flight_recorder.robot import kinematics
+from g1_flight_recorder.robot.quaternions import roll_pitch_yaw
+from g1_state_tools.documents import with_nulls
 from g1_state_tools.errors import require
 from g1_state_tools.files import atomic_file
 
@@ -69,7 +70,7 @@ def write_report(
         scripts = [_text(files("plotly") / "package_data" / "plotly.min.js")] if context["sections"] else []
         scripts += [_text(files(__package__) / name) for name in ("skeleton.js", "plots.js", "page.js")]
         # With no "<" in it, no text can end the element that holds the data.
-        data = json.dumps(_plain(context["data"]), separators=(",", ":")).replace("<", "\\u003c")
+        data = json.dumps(with_nulls(context["data"]), separators=(",", ":")).replace("<", "\\u003c")
         template = environment.from_string(_text(files(__package__) / "page.html.j2"))
         page = template.render(context, data=data, scripts=scripts, style=_text(files(__package__) / "page.css"))
         staged.write_text(page, encoding="utf-8", errors="replace")
@@ -85,14 +86,6 @@ def _is_replaceable(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(SIGNATURE)) in (b"", SIGNATURE.encode())
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _frame(bundle: Bundle) -> dict[str, Any]:
@@ -157,7 +150,7 @@ def _findings(reading: Reading, timeline: Timeline, data: dict[str, Any]) -> dic
             data["skeleton"] = {
                 "t": packed((moving.time_ns - reading.t0_ns) / 1e9),
                 "ends": packed(kinematics.bone_ends(moving.poses)),
-                "heading": float(kinematics.roll_pitch_yaw(moving.poses.quaternion[:1, 0])[0, 2]),
+                "heading": float(roll_pitch_yaw(moving.poses.quaternion[:1, 0])[0, 2]),
                 "bones": [{"link": b.link, "radius": b.radius_m, "joints": b.joints} for b in kinematics.BONES],
             }
             for name in ("tick", "tilt", "base_height", "foot_gap"):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import CommandEnvelope
-from g1_flight_recorder.robot.joints import JOINTS, SLOTS
+from g1_flight_recorder.robot.joints import joints_of
 from g1_flight_recorder.safety.arbiter import SOURCE_DAMPING
 from g1_flight_recorder.safety.guards.base import Guard
 from g1_flight_recorder.safety.samples import Samples
@@ -28,7 +28,7 @@ def envelope(profile: Profile, joints: Sequence[str]) -> Bounds:
 
 def _ranges(profile: Profile) -> dict[str, tuple[float, float]]:
     settings = profile.guards.command_envelope or CommandEnvelope()
-    known, margin = (JOINTS[slot] for slot in SLOTS.get(profile.robot.name or "", ())), settings.margin_rad
+    known, margin = joints_of(profile.robot.name).values(), settings.margin_rad
     return {joint.name: (joint.lower_rad - margin, joint.upper_rad + margin) for joint in known} | settings.joints
 
 
@@ -41,7 +41,7 @@ class Envelope(Guard[CommandEnvelope]):
     def __init__(self, name: str, settings: CommandEnvelope, profile: Profile) -> None:
         super().__init__(name, settings, profile)
         self._bounds: dict[tuple[str, ...], Bounds | None] = {}
-        known = [JOINTS[slot].name for slot in SLOTS.get(profile.robot.name or "", ())]
+        known = joints_of(profile.robot.name)
         for joint in settings.joints:
             if known and joint not in known:
                 (close,) = difflib.get_close_matches(joint, known, n=1, cutoff=0)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.robot import wire
 from g1_flight_recorder.robot.joints import JOINTS, MOTOR_SLOTS, SLOTS
-from g1_flight_recorder.signals.role import Context, Quantity, Role, SourceClock, Values, numbers, tilt_rad
+from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.signals.role import Context, Quantity, Role, SourceClock, Values, numbers
 from g1_flight_recorder.signals.roles.sensors import WXYZ, XYZ
 from g1_flight_recorder.signals.schema import Columns, Schema
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.store.start_state import Entries, differences
+from g1_state_tools.store.compare import differences, with_signs_of
+from g1_state_tools.store.start_state import Entries
 
 _QUATERNIONS = (".ori", "orientations", "_orn")
 _BY_PARTICLE = ("positions", "orientations", "scales")
@@ -49,9 +50,7 @@ def compare(first: Entries, second: Entries) -> dict[str, float]:
         if other is None or other.shape != value.shape:
             continue
         if name.endswith(_QUATERNIONS):
-            rows = value.reshape(-1, 4)
-            flipped = (rows * other.reshape(-1, 4)).sum(axis=1, keepdims=True) < 0
-            aligned[name] = np.where(flipped, -rows, rows).ravel()
+            aligned[name] = with_signs_of(value, other)
         elif name.endswith(".particle_counter"):
             aligned[name] = np.minimum(value, other)
         elif name.endswith(".is_asleep"):

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from g1_state_tools.errors import name_some
 from g1_state_tools.lanes._omnigibson.dicts import to_json
 from g1_state_tools.lanes.backend import LaneError
 from g1_state_tools.omnigibson.layout import Floats, Layout, uuid
 from g1_state_tools.omnigibson.objects import GRASPS, encode_object
-from g1_state_tools.omnigibson.rows import Roster, RowError, ambiguity, join, name_some, splits
+from g1_state_tools.omnigibson.rows import Roster, RowError, ambiguity, join, splits
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS, system_kinds
 
 _HEADER_FLOATS = 7
