@@ -105,7 +105,7 @@ def replay(
             no open loop. None is the recorded one.
         from_s: The start, in seconds from t0. None is the earliest keyframe.
         until_s: The end. None is the recording's, and only another policy can go on past that.
-        without: What to leave out: `disturbance`, `previous-action` or `gait-phase`.
+        without: What to leave out: `fault`, `previous-action` or `gait-phase`.
         out: A directory in which the last loop becomes a new bundle.
         progress: Called with each loop's name as it starts.
 
@@ -134,7 +134,7 @@ def replay(
         loops["open"] = OpenLoop(plan.moment(), plan.script, plan.recording if plan.as_in_the_demo else None)
     if chosen:
         # Once the motion may differ, the recorded revocations and sensor delays belong to another run.
-        as_recorded = not (chosen.other or result.assumptions or "disturbance" in plan.without)
+        as_recorded = not (chosen.other or result.assumptions or "fault" in plan.without)
         recording = plan.recording if as_recorded and plan.as_in_the_demo else None
         loops["closed"] = ClosedLoop(
             plan.moment(), chosen.policy, chosen.files, plan.profile, recording, plan.velocity_commands

@@ -30,7 +30,7 @@ from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, Vector
 from g1_flight_recorder.sim.world import INTRUDER
 from g1_state_tools.errors import G1Error
 
-LEFT_OUT = ("disturbance", "previous-action", "gait-phase")
+LEFT_OUT = ("fault", "previous-action", "gait-phase")
 MAX_REPLAY_S = 300.0
 # The guards that motion alone can trip. A real robot's links, people and motors are not in the model.
 MOTION_GUARDS = ("base_height", "base_tilt", "lateral_velocity", "joint_speed", "gyro")
@@ -95,7 +95,7 @@ class Plan:
         """The first moment again, without what is to be left out."""
         moment = moment_at(self.bundle, self.start.time_s)
         memory = moment.memory
-        if "disturbance" in self.without:
+        if "fault" in self.without:
             moment.world.fault = NO_FAULT
         if "previous-action" in self.without:
             memory = memory._replace(last_action=np.zeros_like(memory.last_action))
@@ -136,7 +136,7 @@ class Plan:
     def script(self) -> Script:
         """The commands of the open loop."""
         if not self.start.estimated:
-            dropped = INTRUDER if "disturbance" in self.without else None
+            dropped = INTRUDER if "fault" in self.without else None
             commands = self.recording.commands
             return {step: [c for c in each if c[0].controller != dropped] for step, each in commands.items()}
         script: Script = defaultdict(list)

@@ -10,6 +10,7 @@ from g1_flight_recorder.bundle import Bundle, BundleError
 from g1_flight_recorder.bundle.files import MCAP, file_problems
 from g1_flight_recorder.replay.lane import g1
 from g1_flight_recorder.replay.moment import Moment, moment_at
+from g1_flight_recorder.replay.own_controller import recorded_memory
 from g1_flight_recorder.sim.faults import NO_FAULT
 from g1_state_tools.lanes import StartState
 from g1_state_tools.lanes.mujoco_backend import with_controller_state
@@ -50,4 +51,5 @@ def _provenance(bundle: Bundle, moment: Moment) -> dict[str, Any]:
         "fault": moment.world.fault.name,
         "estimated": moment.estimated,
         "assumptions": moment.assumptions,
+        "memory": recorded_memory(bundle.signals, moment.time_ns),
     }

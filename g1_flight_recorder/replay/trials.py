@@ -12,13 +12,17 @@ import numpy as np
 
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.replay.lane import g1
+from g1_flight_recorder.replay.own_controller import for_controller
 from g1_flight_recorder.replay.start_states import without_fault
 from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.model import load_model
 from g1_state_tools.batch import run_batch
 from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes import Lane, StartState, read_start_state
-from g1_state_tools.lanes.mujoco_backend import DivergedError
+from g1_state_tools.lanes.backend import as_lane_error
+from g1_state_tools.lanes.mujoco_backend import DivergedError, MuJoCoBackend
+from g1_state_tools.lanes.scenes import load_function
 from g1_state_tools.lanes.start_files import start_state_indices
 
 FALLEN_TILT_DEG = 45.0
@@ -40,6 +44,8 @@ class Setup:
         noise: Scales the perturbation.
         seed: With a trial's number, it decides the perturbation, which is the same for each start state.
         without_fault: Whether a simulated fault ends at the start state, or never begins.
+        controller: `MODULE:FUNCTION` or `FILE.py:FUNCTION` that takes the model and returns a controller to use in
+            place of the demo's, its policy and its fault.
     """
 
     policy: Path | None = None
@@ -47,6 +53,7 @@ class Setup:
     noise: float = 1.0
     seed: int = 0
     without_fault: bool = False
+    controller: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,10 +92,10 @@ def try_policy(
     starts = {(path, index): read_start_state(path, index) for path in paths for index in start_state_indices(path)}
     if not starts:
         raise G1Error("The files hold no start state. Make some with: g1-incident start-state")
-    lane = Lane(g1(setup.policy), record=False)
+    backend = _backend(setup)
     for (path, index), start in starts.items():
         try:
-            lane.load(start)
+            _loaded(setup, backend, start)
         except G1Error as error:
             raise G1Error(f"{path}, state {index}: {error}") from error
     work = [(start, number) for start in starts.values() for number in range(trials)]
@@ -101,7 +108,8 @@ def try_policy(
         source = start.provenance
         done = [outcome.value for outcome in own if outcome.value]
         incident_id, time_s, estimated = source.get("incident_id"), source.get("time_s"), bool(source.get("estimated"))
-        same_policy = source["policy_sha256"] == policy_sha256 if source.get("policy_sha256") else None
+        known = source.get("policy_sha256") and not setup.controller
+        same_policy = source["policy_sha256"] == policy_sha256 if known else None
         results.append(StateResult(str(path), index, incident_id, time_s, estimated, same_policy, done))
     return results
 
@@ -109,13 +117,10 @@ def try_policy(
 def run_trial(setup: Setup, work: tuple[StartState, int]) -> Trial:
     """Run from a start state until the robot has fallen or the time is up."""
     start, number = work
-    if setup.without_fault:
-        start = without_fault(start)
     if number:
         start = _perturbed(start, np.random.default_rng([setup.seed, number]), setup.noise)
-    backend = g1(setup.policy)
-    lane = Lane(backend, record=False)
-    lane.load(start)
+    backend = _backend(setup)
+    lane = _loaded(setup, backend, start)
     steps, max_tilt_deg = math.ceil(setup.seconds * backend.rate_hz - 1e-9), 0.0
     while True:
         pose = backend.data.qpos
@@ -144,6 +149,24 @@ def last_avoidable(results: Sequence[StateResult]) -> dict[str, dict[str, float 
         }
         for incident, moments in incidents.items()
     }
+
+
+def _backend(setup: Setup) -> MuJoCoBackend:
+    if not setup.controller:
+        return g1(setup.policy)
+    model = load_model()
+    with as_lane_error(f"Making the controller {setup.controller}"):
+        return MuJoCoBackend(model, load_function(setup.controller)(model))
+
+
+def _loaded(setup: Setup, backend: MuJoCoBackend, start: StartState) -> Lane:
+    if setup.controller:
+        start = for_controller(start, backend)
+    elif setup.without_fault:
+        start = without_fault(start)
+    lane = Lane(backend, record=False)
+    lane.load(start)
+    return lane
 
 
 def _perturbed(start: StartState, rng: np.random.Generator, noise: float) -> StartState:

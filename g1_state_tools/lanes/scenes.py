@@ -48,7 +48,7 @@ def open_backend(scene: str | Path, controller: str = "") -> Backend:
             from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
 
             return OmniGibsonBackend.from_config(rest)
-        backend = _function(str(scene))()
+        backend = load_function(str(scene))()
         if not isinstance(backend, Backend):
             raise LaneError(f"{scene} returned a {type(backend).__name__}. It must return a back end.")
         backend.scene.recipe["made_by"] = str(scene)
@@ -79,7 +79,7 @@ def _from_file(path: Path, controller: str) -> Backend:
     from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend, load_model
 
     model = load_model(path, compiled, version)
-    return MuJoCoBackend(model, _function(controller)(model) if controller else None)
+    return MuJoCoBackend(model, load_function(controller)(model) if controller else None)
 
 
 def _stored_scene(path: Path) -> tuple[Scene, bytes]:
@@ -90,7 +90,8 @@ def _stored_scene(path: Path) -> tuple[Scene, bytes]:
         return rollout.scene, rollout.scene_file()
 
 
-def _function(name: str) -> Callable[..., Any]:
+def load_function(name: str) -> Callable[..., Any]:
+    """The function or class that `MODULE:FUNCTION` or `FILE.py:FUNCTION` names."""
     source, _, attribute = name.rpartition(":")
     try:
         function: Callable[..., Any] = (

@@ -45,10 +45,10 @@ def test_every_other_fault_is_reproduced_from_between_two_keyframes(tmp_path_fac
 
 
 @pytest.mark.parametrize("fault", ["push", "weak-knee"])
-def test_leaving_out_the_disturbance_fails_the_open_loop(tmp_path_factory, fault):
+def test_leaving_out_the_fault_fails_the_open_loop(tmp_path_factory, fault):
     bundle = open_bundle(demo_bundle(tmp_path_factory, fault))
     onset_s = FAULTS[fault].start_s - bundle.signals.t0_ns / 1e9
-    opened, closed = replay(bundle, from_s=onset_s - 0.1, until_s=0.1, without=["disturbance"]).loops
+    opened, closed = replay(bundle, from_s=onset_s - 0.1, until_s=0.1, without=["fault"]).loops
     assert (opened.ok, opened.diverges_at_s) == (False, pytest.approx(onset_s + 0.002))
     assert closed.signature == Signature([], None)
 
