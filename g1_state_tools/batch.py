@@ -14,10 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
 from g1_state_tools.errors import G1Error, require
+from g1_state_tools.terminal import progress
 
 __all__ = ["Outcome", "run_batch"]
 
@@ -59,7 +57,7 @@ def run_batch(
         items: The work.
         workers: How many local processes to use. None is one for each core that this process may use.
         scheduler: The address of a Dask scheduler to use instead of local processes.
-        label: The text beside a progress bar on standard error. None shows no bar.
+        label: The text beside a progress bar, where standard error is a terminal. None shows no bar.
 
     Raises:
         G1Error: The scheduler can't be reached.
@@ -71,7 +69,7 @@ def run_batch(
         return []
     outcomes: dict[int, Outcome[Item, Value]] = {}
     pool = _dask(scheduler) if scheduler else _local(min(workers or _usable_cores(), len(todo)))
-    with pool as executor, _progress(label, len(todo)) as advance:
+    with pool as executor, progress(label) as update:
         futures = {executor.submit(_attempt, function, item): index for index, item in enumerate(todo)}
         suspects = []
         for future in as_completed(futures):
@@ -81,10 +79,10 @@ def run_batch(
                 suspects.append(index)
                 continue
             outcomes[index] = _outcome(todo[index], future)
-            advance()
+            update(len(outcomes), len(todo))
         for index in suspects:
             outcomes[index] = _outcome(todo[index], executor.submit(_attempt, function, todo[index]))
-            advance()
+            update(len(outcomes), len(todo))
     return [outcomes[index] for index in range(len(todo))]
 
 
@@ -188,11 +186,3 @@ def _dask(address: str) -> Iterator[Executor]:
         raise G1Error(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
         yield client.get_executor(pure=False)
-
-
-@contextmanager
-def _progress(label: str | None, total: int) -> Iterator[Callable[[], None]]:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), disable=label is None, redirect_stdout=False) as bar:
-        task = bar.add_task(label or "", total=total)
-        yield lambda: bar.advance(task)

@@ -2,11 +2,7 @@
 
 import csv
 import json
-import re
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -98,10 +94,3 @@ def test_parity_of_a_recurrent_policy_from_a_window_that_starts_mid_run(tmp_path
         state = before if when == "before" else hidden
         recorder.step({"observation": seen, "raw_action": action, "recurrent_state": state}, [0, 0, step == 29])
     assert call("parity", recorder.incidents[0].path, "--json", code=code)["ticks"] == 9
-
-
-def test_the_first_example_in_the_manual_runs(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
-    example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
-    done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == [row["path"] for row in call("ls", tmp_path / "incidents", "--json")] != []

@@ -27,9 +27,8 @@ def assert_only_the_bad_items_failed(outcomes):
 
 
 def test_an_error_or_a_dead_process_fails_only_its_own_item(capsys):
-    assert_only_the_bad_items_failed(run_batch(CALL, ITEMS, workers=2, label="[red]Working"))
-    printed = capsys.readouterr()
-    assert "[red]Working" in printed.err and "5/5" in printed.err and not printed.out
+    assert_only_the_bad_items_failed(run_batch(CALL, ITEMS, workers=2, label="Working"))
+    assert capsys.readouterr() == ("", "")  # A log gets no progress bar.
 
 
 def test_the_same_holds_on_a_dask_cluster(dask_scheduler):
