@@ -40,12 +40,16 @@ class Bundle:
         return self.evidence.signals
 
 
-def open_bundle(path: str | Path) -> Bundle:
+def open_bundle(path: Bundle | str | Path) -> Bundle:
     """Open a bundle by its directory, or by one of its files. CRCs are checked; for the hashes, use `verify`.
+
+    A Bundle is given back as it is.
 
     Raises:
         BundleError: It is no bundle, is damaged, or has a newer format.
     """
+    if isinstance(path, Bundle):
+        return path
     directory = bundle_dir(path)
     return Bundle(directory, read_manifest(directory))
 

@@ -61,6 +61,11 @@ class Recorder:
         self._storms: OrderedDict[tuple[str, str], tuple[str, int]] = OrderedDict()
         self._quiet_since = (-1, 0)
 
+    @property
+    def copying(self) -> bool:
+        """Whether a spool still has to catch up with the rings, so that the next `take` should come soon."""
+        return not all(spool.copied for spool in self.open)
+
     def describe(self, number: int, facts: ChannelFacts) -> None:
         """Take what is now known of the n-th recorded channel."""
         self.run.channels[self.buffers[number].channel.topic] = facts
@@ -81,10 +86,12 @@ class Recorder:
         for buffer, hold_ns in zip(self.buffers, self._holds_ns, strict=True):
             buffer.ring.expire((epoch, now_ns - hold_ns), keep_records=buffer.latched)
         for number, moments in placed.items():
+            for spool in self.open:
+                spool.make_way(number, batches[number])
             kept, data = self.buffers[number].add(batches[number], moments)
             for spool in self.open:
                 spool.append(number, kept, data)
-        for spool in [spool for spool in self.open if self._closer.is_due(spool)]:
+        for spool in [spool for spool in self.open if self._closer.is_due(spool) and spool.copied]:
             self._close(spool)
         if abs(self.clock.log_offset_ns - self.run.log_offset_ns) > 10**9:
             self.run.log_offset_ns = self.clock.log_offset_ns
@@ -93,7 +100,7 @@ class Recorder:
             self._capture_healthy(to_ns(self.profile.healthy_period_s))
 
     def freeze(self, request: Request) -> Reply:
-        """Answer a request. The rings are copied by the next `take`, so that the answer doesn't wait for it."""
+        """Answer a request. The rings are copied from the next `take` on, so that the answer doesn't wait for it."""
         if problem := request.problem():
             return self._refuse(problem)
         if known := self._answered.get(request.request_id):
@@ -130,13 +137,15 @@ class Recorder:
         if not self.workspace.restore(self.run, self._rings):
             return False
         for spool in self.open:
-            spool.copied = False
+            spool.start_over()
             self._save(spool)
         return True
 
     def stop(self) -> None:
         """Close every open incident where it stands."""
         self.take({})
+        while self.copying:
+            self.take({})
         for spool in list(self.open):
             self._close(spool)
 
@@ -208,9 +217,8 @@ class Recorder:
         return True
 
     def _save_run(self) -> None:
-        with suppress(
-            OSError, WorkspaceError
-        ):  # Recording goes on, and a request is refused if there is still no room.
+        # Recording goes on, and a request is refused if there is still no room.
+        with suppress(OSError, WorkspaceError):
             self.mend()
             self.workspace.save_run(self.run)
         for spool in self.open:

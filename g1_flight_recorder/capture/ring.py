@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import mmap
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from typing import TypeAlias
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias
 
 # A place on the window clock: its epoch, then nanoseconds.
 Moment: TypeAlias = tuple[int, int]
 # Under a paused clock nothing ages, so the list of what was pushed out needs a bound of its own.
 MAX_PUSHED_OUT = 50_000
+
+
+class Block(NamedTuple):
+    """Whole records that follow each other: where they lie, and their bytes."""
+
+    moments: Sequence[Moment]
+    parts: Sequence[bytes | memoryview]
 
 
 class Ring:
@@ -26,7 +35,8 @@ class Ring:
     def __init__(self, buffer: bytearray | mmap.mmap) -> None:
         self._buffer = buffer
         self.capacity = len(buffer)
-        self._held: deque[tuple[Moment, int]] = deque()
+        self._moments: deque[Moment] = deque()
+        self._sizes: deque[int] = deque()
         self._head = 0
         self.used_bytes = 0
         self.expired: Moment = (-1, 0)
@@ -34,17 +44,17 @@ class Ring:
         self.pushed_out_total = 0
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._moments)
 
     def append(self, moments: Sequence[Moment], frames: Sequence[bytes]) -> bytes:
         """Add records, none larger than the ring. Returns them joined."""
         joined = b"".join(frames)
-        self._held.extend(zip(moments, map(len, frames), strict=True))
+        self._moments.extend(moments)
+        self._sizes.extend(map(len, frames))
         self.used_bytes += len(joined)
         while self.used_bytes > self.capacity:
-            moment, size = self._held.popleft()
-            self.used_bytes -= size
-            self.pushed_out.append(moment)
+            self.used_bytes -= self._sizes.popleft()
+            self.pushed_out.append(self._moments.popleft())
             self.pushed_out_total += 1
         data = memoryview(joined)[-self.capacity :]
         start = (self._head + len(joined) - len(data)) % self.capacity
@@ -56,9 +66,9 @@ class Ring:
 
     def expire(self, horizon: Moment, *, keep_records: bool = False) -> None:
         """Let go of what is at or before `horizon`. With `keep_records`, only the byte bound removes any."""
-        while not keep_records and self._held and self._held[0][0] <= horizon:
-            self.expired, size = self._held.popleft()
-            self.used_bytes -= size
+        while not keep_records and self._moments and self._moments[0] <= horizon:
+            self.expired = self._moments.popleft()
+            self.used_bytes -= self._sizes.popleft()
         while self.pushed_out and self.pushed_out[0] <= horizon:
             self.pushed_out.popleft()
 
@@ -67,16 +77,21 @@ class Ring:
         buffer[:] = self._buffer
         self._buffer = buffer
 
-    def moments(self) -> list[Moment]:
-        """Where the records that are held lie, oldest first."""
-        return [moment for moment, _ in self._held]
-
     def span_ns(self) -> int:
         """The time from the oldest record to the newest."""
-        return max(self._held[-1][0][1] - self._held[0][0][1], 0) if self._held else 0
+        return max(self._moments[-1][1] - self._moments[0][1], 0) if self._moments else 0
 
-    def views(self) -> list[memoryview]:
-        """The records that are held, oldest first, without a copy. Valid until the next append."""
-        start = (self._head - self.used_bytes) % self.capacity
-        view = memoryview(self._buffer)
-        return [view[start : start + self.used_bytes], view[: max(start + self.used_bytes - self.capacity, 0)]]
+    def blocks(self, block_bytes: int) -> list[Block]:
+        """The records that are held, oldest first and about `block_bytes` at a time, without a copy.
+
+        Appending some bytes may overwrite as many of these, from the oldest on.
+        """
+        moments, offsets = list(self._moments), [0, *accumulate(self._sizes)]
+        view, blocks, first = memoryview(self._buffer), [], 0
+        while first < len(moments):
+            last = min(bisect_left(offsets, offsets[first] + block_bytes), len(moments))
+            start = (self._head - self.used_bytes + offsets[first]) % self.capacity
+            end = start + offsets[last] - offsets[first]
+            blocks.append(Block(moments[first:last], (view[start:end], view[: max(end - self.capacity, 0)])))
+            first = last
+        return blocks

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import mmap
 import shutil
+from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from g1_flight_recorder.capture.records import Scan, scan
-from g1_flight_recorder.capture.ring import Moment, Ring
+from g1_flight_recorder.capture.records import HEADER_BYTES, Sample, Scan, scan
+from g1_flight_recorder.capture.ring import Block, Moment, Ring
 from g1_flight_recorder.capture.state import Drops, Incident
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.base import to_ns
@@ -22,6 +23,9 @@ INCIDENT_FILE = "incident.json"
 # Room that is set aside for the description, so that an incident can be closed in a file system that has filled up.
 RESERVE_FILE = "reserve"
 RESERVE_BYTES = 512 << 10
+# Large rings are copied over several drains. All at once, that can take longer than the middleware's queues last.
+COPY_STEP_BYTES = 16 << 20
+COPY_BLOCK_BYTES = 2 << 20
 
 
 def records_path(directory: Path, number: int) -> Path:
@@ -76,16 +80,20 @@ def save_incident(incident: Incident, directory: Path, *, durable: bool = False)
 
 
 class Spool:
-    """Collects an open incident: a copy of the rings, then every new record, up to a bound for each channel."""
+    """Collects an open incident: a copy of the rings, then every new record, up to a bound for each channel.
+
+    Attributes:
+        out_of_space: Whether records were dropped because the file system is full.
+    """
 
     def __init__(self, incident: Incident, parent: Path) -> None:
         self.incident = incident
         self.directory = parent / incident.incident_id
         self.reached_end_ns: int | None = None
-        self.copied = False
+        self.out_of_space = False
         self._channels = incident.run.profile.recorded
         self._room_bytes = [self._post_bound_bytes(channel) for channel in self._channels]
-        self._stopped: dict[int, str] = {}
+        self._waiting: list[deque[Block]] = []
 
     def _post_bound_bytes(self, channel: Channel) -> int:
         """As many bytes a second as the channel's ring is sized for, over the longest post-window."""
@@ -94,9 +102,9 @@ class Spool:
         return channel.max_bytes * max(math.ceil(longest_ns / profile.hold_ns(channel)), 1)
 
     @property
-    def out_of_space(self) -> bool:
-        """Whether records were dropped because the file system is full."""
-        return "no_space" in self._stopped.values()
+    def copied(self) -> bool:
+        """Whether the files have caught up with the rings."""
+        return bool(self._waiting) and not any(self._waiting)
 
     def save(self) -> None:
         """Write the description. From then on a crash can't lose the incident, since the rings hold the rest."""
@@ -118,41 +126,63 @@ class Spool:
                 incident.expired_ns[channel.topic] = ring.expired[1]
 
     def copy(self, rings: Sequence[Ring]) -> None:
-        """Copy the rings, which stay as they are."""
-        with suppress(OSError):
-            (self.directory / RESERVE_FILE).write_bytes(bytes(RESERVE_BYTES))
-        for number, ring in enumerate(rings):
-            if ring.used_bytes and not self._write(number, ring.views()):
-                self._drop(number, ring.moments())
-        self.copied = True
+        """Take a step in copying the rings, as they were at the first step. They stay as they are."""
+        if not self._waiting:
+            with suppress(OSError):
+                (self.directory / RESERVE_FILE).write_bytes(bytes(RESERVE_BYTES))
+            self._waiting = [deque(ring.blocks(COPY_BLOCK_BYTES)) for ring in rings]
+        left_bytes = COPY_STEP_BYTES
+        for number in range(len(rings)):
+            left_bytes -= self._catch_up(number, left_bytes)
+
+    def start_over(self) -> None:
+        """The files were removed, so the rings are to be copied again. They hold what couldn't be written."""
+        self._waiting, self.out_of_space = [], False
+        for drops in self.incident.drops.values():
+            drops.no_space = 0
+
+    def make_way(self, number: int, samples: Sequence[Sample]) -> None:
+        """Copy whatever these samples may overwrite in a channel's ring. Call it before they go there."""
+        if self._waiting[number]:
+            self._catch_up(number, sum(HEADER_BYTES + len(sample[0]) for sample in samples))
 
     def append(self, number: int, moments: Sequence[Moment], data: bytes) -> None:
         """Add a channel's new records. Once some don't fit, the rest are only counted."""
         self._room_bytes[number] -= len(data)
         if self._room_bytes[number] < 0:
-            self._stopped.setdefault(number, "byte_bound")
-        if number in self._stopped or not self._write(number, [data]):
-            self._drop(number, moments)
+            self._drop(number, moments, "byte_bound")
+        elif self._waiting[number]:
+            self._waiting[number].append(Block(moments, [data]))
+        else:
+            self._keep(number, Block(moments, [data]))
 
     def discard(self) -> None:
         """Forget the incident."""
         remove_spool(self.directory)
 
+    def _catch_up(self, number: int, wanted_bytes: int) -> int:
+        waiting, done_bytes = self._waiting[number], 0
+        while waiting and done_bytes < wanted_bytes:
+            done_bytes += sum(map(len, waiting[0].parts))
+            self._keep(number, waiting.popleft())
+        return done_bytes
+
+    def _keep(self, number: int, block: Block) -> None:
+        # One failure stops every channel, or another would take the room that the description needs.
+        if self.out_of_space or not self._write(number, block.parts):
+            self.out_of_space = True
+            self._drop(number, block.moments, "no_space")
+
     def _write(self, number: int, parts: Iterable[bytes | memoryview]) -> bool:
-        try:
-            with records_path(self.directory, number).open("ab", buffering=0) as file:
-                size = file.tell()
-                if all(file.write(part) == len(part) for part in parts):
-                    return True
-                file.truncate(size)
-        except OSError:
-            pass
-        # Every channel stops, or another would take the room that the description needs.
-        self._stopped = dict.fromkeys(range(len(self._channels)), "no_space") | self._stopped
+        with suppress(OSError), records_path(self.directory, number).open("ab", buffering=0) as file:
+            size = file.tell()
+            if all(file.write(part) == len(part) for part in parts):
+                return True
+            file.truncate(size)
         return False
 
-    def _drop(self, number: int, moments: Iterable[Moment]) -> None:
-        channel, cause = self._channels[number], self._stopped[number]
+    def _drop(self, number: int, moments: Iterable[Moment], cause: str) -> None:
+        channel = self._channels[number]
         start, end = self._bounds(channel)
         drops = self.incident.drops.setdefault(channel.topic, Drops())
         setattr(drops, cause, getattr(drops, cause) + sum(start < moment <= end for moment in moments))

@@ -49,7 +49,7 @@ class GuardInputs:
         """Check some channels' publishers for their type, QoS and number. A few calls cover all channels."""
         for _ in range(-(-len(self._of_interest) // LOOKS_PER_ROUND)):
             channel = self._of_interest.popleft()
-            found = self._node.get_publishers_info_by_topic(self._node.resolve_topic_name(ros_name(channel.topic)))
+            found = self._node.get_publishers_info_by_topic(ros_name(channel.topic))
             kind = channel.type or (found[0].topic_type if found else None)
             offers = [publisher.qos_profile for publisher in found if publisher.topic_type == kind]
             if kind and offers:

@@ -85,7 +85,7 @@ class Intake:
 
     def discover(self) -> None:
         """Find the type and match the publishers that there are now."""
-        endpoints = self._node.get_publishers_info_by_topic(self.resolved_name)
+        endpoints = self._node.get_publishers_info_by_topic(self._name)
         self.publishers = len(endpoints)
         if endpoints and not self.facts.type:
             self._load(endpoints[0].topic_type)

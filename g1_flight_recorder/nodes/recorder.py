@@ -39,6 +39,8 @@ COUNT_PERIOD_NS = 100_000_000
 DISCOVERY_PERIOD_NS = 2_000_000_000
 QUIET_NS = 500_000_000
 IDLE_PERIOD_S = 0.1
+# Between the steps of a copy: long enough for a request to get the lock.
+COPY_PAUSE_S = 0.002
 
 
 def host_time_ns() -> tuple[int, int]:
@@ -99,8 +101,7 @@ class RecorderNode:
         station, recorder = self._station, self._station.recorder
         while not stop.is_set() and services.is_alive():
             self._step()
-            active = recorder.open or recorder.pending or any(intake.publishers for intake in self._intakes)
-            self._wake.wait(self._profile.rings.drain_period_s if active else IDLE_PERIOD_S)
+            self._wake.wait(self._pause_s())
             self._wake.clear()
         with self._lock:
             self._drain()
@@ -115,6 +116,14 @@ class RecorderNode:
             raise G1Error(f"{', '.join(left)} could not be committed. The next start with this output_dir will do it.")
         if not stop.is_set():
             raise G1Error("The thread that answers services has failed.")
+
+    def _pause_s(self) -> float:
+        recorder = self._station.recorder
+        with self._lock:
+            if recorder.copying:
+                return COPY_PAUSE_S
+        active = recorder.open or recorder.pending or any(intake.publishers for intake in self._intakes)
+        return self._profile.rings.drain_period_s if active else IDLE_PERIOD_S
 
     def _step(self) -> None:
         with self._lock:

@@ -42,7 +42,10 @@ def test_the_ring_holds_exactly_the_newest_records_within_both_bounds_in_order(c
             if size > capacity or entry[1] <= everything[-1][1] - hold_ns:
                 break
             expected.insert(0, entry)
-        held = b"".join(ring.views())
+        blocks = ring.blocks(300)
+        held = b"".join(part for block in blocks for part in block.parts)
+        for block in blocks:
+            assert [(0, time_ns) for _, time_ns, _ in plain(scan(SALT, b"".join(block.parts)))] == block.moments
         assert held == b"".join(record(*entry) for entry in expected)
         assert (len(buffer), len(ring), ring.used_bytes) == (capacity, len(expected), len(held))
 
