@@ -15,8 +15,7 @@ channels:
   # No rate: a second controller may add its own commands.
   - {topic: /joint_command, type: g1_flight_recorder/msg/JointCommand, max_bytes: 800 kB}
   - {topic: /actuator_ack, type: g1_flight_recorder/msg/ActuatorAck, rate_hz: 50, max_bytes: 800 kB}
-  # The arbiter's reports. They have no role, which keeps them apart from the authority's guard events.
-  - {topic: /controller_event, type: g1_flight_recorder/msg/GuardEvent, role: none, max_bytes: 200 kB}
+  - {topic: /controller_event, type: g1_flight_recorder/msg/GuardEvent, max_bytes: 200 kB}
   - {topic: /keyframe, type: g1_flight_recorder/msg/Keyframe, rate_hz: 10, max_bytes: 500 kB}
 
 authority: {mode: active, owner: g1_walk, lease_s: 0.2}

@@ -98,7 +98,7 @@ def fold_dataset(
     outs = {raw: out_dir / raw.relative_to(dataset) for raw in raws}
     if clash := set(outs.values()).intersection(raws):
         raise G1Error(f"An output would replace the demo {min(clash)}. Choose another directory for the start states.")
-    annotations = _Annotations(request.annotation.resolve()) if request.annotation else None
+    annotations = _Annotations(Path(request.annotation).resolve()) if request.annotation else None
     reports: dict[Path, FileReport] = {}
     tasks = []
     for raw, out in outs.items():

@@ -23,8 +23,9 @@ from g1_flight_recorder.capture.requests import join
 from g1_flight_recorder.capture.state import MAX_NOTE_CHARS, ChannelFacts, Incident, Origin, Qos, Reason, Run
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile import Channel, Profile, parse_profile
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.safety.watch import CONTROLLER_EVENTS, RUN_IDENTITY, GuardWatch, run_guards
+from g1_flight_recorder.safety.watch import GuardWatch, run_guards
 from g1_flight_recorder.signals.encode import definition_text, encode, type_name
 from g1_flight_recorder.signals.layout import DecodeError
 from g1_flight_recorder.signals.schema import Schema, schema_for

@@ -10,9 +10,10 @@ from g1_flight_recorder.analysis.moments import Moment, arrival, moment_of, on_c
 from g1_flight_recorder.analysis.onset import Onset
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
 from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
 from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import stamp_ns
+from g1_flight_recorder.signals.encode import stamp_ns, type_name
 
 SILENT_PERIODS = 3
 # These speak only when something changes, or tell of the simulator and not of the robot.
@@ -44,11 +45,12 @@ def silences(reading: Reading, profile: Profile) -> Iterator[Onset]:
 
 
 def guards(reading: Reading, _: Profile) -> Iterator[Onset]:
-    """Each guard's first trip: by its event, or else by the request that it sent."""
+    """Each guard's first trip: by its event or an arbiter's report, or else by the request that it sent."""
     first: dict[str, Onset] = {}
     joints = reading.manifest.robot.joint_order
     for topic, source in reading.sources.items():
-        for row, event in enumerate(source.messages if source.role.name == "guard_event" else ()):
+        from_arbiter = (topic, source.schema.type_name) == (CONTROLLER_EVENTS, type_name("GuardEvent"))
+        for row, event in enumerate(source.messages if source.role.name == "guard_event" or from_arbiter else ()):
             if event.state != TRIPPED or not event.guard:
                 continue
             moment = moment_of(reading, topic, source.time_ns[row], row=row)

@@ -6,8 +6,9 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from g1_flight_recorder.analysis.reading import Reading, outside_bundles
+from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.tables import Column, channel_tables, tick_table
+from g1_flight_recorder.bundle.places import outside_bundles
 from g1_state_tools.errors import require
 from g1_state_tools.files import OutputExistsError, atomic_file
 

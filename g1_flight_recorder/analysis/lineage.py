@@ -11,6 +11,7 @@ from g1_flight_recorder.analysis.moments import on_clock
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.signals.encode import stamp_ns
 from g1_flight_recorder.signals.inferred_ack import infer_acks
+from g1_flight_recorder.signals.roles.control import tells_capture
 from g1_state_tools.errors import G1Error
 
 SOURCES = ("none", "baseline", "candidate", "damping")
@@ -56,8 +57,8 @@ def _describe(reading: Reading, step: Any, window_ns: int) -> dict[str, Any]:
     used_ns = step.estimate_ns or began_ns
     inputs = []
     for record in step.inputs:
-        same = record.clock_id == step.clock_id
-        since_ns = record.capture_ns if same else record.receive_ns
+        captured = tells_capture(step.clock_id, record.clock_id, record.capture_ns)
+        since_ns = record.capture_ns if captured else record.receive_ns
         inputs.append(
             {
                 "topic": record.topic,
@@ -65,8 +66,8 @@ def _describe(reading: Reading, step: Any, window_ns: int) -> dict[str, Any]:
                 "clock_id": record.clock_id,
                 "capture_ns": record.capture_ns,
                 "received_s": seconds(record.receive_ns),
-                "age_s": (used_ns - since_ns) / 1e9 if since_ns or same else None,
-                "age_since": "capture" if same else "arrival",
+                "age_s": (used_ns - since_ns) / 1e9 if since_ns or captured else None,
+                "age_since": "capture" if captured else "arrival",
                 "in_bundle": _is_held(reading, record),
             }
         )

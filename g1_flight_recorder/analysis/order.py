@@ -12,7 +12,7 @@ from typing import Any
 
 from g1_flight_recorder.analysis import events, healthy, judge
 from g1_flight_recorder.analysis.onset import Onset
-from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.reading import Bundles, Reading, read_each
 from g1_flight_recorder.analysis.rules import RULES, Rule, users_rules
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.profile import Profile
@@ -68,7 +68,7 @@ class Timeline:
 def timeline(
     bundle: Bundle | str | Path,
     *,
-    baselines: Sequence[Bundle | str | Path] = (),
+    baselines: Bundles = (),
     profile: Profile | None = None,
     include_sensitive: bool = False,
 ) -> Timeline:
@@ -79,7 +79,7 @@ def timeline(
         profile: Judge by its limits, not by those that the bundle was recorded with.
         include_sensitive: Read the channels that are marked sensitive too.
     """
-    others = [Reading(baseline, include_sensitive=include_sensitive) for baseline in baselines]
+    others = read_each(baselines, include_sensitive=include_sensitive)
     return timeline_of(Reading(bundle, include_sensitive=include_sensitive), others, profile)
 
 

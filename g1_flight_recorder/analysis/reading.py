@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +11,11 @@ import numpy as np
 
 from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP
 from g1_flight_recorder.robot.joints import SLOTS, joints_of
 from g1_flight_recorder.signals import Signal, Signals
 from g1_state_tools.errors import G1Error
+
+Bundles = Bundle | str | Path | Sequence[Bundle | str | Path]
 
 MAX_USERS_SIGNALS = 500
 _USERS = "user_signals"
@@ -90,18 +91,12 @@ class Reading:
             self.notes.append(f"{what} is left out, because the messages are not as their type requires: {error}")
 
 
+def read_each(bundles: Bundles, *, include_sensitive: bool) -> list[Reading]:
+    """A Reading of each bundle. One may stand alone."""
+    listed = [bundles] if isinstance(bundles, (Bundle, str, Path)) else bundles
+    return [Reading(bundle, include_sensitive=include_sensitive) for bundle in listed]
+
+
 def withheld_note(topics: list[str]) -> str:
     """Says what was left out, and how to get it."""
     return f"Left out as sensitive: {', '.join(topics)}. To have them, add --include-sensitive."
-
-
-def outside_bundles(path: str | Path) -> Path:
-    """`path`, if writing there changes no bundle."""
-    path = Path(path).expanduser()
-    place = path.resolve()
-    for folder in (place, *place.parents, path.parent.resolve()):
-        if (folder / MANIFEST).exists() and (folder / MCAP).exists():
-            raise G1Error(
-                f"{path} is inside the bundle {folder}, which is never changed. Give another place with --out"
-            )
-    return path

@@ -16,8 +16,9 @@ from g1_flight_recorder.analysis import layouts
 from g1_flight_recorder.analysis.derived import column_names, table
 from g1_flight_recorder.analysis.order import Timeline, timeline_of
 from g1_flight_recorder.analysis.pose import Motion, motion
-from g1_flight_recorder.analysis.reading import Reading, outside_bundles
+from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle.bag import stored_as
+from g1_flight_recorder.bundle.places import outside_bundles
 from g1_flight_recorder.resources import VERSION
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.robot.joints import JOINT_NAMES

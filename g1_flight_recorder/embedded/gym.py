@@ -91,7 +91,7 @@ class _Recording:
         self._batch: int | None = options["num_envs"]
         self._first_env_id: int = options.get("first_env_id", 0)
         self._same_step: bool = options["autoreset"] == "same_step"
-        self._was_reset = False
+        self._was_reset = self._took_action = False
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # Read first: Gymnasium takes the mask out of the options. The other name is ManiSkill's.
@@ -107,7 +107,9 @@ class _Recording:
         recorder = self.recorder
         if not self._was_reset:
             raise RecorderError("Call reset() on the wrapper before step(), so that it has the first observation.")
-        if "raw_action" not in recorder._feed.added:
+        # After a step that failed, the action that is there already is that step's, and not the user's.
+        self._took_action = self._took_action or "raw_action" not in recorder._feed.added
+        if self._took_action:
             recorder.add({"raw_action": action})  # Now, since an environment may clip it in place.
         observation, reward, terminated, truncated, info = self.env.step(action)
         recorder.add({"reward": reward})
@@ -122,6 +124,7 @@ class _Recording:
             self._pick(observation),
             None if final is None else lambda env: self._final_observation(final, env),
         )
+        self._took_action = False
         return observation, reward, terminated, truncated, self._with_incidents(info, saved)
 
     def close(self, **kwargs: Any) -> None:

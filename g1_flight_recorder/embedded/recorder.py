@@ -226,8 +226,12 @@ class Recorder:
         final_observation: Callable[[int], Any] | None = None,
     ) -> list[SavedIncident]:
         self._check_open()
-        known = len(self._desk.saved)
-        step = self._feed.step(self._desk, signals, ends, terminal, sound, next_observation, final_observation)
+        known, added = len(self._desk.saved), dict(self._feed.added)
+        try:
+            step = self._feed.step(self._desk, signals, ends, terminal, sound, next_observation, final_observation)
+        except RecorderError:
+            self._feed.added = added  # No value of a refused step may stand in for one that the next lacks.
+            raise
         self._desk.take(step, self._freeze_on)
         return self._desk.saved[known:]
 

@@ -22,8 +22,9 @@ from g1_flight_recorder.nodes._intake import Intake
 from g1_flight_recorder.nodes.recorder import host_time_ns
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.profile.channel import RUN_IDENTITY
 from g1_flight_recorder.resources import share_dir
-from g1_flight_recorder.safety.watch import RUN_IDENTITY, GuardWatch
+from g1_flight_recorder.safety.watch import GuardWatch
 from g1_state_tools.nodes import _fastdds as fastdds
 from g1_state_tools.nodes._shell import ros_node
 

@@ -14,8 +14,8 @@ from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.nodes._aside import Aside
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox, Taken, ros_name
 from g1_flight_recorder.profile import Channel
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.authority import Authority
-from g1_flight_recorder.safety.watch import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.signals.definitions import installed_definition
 from g1_flight_recorder.signals.encode import shipped_schema, type_name
 from g1_flight_recorder.signals.schema import Schema, schema_for

@@ -62,10 +62,14 @@ class Channel(Section):
         return self.rate_hz and min(self.rate_hz, self.max_rate_hz or self.rate_hz)
 
 
+RUN_IDENTITY = "/run_identity"
+# Where an arbiter reports a fallback, and a controller the end of its run.
+CONTROLLER_EVENTS = "/controller_event"
+
 # Recorded whatever the profile lists.
 ALWAYS_RECORDED = (
     Channel(topic="/guard_event", type="g1_flight_recorder/msg/GuardEvent", max_bytes=MIB),
     Channel(topic="/authority", type="g1_flight_recorder/msg/Authority", max_bytes=MIB),
-    Channel(topic="/run_identity", type="g1_flight_recorder/msg/RunIdentity", max_bytes=MIB),
+    Channel(topic=RUN_IDENTITY, type="g1_flight_recorder/msg/RunIdentity", max_bytes=MIB),
 )
 DEFAULT_CHANNELS = tuple(Channel(topic=topic) for topic in ("/imu", "/joint_states", "/policy_step", "/actuator_ack"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,7 @@ from g1_flight_recorder.policy.normalizer import Normalizer
 from g1_flight_recorder.replay.causes import action_causes, unexplained_actions
 from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch, Parity
 from g1_flight_recorder.replay.parts import Files, Part, files_for, split_steps
-from g1_flight_recorder.replay.policy_files import (
-    MissingPolicyError,
-    by_hash,
-)
+from g1_flight_recorder.replay.policy_files import MissingPolicyError, Paths, by_hash
 from g1_flight_recorder.replay.rerun import Answer, Rerun, StateFrom
 from g1_flight_recorder.replay.targets import Targets
 from g1_flight_recorder.replay.tolerance import Tolerance
@@ -30,7 +27,7 @@ _DTYPE_NAMES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16"
 
 def check_parity(
     bundle: Bundle | str | Path,
-    policies: Iterable[str | Path] = (),
+    policies: Paths = (),
     normalizer: str | Path | None = None,
     tolerance: Tolerance = DEFAULT_TOLERANCE,
 ) -> Parity:
@@ -45,7 +42,7 @@ def check_parity(
         G1Error: The policy can't be checked. The message says why, with the hash of a file that is missing.
     """
     bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
-    given, given_normalizer = by_hash(policies), by_hash([normalizer] if normalizer else [])
+    given, given_normalizer = by_hash(policies), by_hash(normalizer or ())
     result, missing = Parity(str(bundle.path), bundle.manifest.incident_id), []
     parts, unnamed = split_steps(bundle)
     for (run_id, name), count in unnamed.items():
@@ -66,7 +63,7 @@ def check_parity(
 
 
 def verify_with_parity(
-    bundle: Bundle | str | Path, policies: Iterable[str | Path] = (), normalizer: str | Path | None = None
+    bundle: Bundle | str | Path, policies: Paths = (), normalizer: str | Path | None = None
 ) -> Verdict:
     """`verify`, with `offline_parity` checked as `check_parity` does it. If it can't be, the gate says why."""
 

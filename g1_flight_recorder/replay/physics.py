@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from g1_flight_recorder.bundle import Bundle, open_bundle
+from g1_flight_recorder.bundle.places import outside_bundles
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.replay.loops import ClosedLoop, OpenLoop, Run, fallback_at, simulate
@@ -113,9 +114,8 @@ def replay(
         G1Error: The bundle has nothing to start from or to run, or the policy doesn't fit the simulated G1.
     """
     bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
-    if out and Path(out).expanduser().resolve().is_relative_to(bundle.path.resolve()):
-        raise G1Error(f"{out} is inside the bundle, which is never changed. Choose a place outside it.")
-    plan = Plan(bundle, from_s, until_s, tuple(without))
+    directory = outside_bundles(out) if out else None
+    plan = Plan(bundle, from_s, until_s, (without,) if isinstance(without, str) else tuple(without))
     result, chosen = _begun(plan), None
     try:
         chosen = plan.policy(*(Path(path).expanduser() if path else None for path in (policy, normalizer)))
@@ -146,8 +146,8 @@ def replay(
         progress(name)
         run = simulate(loop, plan.profile, plan.end_ns - plan.offset_ns, fallback, each_tick=plan.sampled_each_tick)
         result.loops.append(_judged(name, run, plan, result))
-    if out:
-        result.saved = str(_save(run, plan, result, chosen, Path(out).expanduser()))
+    if directory:
+        result.saved = str(_save(run, plan, result, chosen, directory))
     return result
 
 

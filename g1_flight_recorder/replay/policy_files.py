@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
+from g1_flight_recorder.bundle.places import outside_bundles
 from g1_flight_recorder.bundle.policy_store import POLICY_DIR, keep_policy, policy_dir
 from g1_flight_recorder.checkpoint import CheckpointError, checkpoint_sha256
 from g1_flight_recorder.policy.loading import is_archive
 from g1_flight_recorder.policy.normalizer import STATISTICS_SUFFIXES
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import OutputExistsError, atomic_file
+
+Paths = str | Path | Iterable[str | Path]
 
 
 class MissingPolicyError(G1Error):
@@ -43,8 +46,9 @@ class Named(NamedTuple):
         return named if named.sha256 or named.path else None
 
 
-def by_hash(paths: Iterable[str | Path]) -> dict[str, Path]:
-    """Files that the user gave."""
+def by_hash(paths: Paths) -> dict[str, Path]:
+    """Files that the user gave. One may stand alone."""
+    paths = [paths] if isinstance(paths, (str, Path)) else paths
     return {checkpoint_sha256(path): path for path in (Path(path).expanduser() for path in paths)}
 
 
@@ -93,7 +97,7 @@ def recorded_policies(bundle: Bundle) -> dict[str, list[Any]]:
     }
 
 
-def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Iterable[str | Path] = ()) -> Path:
+def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Paths = ()) -> Path:
     """Copy a bundle with the policies that ran in it, laid out so that `parity` and `replay` find them.
 
     Args:
@@ -104,9 +108,7 @@ def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Iterab
         G1Error: No policy ran, one is missing, or the output exists.
     """
     bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
-    out, sources = Path(out).expanduser(), _sources(bundle, by_hash(files))
-    if out.resolve().is_relative_to(bundle.path.resolve()):
-        raise G1Error(f"{out} is inside the bundle, which is never changed. Choose a place outside it.")
+    out, sources = outside_bundles(out), _sources(bundle, by_hash(files))
     name = bundle.path.resolve().name
     if out.suffix.lower() != ".zip":
         _lay_out(bundle, sources, out / name)

@@ -13,7 +13,6 @@ from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.replay.tolerance import abs_error
 from g1_flight_recorder.replay.trials import FALLEN_HEIGHT_M, FALLEN_TILT_DEG
 from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.safety.watch import CONTROLLER_EVENTS
 from g1_flight_recorder.signals import Signals
 
 MAX_ERROR = 1e-6
@@ -59,7 +58,7 @@ def recorded_trips(bundle: Bundle) -> list[tuple[str, int]]:
     trips = [
         (event.guard, time_ns)
         for source in bundle.signals.sources
-        if source.role.name == "guard_event" and source.topic != CONTROLLER_EVENTS
+        if source.role.name == "guard_event"
         for event, time_ns in zip(source.messages, source.time_ns.tolist(), strict=True)
         if event.state == TRIPPED
     ]

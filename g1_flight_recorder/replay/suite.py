@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP, bundle_dir
-from g1_flight_recorder.bundle.reader import bundle_paths
 from g1_flight_recorder.replay.findings import Parity
 from g1_flight_recorder.replay.parity import check_parity
 from g1_flight_recorder.replay.parts import NoPolicyStepsError
@@ -26,22 +24,6 @@ class Checked:
     status: Literal["pass", "fail", "not_checked", "no_policy"]
     detail: str
     parity: Parity | None = None
-
-
-def find_bundles(paths: Sequence[Path]) -> list[Path]:
-    """The bundles among the paths and in the folders among them, each once."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        is_folder = path.is_dir() and not (path / MANIFEST).exists() and not (path / MCAP).exists()
-        if is_folder:
-            # One that has lost its manifest must show as a problem, not vanish from the suite.
-            inside = sorted({*bundle_paths(path), *(file.parent for file in path.glob(f"[!.]*/{MCAP}"))})
-        else:
-            inside = [bundle_dir(path)]
-        if not inside:
-            raise G1Error(f"{path} holds no bundle. Give a bundle, or the recorder's output directory.")
-        found |= {bundle.resolve(): bundle for bundle in inside}
-    return list(found.values())
 
 
 def check_suite(

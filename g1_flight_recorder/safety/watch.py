@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from g1_flight_recorder.profile import Channel, Profile
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
@@ -21,8 +22,6 @@ from g1_flight_recorder.signals.layout import SEQUENCE
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers, role_of
 from g1_flight_recorder.signals.schema import Columns, Schema, schema_for
 
-CONTROLLER_EVENTS = "/controller_event"
-RUN_IDENTITY = "/run_identity"
 BATCH_NS = 50_000_000
 
 _COMMAND = "g1_flight_recorder/msg/JointCommand"

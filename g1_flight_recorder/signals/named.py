@@ -16,9 +16,6 @@ from g1_flight_recorder.signals.role import Context, Role
 from g1_flight_recorder.signals.schema import Columns, Schema
 from g1_state_tools.errors import G1Error
 
-# The arbiter's reports have the type of the authority's guard events, and must not be taken for them.
-ARBITER_TOPIC = "/controller_event"
-
 
 class NoSuchSignalError(G1Error, KeyError):
     """No recorded channel gives this signal."""
@@ -100,8 +97,7 @@ class Signals(Mapping[str, Signal]):
 
     def source(self, role: str) -> Source | None:
         """The first channel of a role that has messages."""
-        sources = (source for source in self.sources if source.role.name == role and source.topic != ARBITER_TOPIC)
-        return next((source for source in sources if source.columns), None)
+        return next((source for source in self.sources if source.role.name == role and source.columns), None)
 
     def messages(self, role: str) -> list[Any]:
         """The decoded messages of that channel, or none."""

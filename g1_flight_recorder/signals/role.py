@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.profile import Channel, Profile
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
 from g1_flight_recorder.signals.schema import Columns, Schema
 
 
@@ -81,6 +82,8 @@ def role_of(channel: Channel, type_name: str | None) -> Role:
     """The role that the profile gives a channel, or else the first that takes its type."""
     if channel.role:
         return all_roles().get(channel.role, NO_ROLE)
+    if channel.topic == CONTROLLER_EVENTS:  # They have the type of the authority's events, and are not those.
+        return NO_ROLE
     return next((role for role in all_roles().values() if type_name in role.types), NO_ROLE)
 
 

@@ -26,7 +26,7 @@ def start_state_indices(path: str | Path) -> list[int]:
     refuse_recording(path)
     kind = lane_format(path)
     if kind is None:
-        return list(range(len(read_skill_states(Path(path)).skills)))
+        return list(range(len(read_skill_states(path).skills)))
     with open_lane_file(path) as file:
         if kind == maniskill_episodes.FORMAT:
             return maniskill_episodes.Episodes(file).ids

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
@@ -40,7 +41,7 @@ class FoldRequest:
 
     frames: Sequence[int] = ()
     seconds: Sequence[float] = ()
-    annotation: Path | None = None
+    annotation: str | Path | None = None
     demo: int | None = None
     layout: str | None = None
     rules: Rules = field(default_factory=Rules)
@@ -56,7 +57,7 @@ class FoldRequest:
         return {
             "frames": [int(frame) for frame in self.frames],
             "seconds": [float(time_s) for time_s in self.seconds],
-            "annotation_sha256": sha256_file(self.annotation) if self.annotation else None,
+            "annotation_sha256": sha256_file(Path(self.annotation)) if self.annotation else None,
             "demo": self.demo,
             "layout": self.layout or LAYOUTS[0],
             "rules": asdict(self.rules),
@@ -80,8 +81,8 @@ class FoldResult:
 
 
 def fold_demo(
-    raw: Path,
-    out: Path,
+    raw: str | Path,
+    out: str | Path,
     request: FoldRequest,
     *,
     overwrite: bool = False,
@@ -94,7 +95,8 @@ def fold_demo(
     Raises:
         G1Error: The input is unusable, `out` exists, one of the frames or times is unusable, or every skill is.
     """
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in (raw, request.annotation)):
+    raw, out = Path(raw), Path(out)
+    if out.exists() and any(path and os.path.exists(path) and out.samefile(path) for path in (raw, request.annotation)):
         raise G1Error(f"{out} is an input of this fold. Choose another name for the output.")
     with open_recording(raw) as recording:
         if recording.scene.generation == "1.1" and request.layout != "recorded":
@@ -134,7 +136,7 @@ class _Job:
             self.notes.append(
                 f"The file has several demos. demo_{demo.number}, the longest, was folded; --demo picks another."
             )
-        self._annotated = read_annotation(request.annotation) if request.annotation else []
+        self._annotated = read_annotation(Path(request.annotation)) if request.annotation else []
         self._starts = [int(frame) for frame in request.frames]
         self._starts += [frame_at(time_s, recording.rate_hz) for time_s in request.seconds]
         for frame in self._starts:
@@ -204,7 +206,7 @@ class _Job:
             "raw_name": recording.path.name,
             "raw_bytes": recording.path.stat().st_size,
             "raw_sha256": raw_sha256,
-            "annotation_name": self._request.annotation.name if self._request.annotation else None,
+            "annotation_name": Path(self._request.annotation).name if self._request.annotation else None,
             "annotation_sha256": request["annotation_sha256"],
             "demo": self.demo.number,
             "rows": self.demo.rows,

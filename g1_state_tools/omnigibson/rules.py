@@ -53,8 +53,9 @@ class Rules:
             raise G1Error(f"{min(both)} is in both grill_categories and toaster_categories.")
 
 
-def read_rules(path: Path) -> Rules:
+def read_rules(path: str | Path) -> Rules:
     """Read a YAML or JSON file that has any of the keys of `Rules`."""
+    path = Path(path)
     if path.stat().st_size > _MAX_BYTES:
         raise G1Error(f"{path} is over {_MAX_BYTES} bytes, which is too large for a rules file.")
     keys = [item.name for item in fields(Rules)]

@@ -94,8 +94,9 @@ def is_skill_states(path: Path) -> bool:
         return "data" in file and ("skills" in file["data"].attrs or "data/skill_state_0" in file)
 
 
-def read_skill_states(path: Path) -> SkillStates:
+def read_skill_states(path: str | Path) -> SkillStates:
     """Read a start-state file, and refuse one that is unfinished or contradicts itself."""
+    path = Path(path)
     if _UNFINISHED in path.name:
         raise G1Error(f"{path} is an unfinished file, by its name. Fold the demo again.")
     if not is_skill_states(path):

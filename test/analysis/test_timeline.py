@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.analysis import timeline
+from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.capture.state import ChannelFacts
 from g1_flight_recorder.embedded import Recorder
+from g1_flight_recorder.profile.loading import load_profile, shipped_profiles
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.signals.encode import definition_text, encode, header
-from support.bundles import CHANNELS, MS, POSE, T0_NS, cli, cli_json, scripted, slot, wire_bundle
+from support.bundles import CHANNELS, MS, POSE, T0_NS, bundle_of, cli, cli_json, scripted, slot, wire_bundle
 
 NOTED_S = {"raw_action": 0.0, "arms_range": 0.1, "waist_range": 0.2, "foot_gap": 0.6, "foot_crossing": 0.62}
 DONE_S = 0.7
@@ -180,6 +182,19 @@ def test_a_controller_that_starts_late_is_judged_by_its_own_start(tmp_path):
 
     channels = [*CHANNELS[:2], CHANNELS[2] | {"optional": True}]
     assert times(timeline(scripted(tmp_path, script, settings={"channels": channels}))) == {"raw_action": -0.3}
+
+
+def test_an_arbiters_report_is_an_onset_under_every_shipped_profile(tmp_path):
+    at_ns = T0_NS - 100 * MS
+    report = encode("GuardEvent", header=header(at_ns), clock_id="sim", guard="non_finite", state=2)
+    for name in shipped_profiles():
+        bundle = bundle_of(tmp_path, load_profile(name), [("/controller_event", report, at_ns)])
+        assert [(onset.signal, onset.time_s) for onset in timeline(bundle).onsets] == [("guard:non_finite", -0.1)]
+        assert "guard_event" not in {c.role for c in open_bundle(bundle).manifest.channels if c.count}
+
+
+def test_one_baseline_may_stand_for_a_list_of_them(noted, healthy):
+    assert timeline(noted, baselines=str(healthy)) == timeline(noted, baselines=[healthy])
 
 
 def test_a_grant_is_listed_only_beside_something_that_went_wrong(tmp_path):

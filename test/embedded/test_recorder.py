@@ -262,3 +262,16 @@ def test_hysteresis_keeps_a_guard_from_tripping_again_near_its_limit(tmp_path):
     for rad in (0, 0.6, 0.4, 0.6, 0.2, 0.6):
         recorder.step({"orientation": leaning(rad)})
     assert [each.time_s for each in recorder.incidents] == [2, 6]
+
+
+def test_a_refused_step_leaves_no_value_for_the_next(tmp_path):
+    with Recorder(tmp_path, period_s=0.02) as recorder:
+        recorder.step({"observation": 0, "a": 1, "b": 1})
+        recorder.add({"observation": 1})
+        with pytest.raises(RecorderError, match="b is None"):
+            recorder.step({"a": 2, "b": None})
+        with pytest.raises(RecorderError, match="lacks a"):
+            recorder.step({"b": 3})
+        (incident,) = recorder.step({"a": 3, "b": 3}, terminated=True)
+    signals = checked(incident).signals
+    assert (signals["observation"].values.tolist(), signals["a"].values.tolist()) == ([[0], [1]], [1, 3])

@@ -193,3 +193,18 @@ def test_actions_that_are_read_from_the_environment_never_come_from_its_reset(tm
     for name in names:
         assert [value for value in signals[name].values[:, 0] if not np.isnan(value)] == [1, 2, 3][: 2 + snapshot]
     assert signals.messages("policy_step")[-1].episode_end == 1
+
+
+def test_the_action_of_a_step_that_failed_is_not_recorded_for_the_next(tmp_path):
+    class Fussy(Counting):
+        def step(self, action):
+            if action[0] < 0:
+                raise ValueError("out of range")
+            return super().step(action)
+
+    env = record_incidents(Fussy(3), tmp_path, signals=lambda env: env.signals())
+    env.reset()
+    with pytest.raises(ValueError, match="out of range"):
+        env.step(np.array([-1.0]))
+    run(env, 3)
+    assert checked(env.recorder.incidents[0]).signals["raw_action"].values[:, 0].tolist() == [0, 10, 20]

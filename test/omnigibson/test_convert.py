@@ -3,9 +3,9 @@
 import pytest
 
 from g1_state_tools.errors import G1Error
-from g1_state_tools.omnigibson import Rules, read_rules
+from g1_state_tools.omnigibson import FoldRequest, Rules, fold_demo, read_rules, read_skill_states
 from support.omnigibson_demos import row_of, write_raw
-from support.omnigibson_folds import folded
+from support.omnigibson_folds import CUP, PICNIC, annotation, folded
 from support.omnigibson_scenes import body, in_generation, scene_of, uid
 
 
@@ -131,3 +131,13 @@ def test_a_mistake_in_a_rules_file_is_named(tmp_path, text, cause):
     (tmp_path / "rules.yaml").write_text(text)
     with pytest.raises(G1Error, match=rf"(?s)rules\.yaml: .*{cause}"):
         read_rules(tmp_path / "rules.yaml")
+
+
+def test_every_path_may_be_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_raw(tmp_path / "raw.hdf5", PICNIC, [row_of({"cup": CUP})] * 5)
+    annotation(tmp_path / "skills.json", [1, 4])
+    (tmp_path / "rules.yaml").write_text("toaster_categories: [table]")
+    result = fold_demo("raw.hdf5", "out.h5", FoldRequest(annotation="skills.json", rules=read_rules("rules.yaml")))
+    assert (result.path.name, result.frames) == ("out.h5", [1])
+    assert read_skill_states("out.h5").non_kin_layout["cup"] == ["Temperature"]

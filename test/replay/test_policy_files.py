@@ -8,6 +8,7 @@ import pytest
 
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.replay import check_parity, pack_with_policy, verify_with_parity
+from g1_flight_recorder.replay.physics import replay
 from g1_state_tools.errors import G1Error
 from support.policies import weights, write_policy
 from support.policy_runs import policy_bundle, small_steps
@@ -48,6 +49,20 @@ def test_packing_takes_missing_files_by_name_and_overwrites_nothing(tmp_path, fi
     assert check_parity(pack_with_policy(bundle, tmp_path / "pack", files) / bundle.name).ok
     with pytest.raises(G1Error, match="already exists"):
         pack_with_policy(bundle, tmp_path / "pack", files)
+
+
+def test_nothing_is_written_into_another_bundle(tmp_path, files):
+    bundle, other = (recorded(tmp_path / "incidents", files) for _ in range(2))
+    for write in (pack_with_policy, replay):
+        with pytest.raises(G1Error, match="inside the bundle"):
+            write(bundle, out=other)
+    assert len(list(other.iterdir())) == 4
+
+
+def test_one_file_may_stand_for_a_list_of_them(tmp_path, files):
+    bundle = policy_bundle(tmp_path / "incidents", files[0], small_steps(), keep=False)
+    assert check_parity(bundle, str(files[0])).ok
+    assert check_parity(pack_with_policy(bundle, tmp_path / "pack", files[0]) / bundle.name).ok
 
 
 def test_a_stored_file_that_has_changed_is_not_run(tmp_path, files):

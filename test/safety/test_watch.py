@@ -65,6 +65,15 @@ def test_a_reading_that_reaches_the_controller_late_is_stale():
     assert story(trips({"stale_sensor": {}}, steps)) == [(400, "stale_sensor", "tripped")]
 
 
+@pytest.mark.parametrize("unknown", [{"clock_id": "g1_tick", "capture_ns": 5}, {"clock_id": "boot"}])
+def test_a_reading_with_no_time_on_the_controllers_clock_has_no_age(unknown):
+    def step(ms, **more):
+        return message("/policy_step", "PolicyStep", ms, clock_id="boot", inputs=[unknown | more])
+
+    steps = [step(9000), step(9020, receive_ns=9019 * MS), step(9060), step(9080, receive_ns=8780 * MS)]
+    assert [(event.time_ns, event.evidence.value) for event in trips({"stale_sensor": {}}, steps)] == [(9080 * MS, 0.3)]
+
+
 def test_the_deadline_runs_from_the_very_first_command_and_no_command_is_none():
     stream = [command(1000), *(command(ms, position=()) for ms in range(1020, 1200, 20))]
     assert story(trips({"deadline_miss": {}, "non_finite": {}}, stream)) == [(1100, "deadline_miss", "tripped")]

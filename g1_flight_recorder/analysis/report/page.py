@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,12 @@ from g1_flight_recorder.analysis.derived import latest
 from g1_flight_recorder.analysis.onset import Onset
 from g1_flight_recorder.analysis.order import CAUTION, Timeline, tie_labels, timeline_of
 from g1_flight_recorder.analysis.pose import motion
-from g1_flight_recorder.analysis.reading import Reading, outside_bundles
+from g1_flight_recorder.analysis.reading import Bundles, Reading, read_each
 from g1_flight_recorder.analysis.report.plots import Plots
 from g1_flight_recorder.analysis.report.samples import packed
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.files import DamagedFileError
+from g1_flight_recorder.bundle.places import outside_bundles
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.resources import VERSION
@@ -38,7 +38,7 @@ def write_report(
     bundle: Bundle | str | Path,
     out: str | Path,
     *,
-    baselines: Sequence[Bundle | str | Path] = (),
+    baselines: Bundles = (),
     profile: Profile | None = None,
     include_sensitive: bool = False,
     overwrite: bool = False,
@@ -53,7 +53,7 @@ def write_report(
     jinja2, _ = require("jinja2", extra="report"), require("plotly", extra="report")
     out = outside_bundles(out)
     bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
-    healthy = [Reading(baseline, include_sensitive=include_sensitive) for baseline in baselines]
+    healthy = read_each(baselines, include_sensitive=include_sensitive)
     with atomic_file(out, overwrite=overwrite or _is_replaceable(out), durable=False) as staged:
         context = _frame(bundle)
         try:

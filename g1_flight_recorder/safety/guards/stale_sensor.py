@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
+import numpy as np
+
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import StaleSensor
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
 from g1_flight_recorder.safety.latch import Evidence, Silence
 from g1_flight_recorder.safety.samples import Samples
-from g1_flight_recorder.signals.role import Role, role_of
+from g1_flight_recorder.signals.role import Role, Values, role_of
 
 SILENT_PERIODS = 3
 LOOKS_PER_FROZEN_LIMIT = 10
@@ -51,8 +55,11 @@ class Stale(Guard[StaleSensor]):
         if self.settings.frozen_s and (silence or not samples.source):
             self._look_for_change(samples, to_ns(self.settings.frozen_s))
         if age := samples.get("sensor_age"):
-            latch = self.latch(samples.source, "sensor_age", on_commands=True)
-            latch.bound(samples.times_ns, age, -LARGEST, self.settings.limit_s, 0.0, "s")
+            latch, times_ns = self.latch(samples.source, "sensor_age", on_commands=True), samples.times_ns
+            if (unknown := np.isnan(age.values)).any():  # Those steps don't say when their inputs came.
+                times_ns, age = list(compress(times_ns, ~unknown)), Values(age.values[~unknown])
+            if times_ns:
+                latch.bound(times_ns, age, -LARGEST, self.settings.limit_s, 0.0, "s")
 
     def sees_enough(self) -> bool:
         return super().sees_enough() and all(map(self.is_ok, self._silences.values()))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers
 from g1_flight_recorder.signals.schema import Columns
 
@@ -44,18 +45,24 @@ def _tick_latency(columns: Columns, _: Context) -> Values | None:
     return Values(np.where(sent_ns != 0, (sent_ns - columns.stamps_ns()) / 1e9, np.nan)) if sent_ns.any() else None
 
 
+def tells_capture(step_clock: str, clock: str, capture_ns: int) -> bool:
+    """Whether an input's age counts from its capture, and not from its arrival. A time that was left out is 0."""
+    return clock == step_clock and (capture_ns != 0 or clock == SIM_CLOCK)
+
+
 def _sensor_age(columns: Columns, _: Context) -> Values | None:
-    """The age of a tick's oldest input: since its capture if the clocks are the same, else since it arrived."""
+    """The age of a tick's oldest input, or NaN if none has a time on the tick's clock."""
     captured_ns, received_ns = columns["inputs.capture_ns"], columns["inputs.receive_ns"]
     if not captured_ns.size:
         return None
     estimated_ns = np.where(columns["estimate_ns"] != 0, columns["estimate_ns"], columns.stamps_ns())
     ages = np.full(len(columns), np.nan)
     for row, (own, clocks) in enumerate(zip(columns.text("clock_id"), columns.text("inputs.clock_id"), strict=True)):
-        if clocks:
-            times = ((captured_ns if clock == own else received_ns)[row, k] for k, clock in enumerate(clocks))
-            ages[row] = (estimated_ns[row] - min(times)) / 1e9
-    return Values(ages)
+        inputs = zip(clocks, captured_ns[row].tolist(), received_ns[row].tolist(), strict=False)
+        since_ns = [taken if tells_capture(own, clock, taken) else came or None for clock, taken, came in inputs]
+        if known_ns := [time_ns for time_ns in since_ns if time_ns is not None]:
+            ages[row] = (estimated_ns[row] - min(known_ns)) / 1e9
+    return None if np.isnan(ages).all() else Values(ages)
 
 
 def _drive_signals(prefix: str) -> dict[str, Quantity]:
