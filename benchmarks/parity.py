@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.policy import load_policy
+from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.replay import check_parity
 from g1_flight_recorder.replay.parts import _loaded
 

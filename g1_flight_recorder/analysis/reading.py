@@ -30,7 +30,7 @@ class Reading:
     """
 
     def __init__(self, bundle: Bundle | str | Path, *, include_sensitive: bool = False) -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+        self.bundle = open_bundle(bundle)
         self.manifest = self.bundle.manifest
         self.t0_ns = self.manifest.window.t0_ns
         marked = [c.topic for c in self.manifest.channels if c.sensitive]
@@ -39,7 +39,8 @@ class Reading:
         self.tracks = {t: track for t, track in self.bundle.evidence.tracks.items() if t not in self.withheld}
         self.sources = {topic: track.source for topic, track in self.tracks.items() if track.source}
         self.recorded = Signals(self.manifest.profile, list(self.sources.values()), self.t0_ns)
-        self.notes = [withheld_note(self.withheld)] if self.withheld else []
+        left_out = f"Left out as sensitive: {', '.join(self.withheld)}. To have them, add --include-sensitive."
+        self.notes = [left_out] if self.withheld else []
         self._found: dict[str, Signal | None] = {}
 
     def signal(self, name: str) -> Signal | None:
@@ -95,8 +96,3 @@ def read_each(bundles: Bundles, *, include_sensitive: bool) -> list[Reading]:
     """A Reading of each bundle. One may stand alone."""
     listed = [bundles] if isinstance(bundles, (Bundle, str, Path)) else bundles
     return [Reading(bundle, include_sensitive=include_sensitive) for bundle in listed]
-
-
-def withheld_note(topics: list[str]) -> str:
-    """Says what was left out, and how to get it."""
-    return f"Left out as sensitive: {', '.join(topics)}. To have them, add --include-sensitive."

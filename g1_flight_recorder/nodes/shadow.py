@@ -22,7 +22,8 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.msg import ShadowStep
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, STREAM, Inbox
-from g1_flight_recorder.policy import Normalized, load_normalizer, load_policy
+from g1_flight_recorder.policy.loading import load_policy
+from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.replay.shadow import Fields, Shadow
 from g1_flight_recorder.signals.definitions import installed_definition

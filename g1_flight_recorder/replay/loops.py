@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from g1_flight_recorder.host import SIM_CLOCK
-from g1_flight_recorder.policy import Policy
+from g1_flight_recorder.policy.base import Policy
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay.moment import Moment
 from g1_flight_recorder.replay.recording import Recording, Script, follow

@@ -41,7 +41,7 @@ def check_parity(
     Raises:
         G1Error: The policy can't be checked. The message says why, with the hash of a file that is missing.
     """
-    bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+    bundle = open_bundle(bundle)
     given, given_normalizer = by_hash(policies), by_hash(normalizer or ())
     result, missing = Parity(str(bundle.path), bundle.manifest.incident_id), []
     parts, unnamed = split_steps(bundle)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from g1_flight_recorder.bundle import Bundle
-from g1_flight_recorder.policy import Policy, load_normalizer, load_policy
-from g1_flight_recorder.policy.normalizer import Normalizer
+from g1_flight_recorder.policy.base import Policy
+from g1_flight_recorder.policy.loading import load_policy
+from g1_flight_recorder.policy.normalizer import Normalizer, load_normalizer
 from g1_flight_recorder.replay.causes import checkpoint_cause
 from g1_flight_recorder.replay.findings import Cause
 from g1_flight_recorder.replay.policy_files import MissingPolicyError, Named, recorded_policies, runnable, stored

@@ -113,7 +113,7 @@ def replay(
     Raises:
         G1Error: The bundle has nothing to start from or to run, or the policy doesn't fit the simulated G1.
     """
-    bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+    bundle = open_bundle(bundle)
     directory = outside_bundles(out) if out else None
     plan = Plan(bundle, from_s, until_s, (without,) if isinstance(without, str) else tuple(without))
     result, chosen = _begun(plan), None

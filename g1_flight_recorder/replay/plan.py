@@ -11,7 +11,10 @@ import numpy as np
 
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy import Normalized, OnnxPolicy, Policy, PolicyError, load_normalizer, load_policy
+from g1_flight_recorder.policy.base import Policy, PolicyError
+from g1_flight_recorder.policy.loading import load_policy
+from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
+from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.profile.robot import Robot
 from g1_flight_recorder.profile.safety import Guards

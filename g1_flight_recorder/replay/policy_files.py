@@ -107,7 +107,7 @@ def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Paths 
     Raises:
         G1Error: No policy ran, one is missing, or the output exists.
     """
-    bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+    bundle = open_bundle(bundle)
     out, sources = outside_bundles(out), _sources(bundle, by_hash(files))
     name = bundle.path.resolve().name
     if out.suffix.lower() != ".zip":

@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.policy import Policy
-from g1_flight_recorder.policy.base import Vector
+from g1_flight_recorder.policy.base import Policy, Vector
 
 # recorded: a step's own state is used. carried: the policy keeps its own from step to step, and takes the recorded
 # one only to get going. own: it never takes the recorded one. late: the state is taken from the step before, as if

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.policy import Policy, PolicyError
-from g1_flight_recorder.policy.base import SizeError
+from g1_flight_recorder.policy.base import Policy, PolicyError, SizeError
 from g1_flight_recorder.replay.rerun import Rerun
 from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signal, Signals

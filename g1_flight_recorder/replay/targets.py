@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.policy import Policy
+from g1_flight_recorder.policy.base import Policy
 from g1_flight_recorder.replay.causes import target_causes
 from g1_flight_recorder.replay.findings import Cause, Comparison, Mismatch
 from g1_flight_recorder.replay.tolerance import Matrix, Tolerance, abs_error

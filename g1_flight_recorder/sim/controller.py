@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from g1_flight_recorder.policy import OnnxPolicy, Policy
+from g1_flight_recorder.policy.base import Policy
+from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, Arbiter, Decision, Grant
 from g1_flight_recorder.sim import assets

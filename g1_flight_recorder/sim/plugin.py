@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.policy import Policy
+from g1_flight_recorder.policy.base import Policy
 from g1_flight_recorder.safety.arbiter import GRANTED, Arbiter, Grant
 from g1_flight_recorder.sim.controller import CONTROLLER, Controller, SensorLink
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault

@@ -14,7 +14,7 @@ from std_srvs.srv import Trigger
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.msg import Authority, GuardEvent
-from g1_flight_recorder.policy import OnnxPolicy
+from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.robot.remote import chord_mask
 from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, SOURCE_CANDIDATE
@@ -215,7 +215,7 @@ def test_a_wrap_and_a_restart_of_the_tick_leave_the_clock_coherent(lab):
 
 
 def test_the_doctor_measures_the_robot_and_notices_the_wrong_profile(lab):
-    command = ["g1-incident", "doctor", "--profile", "g1_23dof", "--seconds", "1", "--json"]
+    command = ["g1-incident", "doctor", "--profile", "g1_23dof", "--duration", "1", "--json"]
     for _ in range(5):  # On a busy machine, discovery can outlast the doctor's patience.
         done = subprocess.run(command, env=lab.environment, cwd=lab.directory, capture_output=True, check=False)
         report = json.loads(done.stdout)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from g1_flight_recorder.policy import PolicyError, load_normalizer
+from g1_flight_recorder.policy.base import PolicyError
+from g1_flight_recorder.policy.normalizer import load_normalizer
 from support.policies import save
 
 

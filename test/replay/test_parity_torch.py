@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from g1_flight_recorder.policy import PolicyError, load_policy
+from g1_flight_recorder.policy.base import PolicyError
+from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.replay import check_parity
 from support.policies import JOINTS, SEEN
 from support.policy_runs import edited, g1_incident, policy_bundle

@@ -52,7 +52,7 @@ def write_report(
     """
     jinja2, _ = require("jinja2", extra="report"), require("plotly", extra="report")
     out = outside_bundles(out)
-    bundle = bundle if isinstance(bundle, Bundle) else open_bundle(bundle)
+    bundle = open_bundle(bundle)
     healthy = read_each(baselines, include_sensitive=include_sensitive)
     with atomic_file(out, overwrite=overwrite or _is_replaceable(out), durable=False) as staged:
         context = _frame(bundle)
