@@ -31,3 +31,16 @@ def test_data():
     if not os.environ.get("G1_TEST_DATA"):
         pytest.skip("G1_TEST_DATA is not set")
     return Path(os.environ["G1_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="module")
+def dask_scheduler():
+    """The address of a cluster with one worker process. A task may kill it only once, which keeps tests short."""
+    import dask
+    from distributed import LocalCluster
+
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+    ):
+        yield cluster.scheduler_address

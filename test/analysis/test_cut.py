@@ -11,7 +11,8 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from g1_flight_recorder.analysis import timeline
 from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.signals.encode import encode
-from support.bundles import MS, WALL_NS, cli, cli_json, definition, scripted, wire_messages, with_a_secret
+from support.bundles import MS, WALL_NS, definition, scripted, wire_messages, with_a_secret
+from support.commands import cli, cli_json
 
 TYPES = {
     "/imu": "sensor_msgs/msg/Imu",

@@ -9,7 +9,8 @@ from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.sim.faults import FAULTS, NO_FAULT
 from g1_flight_recorder.sim.run import run
-from support.bundles import MS, bundle_of, cli, cli_json
+from support.bundles import MS, bundle_of
+from support.commands import cli, cli_json
 from support.demos import demo_bundle, demo_run
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.signals.encode import encode
-from support.bundles import T0_NS, bundle_of, cli, cli_json, scripted, scripted_profile, wire_bundle, with_a_secret
+from support.bundles import T0_NS, bundle_of, scripted, scripted_profile, wire_bundle, with_a_secret
+from support.commands import cli, cli_json
 from support.demos import demo_bundle
 
 
@@ -89,7 +90,7 @@ def test_a_sensitive_channel_is_left_out_unless_asked_for(tmp_path):
     assert not any("4242.0" in path.read_text() for path in (tmp_path / "all").iterdir())
     assert "--include-sensitive" in cli("export", bundle, "--with-policy", "--out", tmp_path / "p.zip", code=2).stderr
     assert "already exists" in cli("export", bundle, *by_channel, "--include-sensitive", code=2).stderr
-    cli("export", bundle, *by_channel, "--include-sensitive", "--force")
+    cli("export", bundle, *by_channel, "--include-sensitive", "--overwrite")
     assert rows_of(tmp_path / "all/channel.secret.csv")[0]["x"] == "4242.0"
 
 

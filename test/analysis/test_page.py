@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from g1_flight_recorder.analysis.report.samples import MAX_POINTS, thinned
 from g1_flight_recorder.signals.encode import encode, header
-from support.bundles import MS, T0_NS, bundle_of, cli, scripted, scripted_profile, wire_bundle, with_a_secret
+from support.bundles import MS, T0_NS, bundle_of, scripted, scripted_profile, wire_bundle, with_a_secret
+from support.commands import cli
 from support.demos import demo_bundle
 
 SCRIPT = "</script><script>alert(1)</script><img src=x onerror=alert(2)><a href='x'>{{ 7*7 }}</a>"

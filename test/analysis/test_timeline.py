@@ -8,7 +8,8 @@ from g1_flight_recorder.embedded import Recorder
 from g1_flight_recorder.profile.loading import load_profile, shipped_profiles
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.signals.encode import definition_text, encode, header
-from support.bundles import CHANNELS, MS, POSE, T0_NS, bundle_of, cli, cli_json, scripted, slot, wire_bundle
+from support.bundles import CHANNELS, MS, POSE, T0_NS, bundle_of, scripted, slot, wire_bundle
+from support.commands import cli, cli_json
 
 NOTED_S = {"raw_action": 0.0, "arms_range": 0.1, "waist_range": 0.2, "foot_gap": 0.6, "foot_crossing": 0.62}
 DONE_S = 0.7

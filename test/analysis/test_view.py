@@ -14,7 +14,8 @@ from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.sim.model import load_model
-from support.bundles import cli, scripted, wire_bundle, with_a_secret
+from support.bundles import scripted, wire_bundle, with_a_secret
+from support.commands import cli
 from support.demos import demo_bundle
 
 VIEWERS = Path(__file__).parent / "viewers"
@@ -128,5 +129,5 @@ def test_a_sensitive_channel_is_left_out_unless_asked_for(tmp_path):
     bundle, out = scripted(tmp_path, **with_a_secret()), tmp_path / "v.mcap"
     assert "/secret" in cli("view", bundle, "--out", out).stderr
     assert not decoded(out, "/recorded/secret")
-    cli("view", bundle, "--out", out, "--force", "--include-sensitive")
+    cli("view", bundle, "--out", out, "--overwrite", "--include-sensitive")
     assert decoded(out, "/recorded/secret")

@@ -1,20 +1,18 @@
 """Every command on the bundles of MuJoCo G1s that fall and reset."""
 
 import csv
-import json
 from functools import partial
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from click.testing import CliRunner
 from gymnasium.vector import SyncVectorEnv
 
-from g1_flight_recorder.cli import main
 from g1_flight_recorder.embedded import Policy, Recorder
 from g1_flight_recorder.embedded.gym import record_incidents
 from g1_flight_recorder.sim.faults import Fault
+from support.commands import cli
 from support.counting_env import checked
 from support.g1_env import G1Env, controller, walking_policy
 
@@ -22,9 +20,8 @@ PROFILE = {"guards": {"base_tilt": {"limit": 0.7}, "base_height": {}}}
 
 
 def call(*arguments, code=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return json.loads(result.stdout) if "--json" in arguments else result.output
+    result = cli(*arguments, code=code)
+    return result.json if "--json" in arguments else result.output
 
 
 def evaluate(directory, faults, mode, steps, keyframes=False):

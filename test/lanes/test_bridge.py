@@ -4,10 +4,8 @@ import json
 import shutil
 
 import pytest
-from click.testing import CliRunner
 
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.cli import main
 from g1_flight_recorder.replay.lane import g1
 from g1_flight_recorder.replay.start_states import start_states
 from g1_flight_recorder.replay.trials import Setup, run_trial
@@ -17,14 +15,11 @@ from g1_flight_recorder.sim import assets
 from g1_state_tools.files import sha256_file
 from g1_state_tools.lanes import Lane, read_start_state
 from g1_state_tools.store.lane_files import fold_lane_file
+from support.commands import g1_incident
 from support.demos import demo_bundle
 from support.g1_run import g1_run
 from support.rig import IMU, Rig
 from support.toy_lane import run, toy
-
-
-def incident(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +31,7 @@ def weak_knee(tmp_path_factory):
 def moments(weak_knee, tmp_path_factory):
     """Before the knee weakens, while the robot stumbles, and as it passes 45 degrees."""
     out = tmp_path_factory.mktemp("bridge") / "moments.h5"
-    result = incident("start-state", weak_knee, "--at", "-1.2:0:0.6", "--out", out)
+    result = g1_incident("start-state", weak_knee, "--at", "-1.2:0:0.6", "--out", out)
     assert result.exit_code == 0, result.output
     return out
 
@@ -70,7 +65,7 @@ def test_a_lane_repeats_a_run_on_the_last_reading_of_a_sensor_that_is_out(tmp_pa
 
 
 def test_without_the_fault_an_earlier_state_walks_on(weak_knee, tmp_path):
-    incident("start-state", weak_knee, "--at", "-2.5", "--without-fault", "--out", tmp_path / "start.h5")
+    g1_incident("start-state", weak_knee, "--at", "-2.5", "--without-fault", "--out", tmp_path / "start.h5")
     lane = Lane(g1())
     lane.load(tmp_path / "start.h5")
     first, *_, last = (state["qpos"] for state in run(lane, 250))
@@ -79,7 +74,9 @@ def test_without_the_fault_an_earlier_state_walks_on(weak_knee, tmp_path):
 
 
 def test_try_policy_finds_the_last_moment_at_which_the_fall_was_avoidable(weak_knee, moments):
-    result = incident("try-policy", moments, "--without-fault", "--trials", 2, "--seconds", 2, "--workers", 2, "--json")
+    result = g1_incident(
+        "try-policy", moments, "--without-fault", "--trials", 2, "--duration", 2, "--workers", 2, "--json"
+    )
     document = json.loads(result.stdout)
     assert (result.exit_code, document["ok"]) == (1, False)
     assert [(state["stayed_up"], state["same_policy"]) for state in document["states"]] == [
@@ -112,7 +109,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
         fields = {"name": list(JOINT_NAMES), "position": joints[0], "velocity": joints[1]}
         rig.publish("/joint_states", encode("sensor_msgs/JointState", header=stamp, **fields))
 
-    made = incident("start-state", rig.incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")
+    made = g1_incident("start-state", rig.g1_incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")
     assert "estimated" in made.stdout and "linear velocity was not measured" in made.stdout
     lane = Lane(g1())
     assert "an estimate" in str(lane.load(tmp_path / "start.h5"))
@@ -120,7 +117,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
     lane.step()
     lane.save_trajectory(tmp_path / "run.h5")
     fold_lane_file(tmp_path / "run.h5", tmp_path / "later.h5", frames=[1])
-    tried = incident("try-policy", tmp_path / "later.h5", "--trials", 1, "--seconds", 1)
+    tried = g1_incident("try-policy", tmp_path / "later.h5", "--trials", 1, "--duration", 1)
     assert tried.exit_code == 0 and "1 of 1" in tried.stdout and "(estimated)" in tried.stdout
 
 
@@ -137,22 +134,22 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
     ],
 )
 def test_an_unusable_time_leaves_nothing_behind(weak_knee, tmp_path, at, cause):
-    result = incident("start-state", weak_knee, "--at", "-1", "--at", at, "--out", tmp_path / "start.h5")
+    result = g1_incident("start-state", weak_knee, "--at", "-1", "--at", at, "--out", tmp_path / "start.h5")
     assert result.exit_code == 2 and cause in result.stderr
     assert not list(tmp_path.iterdir())
 
 
 def test_the_bundle_is_neither_written_to_nor_trusted_once_changed(weak_knee, moments, tmp_path):
     copy = shutil.copytree(weak_knee, tmp_path / "copy")
-    assert "inside the bundle" in incident("start-state", copy, "--out", copy / "start.h5").stderr
-    assert "add --overwrite" in incident("start-state", copy, "--out", moments).stderr
+    assert "inside the bundle" in g1_incident("start-state", copy, "--out", copy / "start.h5").stderr
+    assert "add --overwrite" in g1_incident("start-state", copy, "--out", moments).stderr
     (copy / "metadata.yaml").chmod(0o600)
     (copy / "metadata.yaml").write_text("changed")
-    assert "not as it was recorded" in incident("start-state", copy, "--out", tmp_path / "start.h5").stderr
+    assert "not as it was recorded" in g1_incident("start-state", copy, "--out", tmp_path / "start.h5").stderr
 
 
 def test_try_policy_refuses_another_model_and_a_policy_that_is_none(moments, tmp_path):
     Lane(toy()).save_start_state(tmp_path / "toy.h5")
     for arguments, cause in [([tmp_path / "toy.h5"], "another scene (toy)"), (["--policy", moments], "moments.h5")]:
-        result = incident("try-policy", moments, *arguments)
+        result = g1_incident("try-policy", moments, *arguments)
         assert result.exit_code == 2 and cause in result.stderr

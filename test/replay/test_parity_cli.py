@@ -6,14 +6,14 @@ import subprocess
 import sys
 
 import pytest
-from distributed import LocalCluster
 
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import FAULTS
+from support.commands import g1_incident
 from support.demos import demo_bundle, demo_run
 from support.policies import with_changed_tensor, write_policy
-from support.policy_runs import bundle_of, edited, g1_incident, ours, policy_bundle, rewritten, small_steps
+from support.policy_runs import bundle_of, edited, ours, policy_bundle, rewritten, small_steps
 
 
 @pytest.fixture
@@ -60,20 +60,20 @@ def test_two_swapped_joints_in_the_demo_fail_the_gate_by_name(tmp_path_factory, 
 
 def test_another_policy_is_shown_side_by_side(tmp_path_factory, tmp_path):
     other, table = assets.fetch(assets.OTHER_POLICY), tmp_path / "pairs.csv"
-    result = g1_incident("parity", demo_bundle(tmp_path_factory), "--policy", other, "--csv", table)
+    result = g1_incident("parity", demo_bundle(tmp_path_factory), "--policy", other, "--out", table)
     assert result.exit_code == 1
-    assert "recorded  this policy" in result.stdout
+    assert "RECORDED  THIS POLICY" in result.stdout
     rows = list(csv.DictReader(table.read_text().splitlines()))
     knee = [row for row in rows if (row["policy"], row["joint"]) == ("walk", "left_knee_joint")]
     furthest = max(knee, key=lambda row: abs(float(row["recorded"]) - float(row["computed"])))
     shown = next(line for line in result.stdout.splitlines() if line.startswith("  left_knee_joint")).split()
-    assert (shown[1], float(shown[5])) == (furthest["tick"], pytest.approx(float(furthest["computed"]), rel=1e-5))
+    assert (shown[1], float(shown[4])) == (furthest["tick"], pytest.approx(float(furthest["computed"]), rel=1e-5))
 
 
 def test_names_stay_text_in_the_table_and_on_the_terminal(tmp_path, model):
     steps = edited(small_steps(), raw_action=lambda step: step["raw_action"] + 1)
     bundle = policy_bundle(tmp_path, model, steps, joint_order=["=1+1", "\x1b[2J", "knee"])
-    result = g1_incident("parity", bundle, "--csv", tmp_path / "pairs.csv")
+    result = g1_incident("parity", bundle, "--out", tmp_path / "pairs.csv")
     assert "\\x1b[2J" in result.stdout
     assert ",'=1+1," in (tmp_path / "pairs.csv").read_text()
 
@@ -127,10 +127,8 @@ def test_a_folder_is_a_regression_suite(folder):
     assert g1_incident("parity", *bundles[:2], "--workers", 1).exit_code == 0
 
 
-def test_the_suite_runs_on_dask(folder):
-    on_loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **on_loopback) as cluster:
-        result = g1_incident("parity", folder, "--scheduler", cluster.scheduler_address, "--json")
+def test_the_suite_runs_on_dask(folder, dask_scheduler):
+    result = g1_incident("parity", folder, "--scheduler", dask_scheduler, "--json")
     assert [each["status"] for each in result.json["incidents"]] == ["pass", "no_policy", "fail", "not_checked"]
 
 

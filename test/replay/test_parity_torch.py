@@ -6,8 +6,9 @@ import pytest
 from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.replay import check_parity
+from support.commands import g1_incident
 from support.policies import JOINTS, SEEN
-from support.policy_runs import edited, g1_incident, policy_bundle
+from support.policy_runs import edited, policy_bundle
 from support.public_policies import ONNX, TORCHSCRIPT, walk
 
 torch = pytest.importorskip("torch")

@@ -11,9 +11,10 @@ from g1_flight_recorder.replay.signature import Signature, Trip
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import FAULTS, Fault
 from g1_state_tools.errors import G1Error
+from support.commands import g1_incident
 from support.demos import demo_bundle
 from support.policies import write_policy
-from support.policy_runs import g1_incident, rewritten
+from support.policy_runs import rewritten
 
 
 def guards(signature):

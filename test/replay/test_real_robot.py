@@ -5,8 +5,9 @@ import pytest
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.replay.physics import replay
 from g1_flight_recorder.sim import assets
+from support.commands import g1_incident
 from support.policies import write_policy
-from support.policy_runs import g1_incident, policy_bundle, small_steps
+from support.policy_runs import policy_bundle, small_steps
 from support.real_g1 import real_bundle
 
 

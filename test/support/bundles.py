@@ -1,16 +1,13 @@
 """Bundles for analysis, made straight from messages: a scripted G1, and the real robot's wire."""
 
-import json
 from collections import defaultdict
 
 import numpy as np
-from click.testing import CliRunner
 
 from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.capture.evidence import Evidence, plain_rows
 from g1_flight_recorder.capture.ids import IdSource
 from g1_flight_recorder.capture.state import ChannelFacts, Incident, Reason, Run
-from g1_flight_recorder.cli import main
 from g1_flight_recorder.profile import load_profile, parse_profile
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.signals.encode import definition_text, encode, header
@@ -27,16 +24,6 @@ CHANNELS = [
     {"topic": "/policy_step", "type": "g1_flight_recorder/PolicyStep", "rate_hz": 50},
 ]
 slot = JOINT_NAMES.index
-
-
-def cli(*arguments, code=0):
-    result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
-
-
-def cli_json(*arguments):
-    return json.loads(cli(*arguments, "--json").stdout)
 
 
 def definition(type_name):

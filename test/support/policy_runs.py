@@ -1,10 +1,8 @@
 """Bundles made straight from messages, with no recorder, for parity and replay."""
 
-import json
 import time
 
 import numpy as np
-from click.testing import CliRunner
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.policy_store import keep_policy
@@ -12,7 +10,6 @@ from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.capture.evidence import Evidence, plain_rows
 from g1_flight_recorder.capture.ids import IdSource
 from g1_flight_recorder.capture.state import ChannelFacts, Incident, Origin, Reason, Run
-from g1_flight_recorder.cli import main
 from g1_flight_recorder.profile import parse_profile
 from g1_flight_recorder.safety.tap_identity import Policy
 from g1_flight_recorder.signals.encode import definition_text, encode, header, type_name
@@ -21,13 +18,6 @@ from support import policies
 PERIOD_NS = 20_000_000
 SCALE, POSE = np.array([0.25, 0.25, 0.5]), np.array([0.6, 0.7, 0.0])
 _IDS = IdSource()
-
-
-def g1_incident(*args):
-    """The command's result. With --json and a verdict, `.json` is its document."""
-    result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
-    result.json = json.loads(result.stdout) if "--json" in args and result.stdout else None
-    return result
 
 
 def bundle_of(out, channels, t0_ns, *, profile=None, reasons=(), kind="recorder"):

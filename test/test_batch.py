@@ -1,6 +1,7 @@
 """The batch runner, on real processes and a real Dask cluster."""
 
 import os
+import socket
 import subprocess
 import sys
 from functools import partial
@@ -15,6 +16,14 @@ from g1_state_tools.errors import G1Error
 # Workers can't import a test module, so each item is a call of a library function.
 CALL = methodcaller("__call__")
 ITEMS = [partial(abs, -1), partial(int, "x"), partial(os._exit, 1), os.getpid, partial(abs, -5)]
+
+
+@pytest.fixture
+def silent_port():
+    """A port that this test holds and doesn't listen on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 def assert_only_the_bad_items_failed(outcomes):

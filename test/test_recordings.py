@@ -1,4 +1,4 @@
-"""`g1-state batch`."""
+"""Folding a dataset, through `g1-state batch`."""
 
 import json
 
