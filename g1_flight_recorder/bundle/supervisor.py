@@ -15,6 +15,8 @@ from g1_flight_recorder.capture.workspace import Workspace
 
 RESTART_DELAY_NS = 500_000_000
 WORKER_COMMAND = (sys.executable, "-m", "g1_flight_recorder.bundle.worker")
+# Left to itself, glibc raises this threshold after the first large block, and then keeps what a commit has freed.
+WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": str(1 << 19)}
 
 
 class Supervisor:
@@ -94,7 +96,7 @@ class Supervisor:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd="/",
-                env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "PYTHONPATH": paths, **WORKER_ENVIRONMENT},
                 start_new_session=True,
             )
         except OSError as error:

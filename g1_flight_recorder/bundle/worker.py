@@ -28,7 +28,7 @@ from g1_flight_recorder.capture.records import scan
 from g1_flight_recorder.capture.spool import INCIDENT_FILE, read_incident, remove_spool, save_incident
 from g1_flight_recorder.capture.state import Incident
 from g1_flight_recorder.capture.workspace import RUN_DIR, read_run, ring_path, spool_copies
-from g1_flight_recorder.host import die_with_parent
+from g1_flight_recorder.host import die_with_parent, give_way
 from g1_flight_recorder.signals.schema import schema_for
 from g1_state_tools.errors import G1Error
 from g1_state_tools.files import sync
@@ -186,7 +186,7 @@ def _is_redundant(spool: Path, durable: Path) -> bool:
 def main() -> None:
     """Serve the recorder whose process id, workspace and output directory are the arguments."""
     die_with_parent(int(sys.argv[1]))
-    os.nice(NICENESS)
+    give_way(NICENESS)
     # A commit makes a tuple or two for every message, and no cycles.
     gc.freeze()
     gc.set_threshold(100_000)

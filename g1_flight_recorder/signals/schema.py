@@ -143,7 +143,7 @@ class Columns:
 
     @cached_property
     def _grouped(self) -> Sequence[Packed | NDArray[np.uint8]]:
-        if isinstance(self.payloads, Packed):
+        if type(self.payloads) is Packed:  # isinstance is slow on a Sequence, and guards come here at 1 kHz.
             return [self.payloads.select(rows) for rows in self._groups.values()]
         return [
             np.frombuffer(b"".join([self.payloads[row] for row in rows]), np.uint8).reshape(len(rows), -1)
@@ -158,7 +158,7 @@ class Columns:
         parts = []
         for layout, group in zip(self._groups, self._grouped, strict=True):
             indexes, dtype, shape = layout.gather(path)
-            picked = group.gather(indexes) if isinstance(group, Packed) else group.take(indexes, axis=1)
+            picked = group.take(indexes, axis=1) if isinstance(group, np.ndarray) else group.gather(indexes)
             parts.append(picked.view(dtype).reshape(len(group), *shape))
         if len(parts) == 1:
             return parts[0]

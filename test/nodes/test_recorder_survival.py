@@ -1,6 +1,7 @@
 """Real recorders and writers, really killed, stopped and starved."""
 
 import itertools
+import os
 import resource
 import signal
 from pathlib import Path
@@ -97,6 +98,17 @@ def test_a_writer_that_dies_or_hangs_is_replaced_and_intake_goes_on(start, numbe
     bundle = recorder.bundle(reply.incident_id)
     assert (bundle.manifest.status, values(bundle)[:100]) == ("complete", SENT)
     recorder.wait(lambda: recorder.status.writer_restarts)
+
+
+def test_the_writer_gives_way_to_other_processes_and_to_other_sessions(start):
+    recorder = start(feed=False)
+    recorder.wait(lambda: recorder.status.free_bytes, "the writer")
+    writer = recorder.writer()
+    for thread in writer.threads():
+        assert os.getpriority(os.PRIO_PROCESS, thread.id) == min(os.nice(0) + 5, 19)
+        assert os.sched_getscheduler(thread.id) == os.SCHED_BATCH
+    if os.access(group := Path(f"/proc/{writer.pid}/autogroup"), os.W_OK):
+        assert group.read_text().endswith("nice 5\n")
 
 
 def test_a_disk_that_takes_nothing_is_reported_and_a_request_past_the_bound_is_refused(start):
