@@ -3,11 +3,13 @@
 G1 load is 2,650 messages a second: LowState at 1 kHz, LowCmd at 500 Hz, an Imu at 1 kHz and three topics at 50 Hz.
 The baseline takes all of it through an executor, as raw bytes into a deque. The authority runs every guard of the
 g1_29dof profile: as shipped, where guards only record, and in active mode, where it has to react within 2 ms.
+The floor of that is a loop that wakes as often and takes the same messages, and looks at none.
 CPU is that of the whole process, with its DDS threads.
 """
 
 from __future__ import annotations
 
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -85,15 +87,35 @@ def cost_us(load: Load, arguments: list[str]) -> float:
     return spent_s / count * 1e6
 
 
-def authority(folder: str, mode: str) -> list[str]:
+def floor() -> None:
+    """Take what the active authority takes, every millisecond."""
+    from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+    from g1_flight_recorder.nodes._inbox import DEPTH, Inbox
+    from g1_state_tools.nodes._shell import ros_node
+
+    with ros_node("floor", []) as node:
+        inbox, topics = Inbox(node), ("/lowstate", "/lowcmd", "/policy_step")
+        for topic in topics:
+            inbox.subscribe(
+                topic, LOAD[topic[1:]][0], QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+            )
+        while True:
+            due_s = time.monotonic() + 0.001
+            for topic in topics:
+                inbox.take(topic)
+            time.sleep(max(due_s - time.monotonic(), 0))
+
+
+def authority(folder: str, mode: str, period_s: float = 0.001) -> list[str]:
     """The arguments that start the authority in `mode`."""
     profile = load_profile("g1_29dof").model_dump(mode="json")
-    profile["authority"]["mode"] = mode
+    profile["authority"] |= {"mode": mode, "period_s": period_s}
     profile["guards"]["battery"]["lacks_input"] = True
     # A busy machine holds up the publishers too, and a guard that trips would be measured with the rest.
     profile["guards"]["stale_sensor"]["limit_s"] = profile["guards"]["deadline_miss"]["limit_s"] = 5
-    Path(folder, f"{mode}.yaml").write_text(yaml.safe_dump(profile))
-    return ["-m", "g1_flight_recorder.nodes.authority", *parameter_args(profile=f"{folder}/{mode}.yaml")]
+    (path := Path(folder, f"{mode}-{period_s}.yaml")).write_text(yaml.safe_dump(profile))
+    return ["-m", "g1_flight_recorder.nodes.authority", *parameter_args(profile=str(path))]
 
 
 def main() -> None:
@@ -102,17 +124,23 @@ def main() -> None:
 
     rounds = []
     with tempfile.TemporaryDirectory() as folder:
+        cases = {
+            "authority, as shipped": authority(folder, "shadow"),
+            "active, every 1 ms": authority(folder, "active"),
+            "  its floor": [__file__, "floor"],
+            "active, every 5 ms": authority(folder, "active", 0.005),
+        }
         for _ in range(ROUNDS):
             rounds.append([baseline_us()])
             with ros_node("robot", []) as node:
                 load = Load(node)
-                rounds[-1] += [cost_us(load, authority(folder, mode)) for mode in ("shadow", "active")]
+                rounds[-1] += [cost_us(load, arguments) for arguments in cases.values()]
     baseline, *costs = np.median(rounds, axis=0)
     print(f"CPU for each message at G1 load. Target: at most {TARGET} of the baseline.")
     print(f"{'plain rclpy baseline':<24}{baseline:6.0f} us")
-    for name, cost in zip(("authority, as shipped", "authority, active mode"), costs, strict=True):
+    for name, cost in zip(cases, costs, strict=True):
         print(f"{name:<24}{cost:6.0f} us{cost / baseline:7.2f}  {'met' if cost / baseline <= TARGET else 'MISSED'}")
 
 
 if __name__ == "__main__":
-    with_unitree_types(main)
+    floor() if sys.argv[1:] == ["floor"] else with_unitree_types(main)

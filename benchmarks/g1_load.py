@@ -144,13 +144,13 @@ def baseline() -> None:
 
 
 def control_loop(seconds: float) -> None:
-    """A 50 Hz loop that prints when it was due and how late it woke, in seconds."""
+    """A 50 Hz loop that prints how late it woke, in seconds."""
     print("ready", flush=True)
     due_s = time.monotonic()
     for _ in range(round(50 * seconds)):
         due_s += 0.02
         time.sleep(max(due_s - time.monotonic(), 0))
-        print(due_s, time.monotonic() - due_s)
+        print(time.monotonic() - due_s)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """What the recorder costs, beside plain rclpy and, where it is installed, rosbag2's snapshot mode.
 
-    python benchmarks/recorder.py [cpu] [freeze] [idle] [tenfold] [camera] [jitter]
+    python benchmarks/recorder.py [cpu] [freeze] [memory] [idle] [tenfold] [camera] [jitter]
 
 Every figure counts all of the recorder's processes, with default settings.
 """
 
 from __future__ import annotations
 
+import os
 import shutil
 import signal
 import statistics
@@ -14,8 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import g1_load
@@ -23,21 +25,23 @@ import numpy as np
 from g1_load import G1_LOAD, child, cpu_s, family
 
 from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.capture.workspace import SPOOL_DIR, store_key
 from g1_flight_recorder.srv import FreezeIncident
 from support.ros import RecorderProcess, probe
 
 MEASURE_S = 6
-ROUNDS = 3
+ROUNDS = 5
+JITTER_S = 10
 RATE_HZ = sum(rate_hz for _, rate_hz, _ in G1_LOAD.values())
 
 
 @contextmanager
-def recording(factor: int = 1, camera: bool = False, load: bool = True) -> Iterator[RecorderProcess]:
+def recording(factor: int = 1, camera: bool = False, load: bool = True, **settings: float) -> Iterator[RecorderProcess]:
     """A recorder whose rings are full."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         node = stack.enter_context(probe())
-        recorder = stack.enter_context(RecorderProcess(node, scratch, g1_load.profile(factor, camera)))
+        recorder = stack.enter_context(RecorderProcess(node, scratch, g1_load.profile(factor, camera) | settings))
         stack.callback(recorder.stop)
         recorder.wait(lambda: recorder.status.free_bytes, "the writer")
         if load:
@@ -82,67 +86,118 @@ def baseline_us() -> float:
 
 
 def rosbag2_us() -> float | None:
-    """The same for `ros2 bag record --snapshot-mode`, for each message that is published."""
-    if not shutil.which("ros2") or subprocess.run(["ros2", "bag", "-h"], capture_output=True, check=False).returncode:
+    """The same for `ros2 bag record --snapshot-mode`, for each message that is published. None without it."""
+    command = ["ros2", "bag", "record", "--snapshot-mode", "--max-cache-size", "20000000"]
+    usage = shutil.which("ros2") and subprocess.run([*command[:3], "-h"], capture_output=True, text=True, check=False)
+    if not usage or usage.returncode:
         return None
-    with tempfile.TemporaryDirectory() as scratch, child("publish", 1, False):
-        command = ["ros2", "bag", "record", "--snapshot-mode", "--max-cache-size", "20000000", *G1_LOAD]
-        with subprocess.Popen(command, cwd=scratch, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            time.sleep(5)
-            share = cpu_share(process.pid)
+    command += ["--topics", *G1_LOAD] if "--topics " in usage.stdout else G1_LOAD
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        probe() as node,
+        child("publish", 1, False),
+        subprocess.Popen(command, cwd=scratch, **quiet) as process,
+    ):
+        try:
+            node.wait(lambda: all(map(node.node.count_subscribers, G1_LOAD)), "rosbag2's subscriptions")
+            time.sleep(4)
+            return 1e6 * cpu_share(process.pid) / RATE_HZ
+        finally:
             process.send_signal(signal.SIGINT)
-    return 1e6 * share / RATE_HZ
+
+
+def recorder_us() -> tuple[float, float]:
+    """The recorder's CPU time for each message, and how much of that is in the middleware's own threads."""
+
+    def middleware_s() -> float:
+        threads = Path(f"/proc/{recorder.process.pid}/task").iterdir()
+        theirs = (thread for thread in threads if (thread / "comm").read_text().startswith(("dds.", "recv", "tev")))
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in theirs) / 1e9
+
+    with recording() as recorder:
+        before_s, first = middleware_s(), len(recorder.statuses)
+        shares = cpu_share(recorder.process.pid), (middleware_s() - before_s) / MEASURE_S
+        recorder.wait(lambda: len(recorder.statuses) >= first + MEASURE_S - 1)
+        rate_hz = statistics.mean(sum(c.rate_hz for c in status.channels) for status in recorder.statuses[first:])
+    return 1e6 * shares[0] / rate_hz, 1e6 * shares[1] / rate_hz
 
 
 def cpu() -> None:
     """CPU at G1 load, in alternating rounds."""
-    theirs, ours = [], []
-    for _ in range(ROUNDS):
-        theirs.append(baseline_us())
-        with recording() as recorder:
-            share, first = cpu_share(recorder.process.pid), len(recorder.statuses)
-            recorder.wait(lambda first=first: len(recorder.statuses) >= first + MEASURE_S - 1)
-            rates_hz = [sum(channel.rate_hz for channel in status.channels) for status in recorder.statuses[first:]]
-            ours.append(1e6 * share / statistics.mean(rates_hz))
-    plain_us, recorder_us = statistics.median(theirs), statistics.median(ours)
-    print(f"CPU a message at G1 load: plain rclpy {plain_us:.0f} us, recorder {recorder_us:.0f} us")
-    print(f"  ratio {recorder_us / plain_us:.3f} (target 0.15); by round {np.round(np.divide(ours, theirs), 3)}")
-    bag_us = rosbag2_us()
-    print(f"  rosbag2 {bag_us:.0f} us, ratio {recorder_us / bag_us:.2f}" if bag_us else "  rosbag2 is not installed")
+    plain, ours, middleware, bag = np.array(
+        [(baseline_us(), *recorder_us(), rosbag2_us()) for _ in range(ROUNDS)], float
+    ).T
+    print(f"CPU a message at G1 load: recorder {np.median(ours):.0f} us, {np.median(middleware):.0f} us of it in DDS")
+    for name, theirs, target in (("plain rclpy", plain, " (target 0.15)"), ("rosbag2", bag, "")):
+        if np.isnan(theirs).any():
+            print(f"  {name} is not installed")
+        else:
+            ratios = np.round(ours / theirs, 3)
+            print(f"  {name} {np.median(theirs):.0f} us: ratio {np.median(ratios)}{target}; by round {ratios}")
 
 
 def freeze() -> None:
-    """The reply, the commit, the memory and the loss, over a chain of incidents."""
+    """The reply, the commit and the loss, over a chain of incidents."""
     with recording() as recorder:
         recorder.freeze(request_id="x" * 1000)  # A refused request, which connects the client.
-        replies_ms, commits_s, bundles, peak_mb = [], [], [], [0.0]
-        pid = recorder.process.pid
-
-        def watch() -> None:
-            sizes = [process.memory_full_info() for process in family(pid)]
-            peak_mb[0] = max(peak_mb[0], sum(size.pss for size in sizes) / 1e6)
-
+        replies_ms, durable_s, commits_s, bundles = [], [], [], []
         for number in range(8):
+            asked_ns = time.time_ns()
             for _ in range(25):
                 start_s = time.perf_counter()
                 future = recorder.client.call_async(FreezeIncident.Request(reason=str(number)))
                 recorder.probe.executor.spin_until_future_complete(future)
                 replies_ms.append(1e3 * (time.perf_counter() - start_s))
-                time.sleep(0.03)
-            path, watched = Path(future.result().path), number % 2
+                while time.perf_counter() < start_s + 0.03:
+                    recorder.probe.executor.spin_once(timeout_sec=0.01)
+            path = Path(future.result().path)
             while not path.exists():
-                watch() if watched else time.sleep(0.002)
+                time.sleep(0.002)
             appeared_ns = time.monotonic_ns()
-            bundles.append(recorder.bundle(path.name, each=watch if watched else None))
-            if not watched:  # Reading memory maps slows the writer.
-                commits_s.append((appeared_ns - bundles[-1].manifest.window.end_ns) / 1e9)
+            bundles.append(recorder.bundle(path.name))
+            commits_s.append((appeared_ns - bundles[-1].manifest.window.end_ns) / 1e9)
+            stamp = next(status for status in recorder.statuses if path.name in status.durable_incidents).header.stamp
+            durable_s.append((stamp.sec * 10**9 + stamp.nanosec - asked_ns) / 1e9)
+    print(f"Reply to a freeze: p99 {np.percentile(replies_ms, 99):.1f} ms of {len(replies_ms)} (target 20 ms)")
+    for name, times_s in (
+        ("The request to a durable pre-window", durable_s),
+        ("The window's end to the bundle", commits_s),
+    ):
+        print(f"{name}: median {np.median(times_s):.2f} s, at most {max(times_s):.2f} s (target 0.5 s)")
+    print(f"Across {len(bundles) - 1} commits at G1 load: {lost(bundles)} (target none)")
+
+
+def held_bytes(pid: int, workspace: Path) -> tuple[int, int]:
+    """All the memory of a family of processes with its workspace, and the spools' part. A shared file counts once."""
+    own, mapped, sizes = 0, Counter(), {}
+    for process in family(pid):
+        for part in process.memory_maps():
+            own += part.anonymous
+            if not part.path.startswith(str(workspace)):
+                mapped[part.path] = max(mapped[part.path], part.rss - part.anonymous)
+    for folder, _, names in os.walk(workspace):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError):
+                sizes[path] = path.stat().st_size
+    spooled = sum(size for path, size in sizes.items() if SPOOL_DIR in path.parts)
+    return own + mapped.total() + sum(sizes.values()), spooled
+
+
+def memory() -> None:
+    """The peak over three commits."""
+    for name, options in (("at G1 load", {}), ("with the camera", {"camera": True})):
+        with recording(**options) as recorder:
+            workspace, readings = Path("/dev/shm", f"g1_flight_recorder-{store_key(recorder.out)}"), []
+
+            def read(recorder: RecorderProcess = recorder, workspace: Path = workspace, to: list = readings) -> None:
+                to.append(held_bytes(recorder.process.pid, workspace))
+
+            bundles = [recorder.bundle(recorder.freeze(reason=str(number)).incident_id, read) for number in range(3)]
         rings_mb = sum(channel.max_bytes for channel in bundles[0].manifest.profile.recorded) / 1e6
-        copy_mb = sum(len(payload) for track in bundles[0].evidence.tracks.values() for payload in track.payloads) / 1e6
-        print(f"Reply to a freeze: p99 {np.percentile(replies_ms, 99):.1f} ms of {len(replies_ms)} (target 20 ms)")
-        print(f"End of the post-window to the bundle: median {statistics.median(commits_s):.2f} s (target 0.5 s)")
-        print(f"Memory: peak {peak_mb[0] - rings_mb:.0f} MB (target 150) beside {rings_mb:.0f} MB of rings", end="")
-        print(f" and an incident's {copy_mb:.0f} MB spool")
-        print(f"Across {len(bundles) - 1} commits at G1 load: {lost(bundles)} (target none)")
+        peak_mb, copy_mb = np.max(readings, axis=0) / 1e6
+        print(f"Memory {name}: {peak_mb - rings_mb - copy_mb:.0f} MB (target 150)", end="")
+        print(f" beside {rings_mb:.0f} MB of rings and an incident of {copy_mb:.0f} MB")
 
 
 def idle() -> None:
@@ -154,7 +209,7 @@ def idle() -> None:
 def tenfold() -> None:
     """Loss at ten times G1 load, with commits going on."""
     with recording(factor=10) as recorder:
-        bundles = chain(recorder, 3)
+        bundles = chain(recorder, 8)
         rate_hz = statistics.mean(sum(channel.count for channel in b.manifest.channels) / 5 for b in bundles)
         since_start = sum(channel.lost for channel in recorder.status.channels)
         print(f"Ten times G1 load ({rate_hz:.0f} a second): {lost(bundles)}, {since_start} in the run (target none)")
@@ -170,27 +225,28 @@ def camera() -> None:
 
 
 def jitter() -> None:
-    """How late a 50 Hz loop wakes during commits, and under the same load with no recorder."""
+    """How late a 50 Hz loop wakes under G1 load: with no recorder, and while one commit follows another."""
 
-    def lateness(loop: subprocess.Popen[str]) -> np.ndarray:
-        return np.array([line.split() for line in loop.stdout], float)
+    def lateness_ms(loop: subprocess.Popen[str]) -> np.ndarray:
+        return 1e3 * np.array(loop.stdout.readlines(), float)
 
-    with child("publish", 1, False), child("control_loop", 10) as loop:
-        alone_s = lateness(loop)[:, 1]
-    with recording() as recorder, child("control_loop", 30) as loop:
-        spans = []
-        for number in range(9):
-            window = recorder.bundle(recorder.freeze(reason=str(number)).incident_id).manifest.window
-            spans.append((window.end_ns / 1e9, time.monotonic()))
-        due_s, late_s = lateness(loop).T
-    during_s = late_s[np.any([(start <= due_s) & (due_s <= end) for start, end in spans], axis=0)]
-    for name, values_s in (("no recorder", alone_s), ("during commits", during_s)):
-        median_ms, worst_ms = 1e3 * np.percentile(values_s, [50, 99])
-        print(f"A 50 Hz loop wakes late, {name}: median {median_ms:.2f} ms, p99 {worst_ms:.2f} ms of {len(values_s)}")
+    rounds = {"no recorder": [], "during commits": []}
+    for _ in range(ROUNDS):
+        with child("publish", 1, False), child("control_loop", JITTER_S) as loop:
+            rounds["no recorder"].append(lateness_ms(loop))
+        with recording(post_window_s=0) as recorder, child("control_loop", JITTER_S) as loop:
+            until_s = time.monotonic() + JITTER_S
+            while time.monotonic() < until_s:
+                chain(recorder, 1)
+            rounds["during commits"].append(lateness_ms(loop))
+    for name, late_ms in rounds.items():
+        median_ms, worst_ms = np.percentile(late_ms, [50, 99])
+        by_round = np.round(np.percentile(late_ms, 99, axis=1), 2)
+        print(f"A 50 Hz loop wakes late, {name}: median {median_ms:.2f} ms, p99 {worst_ms:.2f} ms; by round {by_round}")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, freeze, idle, tenfold, camera, jitter)}
+    parts = {part.__name__: part for part in (cpu, freeze, memory, idle, tenfold, camera, jitter)}
     with g1_load.private_domain():
         for name in sys.argv[1:] or parts:
             parts[name]()
