@@ -2,4 +2,14 @@
 
 from g1_state_tools.program import Program
 
-main = Program("g1-incident", __name__, "Record, verify and understand a legged robot's incidents.")
+HELP = """Record, verify and understand a legged robot's incidents.
+
+Exits with 0 if all is well, 1 if a check found something, and 2 for a bad call or unusable input.
+
+\b
+Examples:
+  g1-incident demo
+  g1-incident timeline incidents
+"""
+
+main = Program("g1-incident", __name__, HELP)

@@ -10,10 +10,9 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-import click
-
 from g1_flight_recorder.host import die_with_parent
 from g1_state_tools.program import UNUSABLE
+from g1_state_tools.terminal import say
 
 CHECK_S = 0.2
 RESTART_DELAY_S = 2.0
@@ -49,7 +48,7 @@ def run_nodes(names: Sequence[str], arguments: Sequence[str]) -> int:
         for name, status in ended.items():
             starting_until_s = 0
             del running[name]
-            click.echo(f"The {name} ended with status {status}.", err=True)
+            say(f"The {name} ended with status {status}.")
             if name != "authority":
                 time.sleep(RESTART_DELAY_S)
                 running[name] = start_node(name, arguments)

@@ -15,10 +15,23 @@ from g1_state_tools.errors import G1Error
 def _namespace(_context: click.Context, _option: click.Parameter, text: str) -> str:
     if not re.fullmatch(r"/|(/?[A-Za-z_]\w*)(/[A-Za-z_]\w*)*", text, re.ASCII):
         raise click.BadParameter(f"{text!r} is not a ROS namespace such as /robot1")
-    return text
+    return "/" + text.removeprefix("/")
 
 
-namespace_option = click.option("--namespace", default="/", callback=_namespace, help="The recorder's namespace.")
+def _ros_args(_context: click.Context, _argument: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:
+    if words and words[0] != "--ros-args":
+        raise click.UsageError(f"Unexpected argument {words[0]!r}. Arguments for ROS go after --ros-args.")
+    return words
+
+
+namespace_option = click.option(
+    "--namespace", default="/", metavar="NAME", callback=_namespace, help="The robot's ROS namespace. Default: /."
+)
+# A command that takes these also needs PASSES_ROS_ARGS as its context settings.
+ros_args_argument = click.argument(
+    "ros_args", nargs=-1, type=click.UNPROCESSED, metavar="[--ros-args ...]", callback=_ros_args
+)
+PASSES_ROS_ARGS = {"ignore_unknown_options": True}
 
 
 def node_module(name: str) -> ModuleType:

@@ -7,47 +7,49 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_flight_recorder.cli._options import directory_argument
+from g1_state_tools.program import CHECK_FAILED, OUT_FILE, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import print_notes, with_progress
 
 
 @click.command()
-@click.argument("directory", default="incidents", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output.")
+@directory_argument
+@click.option("--out", type=OUT_FILE, help="The file to write. Default: standard output.")
 @click.option("--uri-prefix", metavar="URI", help="Where the bundles will be, such as s3://lab/incidents.")
-@shared.force_option
+@overwrite_option
 @json_option
-def command(directory: Path, out: Path | None, uri_prefix: str | None, force: bool, as_json: bool) -> None:
-    """Write a registry entry for each bundle in a directory, as JSON Lines, with no payload.
+def command(directory: Path, out: Path | None, uri_prefix: str | None, overwrite: bool, as_json: bool) -> None:
+    """Write a registry entry for each bundle in a directory.
 
-    A bundle whose files differ from their hashes is left out, and the exit status is then 1.
+    The entries are JSON Lines, with no payload. Exits with 1 if a bundle is left out because its files differ from
+    their hashes.
 
     \b
     Example:
       g1-incident catalog incidents --uri-prefix s3://lab/incidents --out registry.jsonl
     """
     from g1_flight_recorder.analysis.catalog import catalog_entry
-    from g1_flight_recorder.analysis.reading import outside_bundles
     from g1_flight_recorder.bundle import BundleError, list_bundles
+    from g1_flight_recorder.bundle.places import outside_bundles
     from g1_state_tools.files import atomic_file
 
     out = out and outside_bundles(out)
     bundles, problems = list_bundles(directory)
     entries = []
-    for bundle in shared.with_progress(bundles):
+    for bundle in with_progress("Hashing", bundles):
         try:
             entries.append(catalog_entry(bundle, uri_prefix))
         except (BundleError, OSError) as error:
             problems.append(str(error))
     lines = "".join(json.dumps(entry) + "\n" for entry in entries)
     if out:
-        with atomic_file(out, overwrite=force) as staged:
+        with atomic_file(out, overwrite=overwrite) as staged:
             staged.write_text(lines, encoding="utf-8")
     if as_json:
         print_json(entries)
     else:
         click.echo(f"{len(entries)} entries in {out}\n" if out else lines, nl=False)
     empty = [] if bundles or problems else [f"There are no incidents in {directory}."]
-    shared.print_notes([*empty, *(f"Left out: {problem}" for problem in problems)], err=True)
+    print_notes([*empty, *(f"Left out: {problem}" for problem in problems)], err=True)
     if problems:
         raise SystemExit(CHECK_FAILED)

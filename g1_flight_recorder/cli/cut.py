@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
-from g1_flight_recorder.cli._text import printable
+from g1_flight_recorder.cli._options import bundles_out_option
 from g1_state_tools.errors import G1Error
-from g1_state_tools.program import json_option, print_json
+from g1_state_tools.program import PATH, json_option, print_json
+from g1_state_tools.terminal import print_notes, printable, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis.foreign_bag import Bag
 
 
 @click.command()
-@click.argument("bag", type=click.Path(path_type=Path))
-@click.option("--profile", metavar="NAME_OR_FILE", help="Its guards, windows and channels. Without one: every topic.")
+@click.argument("bag", type=PATH)
+@click.option("--profile", metavar="NAME_OR_FILE", help="Its guards, windows and channels. Default: every topic.")
 @click.option(
     "--at",
     "times",
@@ -30,16 +30,17 @@ if TYPE_CHECKING:
     metavar="TIME",
     help="Cut here, and run no guards: seconds into the bag, Unix time, or 2026-12-25T20:16:08Z. Repeatable.",
 )
-@click.option("--note", default="", help="A note for the bundles that --at makes.")
+@click.option("--note", default="", metavar="TEXT", help="A note for the bundles that --at makes.")
 @click.option("--all-topics", is_flag=True, help="Keep the topics that the profile doesn't list too.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="incidents", show_default=True)
+@bundles_out_option
 @json_option
 def command(
     bag: Path, profile: str | None, times: tuple[str, ...], note: str, all_topics: bool, out: Path, as_json: bool
 ) -> None:
-    """Cut bundles out of a rosbag2 recording: where a profile's guards trip, or at given times.
+    """Cut bundles out of a rosbag2 recording.
 
-    BAG is a bag's directory, an .mcap file or a .db3 file. It is only read, and never all at once.
+    It cuts where a profile's guards trip, or at given times. BAG is a bag's directory, an .mcap file or a .db3 file.
+    It is only read, and never all at once.
 
     \b
     Examples:
@@ -48,7 +49,7 @@ def command(
     """
     from g1_flight_recorder.analysis.cut import Cutter
     from g1_flight_recorder.analysis.foreign_bag import open_bag
-    from g1_flight_recorder.analysis.reading import outside_bundles
+    from g1_flight_recorder.bundle.places import outside_bundles
     from g1_flight_recorder.capture.requests import Request
     from g1_flight_recorder.capture.state import MANUAL, Reason
     from g1_flight_recorder.profile import load_profile
@@ -59,26 +60,26 @@ def command(
     if problem := Request(note=note).problem() or (note and not times and "--note is for --at."):
         raise G1Error(problem)
     with open_bag(bag) as opened:
-        cutter = Cutter(opened, settings, all_topics=all_topics)
+        cutter, length_ns = Cutter(opened, settings, all_topics=all_topics), opened.end_ns - opened.start_ns
         if times:
             reasons = [Reason(reason=MANUAL, note=note, time_ns=cutter.window_ns(_log_ns(at, opened))) for at in times]
         else:
-            with shared.progress("Running the guards", opened.start_ns, opened.end_ns) as reached:
-                reasons = cutter.trips(reached)
+            with progress("Running the guards") as update:
+                reasons = cutter.trips(lambda log_ns: update(log_ns - opened.start_ns, length_ns))
         rows = []
         for incident in cutter.incidents(reasons, merge=not times):
-            path, first = cutter.write(incident, out), incident.reasons[0].reason
+            with progress("Writing a bundle"):
+                path, first = cutter.write(incident, out), incident.reasons[0].reason
             at_s = (incident.t0_ns - cutter.window_ns(opened.start_ns)) / 1e9
             row = {"incident_id": incident.incident_id, "path": str(path.absolute()), "first_reason": first}
             rows.append(row | {"status": incident.status, "at_s": at_s})
             if not as_json:
                 click.echo(printable(f"{at_s:10.3f} s  {first}  {path}"))
-        length_s = (opened.end_ns - opened.start_ns) / 1e9
-    shared.print_notes(cutter.notes, err=True)
+    print_notes(cutter.notes, err=True)
     if as_json:
         print_json(rows)
     elif not rows:
-        click.echo(f"No guard tripped in the {length_s:.1f} s of this bag, so there is no bundle.")
+        click.echo(f"No guard tripped in the {length_ns / 1e9:.1f} s of this bag, so there is no bundle.")
 
 
 def _log_ns(text: str, bag: Bag) -> int:

@@ -8,26 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_flight_recorder.cli._ros import namespace_option, node_module
-from g1_flight_recorder.cli._text import printable
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
+from g1_flight_recorder.cli._ros import PASSES_ROS_ARGS, namespace_option, node_module, ros_args_argument
+from g1_state_tools.program import CHECK_FAILED, Number, json_option, print_json
+from g1_state_tools.terminal import printable, progress, say
 
 if TYPE_CHECKING:
     from g1_flight_recorder.doctor.findings import Check
 
-MIN_SECONDS, MAX_SECONDS = 0.5, 600.0
-
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
-@click.command()
-@click.option("--profile", metavar="NAME_OR_FILE", help="What is to be recorded. Default: the four usual topics.")
-@click.option("--out", "--output-dir", metavar="DIR", default="incidents", show_default=True, help="Where bundles go.")
-@click.option("--seconds", default=3.0, show_default=True, help="How long to listen.")
+@click.command(context_settings=PASSES_ROS_ARGS)
+@recorded_profile_option
+@bundles_out_option
+@click.option(
+    "--duration", type=Number(0.5, 600), default=3.0, metavar="SECONDS", help="How long to listen. Default: 3."
+)
 @namespace_option
 @json_option
-def command(profile: str | None, out: str, seconds: float, namespace: str, as_json: bool) -> None:
+@ros_args_argument
+def command(
+    profile: str | None, out: Path, duration: float, namespace: str, as_json: bool, ros_args: tuple[str, ...]
+) -> None:
     """Check before a run: rates, types, QoS, blind guards, memory and disk.
 
     It only listens, and needs no recorder. Exits with 1 if it finds a problem; warnings leave it at 0.
@@ -38,12 +41,9 @@ def command(profile: str | None, out: str, seconds: float, namespace: str, as_js
     """
     from g1_flight_recorder.profile import load_profile
 
-    if not MIN_SECONDS <= seconds <= MAX_SECONDS:
-        raise G1Error(f"--seconds is {seconds:g}. It takes {MIN_SECONDS:g} to {MAX_SECONDS:g}.")
-    settings, output_dir = load_profile(profile), Path(out).expanduser().absolute()
-    sections = node_module("_doctor").examine(
-        settings, output_dir, seconds, namespace, lambda line: click.echo(line, err=True)
-    )
+    settings, doctor = load_profile(profile), node_module("_doctor")
+    with progress("Listening"):
+        sections = doctor.examine(settings, out.expanduser().absolute(), duration, namespace, say, ros_args)
     statuses = [check.status for checks in sections.values() for check in checks]
     if as_json:
         described = {name: [_described(check, name) for check in checks] for name, checks in sections.items()}

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
+from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
 from g1_state_tools.errors import G1Error
+from g1_state_tools.files import OutputExistsError
+from g1_state_tools.program import FILE, PATH, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import print_notes, progress
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.analysis.reading import Reading
 
 FORMATS = ("parquet", "csv")
 
 
 @click.command()
-@shared.bundle_argument
-@click.option("--out", type=click.Path(path_type=Path), help="A file, or a directory. Default: here, named by the id.")
+@bundle_argument
+@click.option("--out", type=PATH, help="A file, or a directory. Default: here, named by the incident's id.")
 @click.option("--format", "kind", type=click.Choice(FORMATS), help="Default: by the ending of --out, or else parquet.")
 @click.option(
-    "--by", type=click.Choice(["tick", "channel"]), help="One row a control tick (default), or one table a channel."
+    "--by",
+    type=click.Choice(["tick", "channel"]),
+    help="One row a control tick, or one table a channel. Default: tick.",
 )
 @click.option("--with-policy", is_flag=True, help="Pack the bundle itself and its policy, into a .zip or a directory.")
-@click.option(
-    "--policy", "policies", multiple=True, type=click.Path(path_type=Path), help="A file that .policies/ lacks."
-)
-@shared.sensitive_option
-@shared.force_option
+@click.option("--policy", "policies", multiple=True, type=FILE, help="A file that .policies/ lacks. Repeatable.")
+@sensitive_option
+@overwrite_option
+@json_option
 def command(
     bundle: Path,
     out: Path | None,
@@ -33,7 +41,8 @@ def command(
     with_policy: bool,
     policies: tuple[Path, ...],
     include_sensitive: bool,
-    force: bool,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Write a bundle's signals as Parquet or CSV, or pack it with its policy.
 
@@ -43,27 +52,43 @@ def command(
       g1-incident export incidents/20261225T201608.123Z-7f3a --by channel --out tables
       g1-incident export incidents/20261225T201608.123Z-7f3a --with-policy --out for-a-colleague.zip
     """
-    from g1_flight_recorder.analysis.export import export_channels, export_ticks
     from g1_flight_recorder.analysis.reading import Reading
 
-    if with_policy and (kind or by or force or (out and out.suffix[1:].lower() in FORMATS)):
+    if with_policy and (kind or by or overwrite or (out and out.suffix[1:].lower() in FORMATS)):
         raise G1Error(
             "--with-policy packs the bundle itself into a new .zip or a directory. Export tables apart from it."
         )
     if policies and not with_policy:
         raise G1Error("--policy is for --with-policy.")
-    reading = Reading(bundle, include_sensitive=include_sensitive)
-    name = reading.bundle.path.resolve().name
-    if with_policy:
-        from g1_flight_recorder.analysis.reading import outside_bundles
-        from g1_flight_recorder.replay import pack_with_policy
+    with progress("Exporting"):
+        reading = Reading(bundle, include_sensitive=include_sensitive)
+        written = [_pack(reading, out, policies)] if with_policy else _tables(reading, out, kind, by, overwrite)
+    notes = [] if with_policy else reading.notes
+    print_notes(notes, err=True)
+    if as_json:
+        print_json({"paths": list(map(str, written)), "notes": notes})
+    else:
+        click.echo("\n".join(map(str, written)))
 
-        if held := [c.topic for c in reading.manifest.channels if c.count and c.topic in reading.withheld]:
-            raise G1Error(
-                f"A bundle is packed whole, with the sensitive {', '.join(held)}. To allow it, add --include-sensitive."
-            )
-        click.echo(pack_with_policy(reading.bundle, outside_bundles(out or f"{name}.zip"), policies))
-        return
+
+def _pack(reading: Reading, out: Path | None, policies: tuple[Path, ...]) -> Path:
+    from g1_flight_recorder.bundle.places import outside_bundles
+    from g1_flight_recorder.replay import pack_with_policy
+
+    if held := [c.topic for c in reading.manifest.channels if c.count and c.topic in reading.withheld]:
+        raise G1Error(
+            f"A bundle is packed whole, with the sensitive {', '.join(held)}. To allow it, add --include-sensitive."
+        )
+    out = outside_bundles(out or f"{reading.bundle.path.resolve().name}.zip")
+    try:
+        return pack_with_policy(reading.bundle, out, policies)
+    except OutputExistsError as error:  # --overwrite is no way out here, so it must not be offered.
+        raise G1Error(str(error)) from None
+
+
+def _tables(reading: Reading, out: Path | None, kind: str | None, by: str | None, overwrite: bool) -> list[Path]:
+    from g1_flight_recorder.analysis.export import export_channels, export_ticks
+
     ending = out.suffix[1:].lower() if out and not out.is_dir() else ""
     if by == "channel" and ending in FORMATS:
         raise G1Error(
@@ -71,14 +96,7 @@ def command(
         )
     if by != "channel" and ending and ending not in ((kind,) if kind else FORMATS):
         raise G1Error(f"{out} ends in .{ending}. Give a name that ends in .{kind or ' or .'.join(FORMATS)}.")
-    kind = kind or (ending if ending in FORMATS else FORMATS[0])
+    kind, bundle = kind or (ending if ending in FORMATS else FORMATS[0]), reading.bundle.path
     if by == "channel":
-        written = export_channels(reading, out or Path(f"{name}-tables"), kind, overwrite=force)
-    else:
-        written = [
-            export_ticks(
-                reading, shared.file_in(out, bundle=reading.bundle.path, suffix=f".{kind}"), kind, overwrite=force
-            )
-        ]
-    shared.print_notes(reading.notes, err=True)
-    click.echo("\n".join(map(str, written)))
+        return export_channels(reading, out or Path(f"{bundle.resolve().name}-tables"), kind, overwrite=overwrite)
+    return [export_ticks(reading, file_in(out, bundle=bundle, suffix=f".{kind}"), kind, overwrite=overwrite)]

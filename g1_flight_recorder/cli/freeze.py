@@ -6,16 +6,21 @@ import click
 
 from g1_flight_recorder.cli._ros import namespace_option, node_module
 from g1_state_tools.errors import G1Error
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_state_tools.program import CHECK_FAILED, Number, json_option, print_json
+from g1_state_tools.terminal import progress, say
 
 
 @click.command()
 @click.option("--note", default="", metavar="TEXT", help="Kept in the manifest and shown in the report.")
-@click.option("--reason", default="", metavar="TEXT", help="Default: manual.")
+@click.option("--reason", default="", metavar="TEXT", help="Why, in a word or two. Default: manual.")
 @click.option("--wait", is_flag=True, help="Return when the bundle is on disk.")
 @namespace_option
 @click.option(
-    "--timeout", default=10.0, type=click.FloatRange(0.1), metavar="SECONDS", help="For finding the recorder."
+    "--timeout",
+    default=10.0,
+    type=Number(0.1),
+    metavar="SECONDS",
+    help="How long to look for the recorder. Default: 10.",
 )
 @json_option
 def command(note: str, reason: str, wait: bool, namespace: str, timeout: float, as_json: bool) -> None:
@@ -33,9 +38,9 @@ def command(note: str, reason: str, wait: bool, namespace: str, timeout: float, 
         raise G1Error(problem)
     # Bytes that are not UTF-8 can't travel in a ROS string.
     reason, note = (text.encode(errors="replace").decode() for text in (reason, note))
-    reply, commit = node_module("_freeze_client").freeze(
-        reason, note, namespace, timeout, wait=wait, say=lambda line: click.echo(line, err=True)
-    )
+    client = node_module("_freeze_client")
+    with progress("Waiting for the recorder"):
+        reply, commit = client.freeze(reason, note, namespace, timeout, wait=wait, say=say)
     if as_json:
         document = {name: getattr(reply, name) for name in reply.get_fields_and_field_types()}
         print_json(document | ({"status": commit.status, "ok": commit.ok} if commit else {}))

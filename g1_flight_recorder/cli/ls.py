@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g1_flight_recorder.cli._text import printable
+from g1_flight_recorder.cli._options import directory_argument
 from g1_state_tools.program import json_option, print_json
+from g1_state_tools.terminal import print_table, printable, say
 
 if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Manifest
@@ -19,8 +20,8 @@ MAX_SHOWN_CHARS = 60
 
 
 @click.command()
-@click.argument("directory", default="incidents", type=click.Path(path_type=Path))
-@click.option("--reason", help="Only incidents that have this reason, first or later.")
+@directory_argument
+@click.option("--reason", metavar="TEXT", help="Only incidents that have this reason, first or later.")
 @click.option("--checkpoint", metavar="HASH_OR_NAME", help="Only those with this policy: a hash's start, or a name.")
 @click.option(
     "--since", type=_DATE, metavar="DATE", help="Only from this time on: 2026-12-25 or 2026-12-25T14:00, UTC."
@@ -46,7 +47,7 @@ def command(
 
     bundles, problems = list_bundles(directory)
     for problem in problems:
-        click.echo(f"Left out: {printable(problem)}", err=True)
+        say(f"Left out: {problem}")
     rows = [
         {
             "incident_id": bundle.manifest.incident_id,
@@ -67,10 +68,8 @@ def command(
         click.echo(f"No incident in {directory} matches." if bundles else f"There are no incidents in {directory}.")
     else:
         keys = ("incident_id", "status", "first_reason", "rollback", "pinned", "note")
-        table = [[key.upper().replace("_", " ") for key in keys], *([_cell(row[key]) for key in keys] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for line in table:
-            click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+        head = [key.upper().replace("_", " ") for key in keys]
+        print_table(head, ([_cell(row[key]) for key in keys] for row in rows))
 
 
 def _has(manifest: Manifest, reason: str | None, checkpoint: str | None) -> bool:

@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_flight_recorder.cli._policy_options import normalizer_option, policies_option
-from g1_flight_recorder.cli._text import printable
+from g1_flight_recorder.cli._options import bundles_argument, normalizer_option, policies_option
 from g1_state_tools.errors import G1Error
-from g1_state_tools.files import atomic_file
-from g1_state_tools.program import CHECK_FAILED, UNUSABLE, json_option, print_json
+from g1_state_tools.files import OutputExistsError, atomic_file
+from g1_state_tools.program import (
+    CHECK_FAILED,
+    OUT_FILE,
+    UNUSABLE,
+    batch_options,
+    json_option,
+    overwrite_option,
+    print_json,
+)
+from g1_state_tools.terminal import print_table, printable, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.replay.findings import JointDifference, Parity
@@ -23,14 +31,14 @@ _COLOURS = {"pass": "green", "fail": "red"}
 
 
 @click.command()
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@bundles_argument
 @policies_option
 @normalizer_option
-@click.option("--atol", type=float, help="The absolute tolerance. The default is 1e-5 for float32.")
-@click.option("--rtol", type=float, help="The tolerance relative to the recorded value. The default is 1e-4.")
-@click.option("--csv", "table", type=click.Path(dir_okay=False, path_type=Path), help="Write every pair of actions.")
-@click.option("--workers", type=click.IntRange(min=1), help="Local processes. The default is one for each core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler. Its workers must see the same paths.")
+@click.option("--atol", type=float, metavar="X", help="The absolute tolerance. Default: 1e-5 for float32.")
+@click.option("--rtol", type=float, metavar="X", help="The tolerance relative to the recorded value. Default: 1e-4.")
+@click.option("--out", type=OUT_FILE, help="Write every pair of actions to this CSV file.")
+@overwrite_option
+@batch_options
 @json_option
 def command(
     bundles: tuple[Path, ...],
@@ -38,15 +46,16 @@ def command(
     normalizer: Path | None,
     atol: float | None,
     rtol: float | None,
-    table: Path | None,
+    out: Path | None,
+    overwrite: bool,
     workers: int | None,
     scheduler: str | None,
     as_json: bool,
 ) -> None:
-    """Run the recorded observations through the policy again, and compare its actions and joint targets.
+    """Run the recorded observations through the policy again.
 
-    A folder stands for all its incidents. Exits with 1 if anything differs, also if --policy is not the one that
-    ran, and with 2 if a bundle can't be checked.
+    It compares the actions and the joint targets. A directory stands for all its bundles. Exits with 1 if anything
+    differs, also if --policy is not the one that ran, and with 2 if a bundle can't be checked.
 
     \b
     Examples:
@@ -54,21 +63,23 @@ def command(
       g1-incident parity incidents/20261225T201608.123Z-7f3a --policy retrained.onnx
       g1-incident parity incidents
     """
+    from g1_flight_recorder.bundle.places import find_bundles, outside_bundles
     from g1_flight_recorder.replay import Tolerance
-    from g1_flight_recorder.replay.suite import check_suite, find_bundles
+    from g1_flight_recorder.replay.suite import check_suite
 
-    if workers and scheduler:
-        raise click.UsageError("--workers counts local processes, so it can't go with --scheduler.")
-    if table and table.exists():
-        raise click.UsageError(f"{table} already exists. Choose another name for --csv.")
+    out = out and outside_bundles(out)
+    if out and out.exists() and not overwrite:
+        raise OutputExistsError(out)
     paths, tolerance = find_bundles(bundles), Tolerance(atol, rtol)
-    checked = check_suite(paths, policies, normalizer, tolerance, workers=workers, scheduler=scheduler)
+    # Several bundles are a batch, which has its own bar.
+    with progress("Running the policy" if len(paths) == 1 and not scheduler else None):
+        checked = check_suite(paths, policies, normalizer, tolerance, workers=workers, scheduler=scheduler)
     results, statuses = [each.parity for each in checked if each.parity], [each.status for each in checked]
     if len(checked) == 1 and not results:
         raise G1Error(printable(f"{checked[0].path}: {checked[0].detail}"))
     code = CHECK_FAILED if "fail" in statuses else UNUSABLE if "not_checked" in statuses or not results else 0
-    if table and results:
-        _write_table(table, results)
+    if out and results:
+        _write_table(out, results, overwrite=overwrite)
     if as_json:
         print_json(
             {
@@ -110,23 +121,29 @@ def _show(checked: Checked, *, with_tables: bool) -> None:
         return
     if result.other_policy:
         for each in result.comparisons:
-            _show_table(f"Raw actions of {each.policy} where they are furthest apart", each.largest(), "this policy")
+            _show_table(f"Raw actions of {each.policy} where they are furthest apart", each.largest(), "THIS POLICY")
     else:
-        _show_table(f"{result.mismatch.signal} in the first tick that differs", result.mismatch.joints, "computed")
+        _show_table(f"{result.mismatch.signal} in the first tick that differs", result.mismatch.joints, "COMPUTED")
 
 
 def _show_table(title: str, rows: list[JointDifference], ours: str) -> None:
     click.echo(f"\n  {printable(title)}:")
-    click.echo(f"  {'joint':28} {'tick':>7} {'time':>9} {'recorded':>12} {ours:>12} {'difference':>11}")
-    for row in rows:
-        click.echo(
-            f"  {printable(row.joint):28} {row.tick:7} {row.time_s:+7.3f} s {row.recorded:12.6g} {row.computed:12.6g} "
-            f"{row.computed - row.recorded:+11.3g}"
+    cells = (
+        (
+            row.joint,
+            row.tick,
+            f"{row.time_s:+.3f}",
+            f"{row.recorded:.6g}",
+            f"{row.computed:.6g}",
+            f"{row.computed - row.recorded:+.3g}",
         )
+        for row in rows
+    )
+    print_table(("JOINT", "TICK", "TIME (s)", "RECORDED", ours, "DIFFERENCE"), cells, right=range(1, 6), indent=2)
 
 
-def _write_table(path: Path, results: list[Parity]) -> None:
-    with atomic_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as file:
+def _write_table(path: Path, results: list[Parity], *, overwrite: bool) -> None:
+    with atomic_file(path, overwrite=overwrite) as staged, staged.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["incident_id", "policy", "joint", "tick", "time_s", "recorded", "computed"])
         for result in results:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli._text import printable
+from g1_flight_recorder.cli._options import bundles_argument
 from g1_state_tools.program import json_option, print_json
+from g1_state_tools.terminal import printable
 
 
 @click.command()
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@bundles_argument
 @click.option("--remove", is_flag=True, help="Take the pin off again.")
 @json_option
 def command(bundles: tuple[Path, ...], remove: bool, as_json: bool) -> None:

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
-from g1_flight_recorder.cli._ros import node_module, parameter_args
+from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
+from g1_flight_recorder.cli._ros import (
+    PASSES_ROS_ARGS,
+    namespace_option,
+    node_module,
+    parameter_args,
+    ros_args_argument,
+)
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
-@click.option("--profile", metavar="NAME_OR_FILE", help="What to record. Default: the four usual topics.")
-@click.option("--out", "--output-dir", metavar="DIR", default="incidents", show_default=True, help="Where bundles go.")
+@click.command(context_settings=PASSES_ROS_ARGS)
+@recorded_profile_option
+@bundles_out_option
 @click.option("--use-sim-time", is_flag=True, help="Follow /clock.")
-@click.argument("ros_args", nargs=-1, type=click.UNPROCESSED, metavar="[--ros-args ...]")
-def command(profile: str | None, out: str, use_sim_time: bool, ros_args: tuple[str, ...]) -> None:
+@namespace_option
+@ros_args_argument
+def command(profile: str | None, out: Path, use_sim_time: bool, namespace: str, ros_args: tuple[str, ...]) -> None:
     """Run the recorder until Ctrl-C.
 
     Where the profile has guards or a tap, the authority and the relay run too, each as its own process.
@@ -23,11 +33,14 @@ def command(profile: str | None, out: str, use_sim_time: bool, ros_args: tuple[s
     """
     from g1_flight_recorder.cli._launcher import run_nodes
     from g1_flight_recorder.profile import load_profile
+    from g1_flight_recorder.safety.guards import build_guards
 
-    if ros_args and ros_args[0] != "--ros-args":
-        raise click.UsageError(f"Unexpected argument {ros_args[0]!r}. Arguments for ROS go after --ros-args.")
-    arguments = [*parameter_args(profile=profile, output_dir=out, use_sim_time=use_sim_time), *ros_args]
-    names = load_profile(profile).nodes
+    settings = load_profile(profile)
+    build_guards(settings)  # A wrong chord, joint or topic is refused before any node has started.
+    # The first rule for a name wins, so the default must not hide one in `ros_args`.
+    moved = [] if namespace == "/" else ["-r", f"__ns:={namespace}"]
+    arguments = [*parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time), *moved, *ros_args]
+    names = settings.nodes
     if len(names) == 1:
         node_module("recorder").main(["g1-incident", *arguments])
     else:

@@ -8,27 +8,31 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g1_flight_recorder.cli._policy_options import FILE, normalizer_option
-from g1_flight_recorder.cli._text import printable
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_flight_recorder.cli._options import bundle_argument, normalizer_option
+from g1_state_tools.program import CHECK_FAILED, FILE, OUT_DIR, json_option, print_json
+from g1_state_tools.terminal import printable, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.replay.physics import Loop, Replay
 
 
 @click.command()
-@click.argument("bundle", type=click.Path(path_type=Path))
-@click.option("--policy", type=FILE, help="Close the loop with this ONNX or TorchScript file: does it still fall?")
+@bundle_argument
+@click.option("--policy", type=FILE, help="Close the loop with this ONNX or TorchScript file instead.")
 @normalizer_option
-@click.option("--from", "from_s", type=float, metavar="SECONDS", help="Start here, from t0, not at the first keyframe.")
-@click.option("--until", "until_s", type=float, metavar="SECONDS", help="End here, from t0. With --policy, any time.")
+@click.option(
+    "--from", "from_s", type=float, metavar="SECONDS", help="Start this long after t0. Default: the first keyframe."
+)
+@click.option(
+    "--until", "until_s", type=float, metavar="SECONDS", help="End this long after t0. With --policy, any time."
+)
 @click.option(
     "--without",
-    type=click.Choice(["disturbance", "previous-action", "gait-phase"]),
+    type=click.Choice(["fault", "previous-action", "gait-phase"]),
     multiple=True,
-    help="Leave this out of the restored state, to see whether it mattered. May be repeated.",
+    help="Leave this out of the restored state, to see whether it mattered. Repeatable.",
 )
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Save the result as a bundle in here.")
+@click.option("--out", type=OUT_DIR, metavar="DIR", help="Save the last loop as a bundle in here.")
 @json_option
 def command(
     bundle: Path,
@@ -40,11 +44,13 @@ def command(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """Run an incident's physics again in MuJoCo. It uses no ROS, and can't reach a robot.
+    """Run an incident's physics again in MuJoCo.
 
     The open loop applies the recorded commands, and the closed loop runs the policy. Exits with 1 unless both give
     the recorded trajectory, within 1e-6, and trip the same guards in the same order. For a real robot's bundle or
-    another MuJoCo version, only the guards and the fall are compared.
+    another MuJoCo version, only the guards and the fall are compared. It uses no ROS, and can't reach a robot.
+
+    t0 is the trigger, so a time before it is negative. For a controller other than the demo's, see try-policy.
 
     \b
     Examples:
@@ -53,16 +59,10 @@ def command(
     """
     from g1_flight_recorder.replay.physics import replay
 
-    result = replay(
-        bundle,
-        policy=policy,
-        normalizer=normalizer,
-        from_s=from_s,
-        until_s=until_s,
-        without=without,
-        out=out,
-        progress=lambda name: click.echo(f"Running the {name} loop...", err=True),
-    )
+    with progress("Replaying"):
+        result = replay(
+            bundle, policy=policy, normalizer=normalizer, from_s=from_s, until_s=until_s, without=without, out=out
+        )
     if as_json:
         verdict = {
             "ok": result.ok,

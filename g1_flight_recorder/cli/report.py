@@ -6,27 +6,37 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
+from g1_flight_recorder.cli._options import (
+    baseline_option,
+    bundle_argument,
+    file_in,
+    judging_profile_option,
+    sensitive_option,
+)
+from g1_state_tools.program import PATH, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import progress
 
 
 @click.command()
-@shared.bundle_argument
-@click.option("--out", type=click.Path(path_type=Path), help="An .html file, or a directory. Default: here.")
-@shared.baseline_option
-@shared.profile_option
-@shared.sensitive_option
-@shared.force_option
+@bundle_argument
+@click.option("--out", type=PATH, help="An .html file, or a directory. Default: here, named by the incident's id.")
+@baseline_option
+@judging_profile_option
+@sensitive_option
+@overwrite_option
+@json_option
 def command(
     bundle: Path,
     out: Path | None,
     baselines: tuple[Path, ...],
     profile: str | None,
     include_sensitive: bool,
-    force: bool,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
-    """Write one HTML page about an incident. It needs no network.
+    """Write one HTML page about an incident.
 
-    An earlier report is replaced. Any other file is replaced only with --force.
+    The page needs no network. An earlier report is replaced, and any other file only with --overwrite.
 
     \b
     Example:
@@ -34,15 +44,20 @@ def command(
     """
     from g1_flight_recorder.analysis.report import write_report
     from g1_flight_recorder.bundle import open_bundle
+    from g1_flight_recorder.bundle.places import find_bundles
     from g1_flight_recorder.profile import load_profile
 
     opened = open_bundle(bundle)
-    written = write_report(
-        opened,
-        shared.file_in(out, bundle=opened.path, suffix=".html"),
-        baselines=shared.each_bundle(baselines),
-        profile=load_profile(profile) if profile else None,
-        include_sensitive=include_sensitive,
-        overwrite=force,
-    )
-    click.echo(written)
+    with progress("Writing the report"):
+        written = write_report(
+            opened,
+            file_in(out, bundle=opened.path, suffix=".html"),
+            baselines=find_bundles(baselines),
+            profile=load_profile(profile) if profile else None,
+            include_sensitive=include_sensitive,
+            overwrite=overwrite,
+        )
+    if as_json:
+        print_json({"path": str(written)})
+    else:
+        click.echo(written)

@@ -1,4 +1,4 @@
-"""g1-incident start-state"""
+"""`g1-incident start-state`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from pathlib import Path
 
 import click
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import json_option, print_json
+from g1_flight_recorder.cli._options import bundle_argument
+from g1_state_tools.files import OutputExistsError
+from g1_state_tools.program import OUT_FILE, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import printable, with_progress
 
 MAX_STATES = 500
 
@@ -33,47 +35,40 @@ def _times(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return times
 
 
-@click.command("start-state", short_help="Make start states for a MuJoCo lane from moments of an incident.")
-@click.argument("bundle", type=click.Path(path_type=Path))
+@click.command()
+@bundle_argument
 @click.option(
     "--at",
     "times_s",
     multiple=True,
     default=["-1.0"],
-    show_default=True,
     callback=_times,
     metavar="SECONDS|FROM:TO:STEP",
-    help="The time from t0. Repeat it, or give a range, for several states.",
+    help="A time from t0, the trigger, or a range of them. Repeatable. Default: -1.",
 )
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The HDF5 file to write.")
+@click.option("--out", required=True, type=OUT_FILE, help="The HDF5 file to write.")
 @click.option("--without-fault", is_flag=True, help="Leave the simulated fault out, from that moment on.")
-@click.option("--overwrite", is_flag=True, help="Replace an existing file.")
+@overwrite_option
 @json_option
 def command(bundle: Path, times_s: list[float], out: Path, without_fault: bool, overwrite: bool, as_json: bool) -> None:
-    """Save moments of BUNDLE as start states of the simulated G1, with the incident's id and hash.
+    """Save moments of an incident as start states of the simulated G1.
 
-    From a simulated run the state is exact, at the last control tick up to that time. From a real robot it is an
-    estimate, and is marked so.
+    From a run with keyframes, such as the demo's, a state is exact, at the last control tick up to that time. From
+    any other it is an estimate, and is marked so.
 
     \b
     Example:
-      g1-incident start-state incidents/ID --at -1.0 --out before-fall.h5
+      g1-incident start-state incidents/20261225T201608.123Z-7f3a --at -1.0 --out before.h5
     """
-    from rich.console import Console
-    from rich.progress import track
-
     from g1_flight_recorder.bundle import open_bundle
+    from g1_flight_recorder.bundle.places import outside_bundles
     from g1_flight_recorder.replay import start_states as bridge
     from g1_state_tools.store.start_state import write_start_states
 
-    opened = open_bundle(bundle)
-    if out.resolve().is_relative_to(opened.path.resolve()):
-        raise G1Error(f"{out} is inside the bundle, which is never changed. Choose a path outside it.")
+    opened, out = open_bundle(bundle), outside_bundles(out)
     if out.exists() and not overwrite:
-        raise G1Error(f"{out} already exists. Choose another name, or add --overwrite.")
-    console = Console(stderr=True)
-    shown = track(times_s, "States", console=console, transient=True, disable=not console.is_terminal)
-    states = bridge.start_states(opened, shown)
+        raise OutputExistsError(out)
+    states = bridge.start_states(opened, with_progress("Restoring", times_s))
     if without_fault:
         states = [bridge.without_fault(state) for state in states]
     write_start_states(out, states, overwrite=overwrite)
@@ -85,5 +80,5 @@ def command(bundle: Path, times_s: list[float], out: Path, without_fault: bool, 
         kind = "estimated" if source["estimated"] else f"exact, fault: {source['fault']}"
         click.echo(f"{out}[{index}]  {source['time_s']:+.3f} s  {kind}")
     for assumption in dict.fromkeys(line for source in sources for line in source["assumptions"]):
-        click.echo(f"  - {assumption}")
+        click.echo(f"  - {printable(assumption)}")
     click.echo(f"Try it with: g1-incident try-policy {shlex.quote(str(out))}")

@@ -6,18 +6,25 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
+from g1_flight_recorder.cli._options import (
+    baseline_option,
+    bundles_argument,
+    judging_profile_option,
+    sensitive_option,
+)
+from g1_flight_recorder.cli._timeline_text import print_combined, print_lineage, print_timeline
 from g1_state_tools.errors import G1Error
 from g1_state_tools.program import json_option, print_json
+from g1_state_tools.terminal import with_progress
 
 
 @click.command()
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@shared.baseline_option
-@shared.profile_option
+@bundles_argument
+@baseline_option
+@judging_profile_option
 @click.option("--tick", type=int, metavar="N", help="Show this control tick's lineage instead.")
 @click.option("--all", "everything", is_flag=True, help="List every joint's onsets, not just the first few.")
-@shared.sensitive_option
+@sensitive_option
 @json_option
 def command(
     bundles: tuple[Path, ...],
@@ -28,9 +35,10 @@ def command(
     include_sensitive: bool,
     as_json: bool,
 ) -> None:
-    """List what went wrong first: each signal's first onset, from the trigger.
+    """List what went wrong first.
 
-    Several bundles, or a directory of them, give each onset's mean, spread and count.
+    Each signal's first onset is timed from t0, the trigger. Several bundles, or a directory of them, give each
+    onset's mean, spread and count.
 
     \b
     Examples:
@@ -40,25 +48,26 @@ def command(
     from g1_flight_recorder.analysis.lineage import lineage
     from g1_flight_recorder.analysis.order import CAUTION, combine, timeline_of
     from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.bundle.places import find_bundles
     from g1_flight_recorder.profile import load_profile
 
-    healthy_paths, paths = shared.each_bundle(baselines), shared.each_bundle(bundles)
+    healthy_paths, paths = ([path.resolve() for path in find_bundles(given)] for given in (baselines, bundles))
     if tick is not None:
         if len(paths) > 1:
             raise G1Error(f"--tick is for one bundle, and {len(paths)} were given.")
         found = lineage(Reading(paths[0], include_sensitive=include_sensitive), tick)
-        (print_json if as_json else shared.print_lineage)(found)
+        (print_json if as_json else print_lineage)(found)
         return
     limits = load_profile(profile) if profile else None
     healthy = [Reading(path, include_sensitive=include_sensitive) for path in healthy_paths]
     paths = [path for path in paths if path not in healthy_paths] or paths
-    readings = (Reading(path, include_sensitive=include_sensitive) for path in shared.with_progress(paths))
+    readings = (Reading(path, include_sensitive=include_sensitive) for path in with_progress("Reading", paths))
     timelines = [timeline_of(reading, healthy, limits) for reading in readings]
     if len(timelines) == 1 and as_json:
         print_json(timelines[0].as_json())
     elif len(timelines) == 1:
-        shared.print_timeline(timelines[0], everything=everything)
+        print_timeline(timelines[0], everything=everything)
     elif as_json:
         print_json({"onsets": combine(timelines), "caution": CAUTION, "incidents": [t.as_json() for t in timelines]})
     else:
-        shared.print_combined(combine(timelines), timelines)
+        print_combined(combine(timelines), timelines)

@@ -1,43 +1,47 @@
-"""g1-incident try-policy"""
+"""`g1-incident try-policy`."""
 
 from __future__ import annotations
 
-import math
 import statistics
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from g1_flight_recorder.cli._text import printable
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_state_tools.program import CHECK_FAILED, FILE, Number, batch_options, json_option, print_json
+from g1_state_tools.terminal import output_to_stderr, print_table, printable
 
 if TYPE_CHECKING:
     from g1_flight_recorder.replay.trials import StateResult
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-
-@click.command("try-policy", short_help="Try a policy from start states, and see who stays up.")
-@click.argument("start_states", nargs=-1, required=True, type=_FILE)
-@click.option("--policy", type=_FILE, help="An ONNX policy with the demo's inputs. [default: the demo's]")
-@click.option("--trials", type=click.IntRange(1, 1000), default=5, show_default=True, help="Runs from each state.")
+@click.command()
+@click.argument("start_states", metavar="START_STATES...", nargs=-1, required=True, type=FILE)
+@click.option("--policy", type=FILE, help="An ONNX policy with the demo's inputs. Default: the demo's.")
 @click.option(
-    "--seconds", type=click.FloatRange(0.02, 600), default=5.0, show_default=True, help="How long to stay up."
+    "--controller",
+    default="",
+    metavar="FILE.py:NAME",
+    help="Your own controller instead: a class or function that takes the MuJoCo model. MODULE:NAME will do too.",
 )
-@click.option("--noise", type=click.FloatRange(0, 100), default=1.0, show_default=True, help="Scales the perturbation.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Decides the perturbations.")
-@click.option("--without-fault", is_flag=True, help="End the simulated fault at each start state.")
-@click.option("--workers", type=click.IntRange(1), help="Local processes. [default: one for each core]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster instead.")
+@click.option(
+    "--trials", type=click.IntRange(1, 1000), default=5, metavar="N", help="Runs from each state. Default: 5."
+)
+@click.option(
+    "--duration", type=Number(0.02, 600), default=5.0, metavar="SECONDS", help="How long to stay up. Default: 5."
+)
+@click.option("--noise", type=Number(0, 100), default=1.0, metavar="X", help="Scales the changes. Default: 1.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides the changes. Default: 0.")
+@click.option("--without-fault", is_flag=True, help="Leave the simulated fault out, from that moment on.")
+@batch_options
 @json_option
 def command(
     start_states: tuple[Path, ...],
     policy: Path | None,
+    controller: str,
     trials: int,
-    seconds: float,
+    duration: float,
     noise: float,
     seed: int,
     without_fault: bool,
@@ -45,51 +49,58 @@ def command(
     scheduler: str | None,
     as_json: bool,
 ) -> None:
-    """Run the simulated G1 from every state in START_STATES, several times each, and print who stayed up.
+    """Try a policy or a controller from start states, and see who stays up.
 
-    The first trial starts from the state as it is, the others with seeded changes to its velocities. No guard steps
-    in. A fall is a tilt over 45 degrees or a pelvis under 0.45 m. Exits with 1 if any trial fell.
+    It runs the simulated G1 from every state of every file. The first trial starts from the state as it is, the
+    others with seeded changes to its velocities. No guard steps in. A fall is a tilt over 45 degrees or a pelvis
+    under 0.45 m. Exits with 1 if any trial fell.
 
     \b
-    Example, to find the last moment at which a fall was avoidable:
-      g1-incident start-state incidents/ID --at -1:0:0.1 --out moments.h5
-      g1-incident try-policy moments.h5 --without-fault
+    Examples:
+      g1-incident try-policy before.h5 --policy retrained.onnx
+      g1-incident try-policy before.h5 --controller walk.py:Walker
     """
-    if math.isnan(seconds + noise):
-        raise click.UsageError("--seconds and --noise take numbers.")
+    if policy and controller:
+        raise click.UsageError("--policy is for the demo's controller. Your --controller loads its own.")
 
     from g1_flight_recorder.replay.trials import Setup, last_avoidable, try_policy
 
-    setup = Setup(policy and policy.absolute(), seconds, noise, seed, without_fault)
-    results = try_policy(start_states, setup, trials=trials, workers=workers, scheduler=scheduler)
+    setup = Setup(policy and policy.absolute(), duration, noise, seed, without_fault, controller=controller)
+    with output_to_stderr():
+        results = try_policy(start_states, setup, trials=trials, workers=workers, scheduler=scheduler)
     ok, last = all(result.stayed_up == trials for result in results), last_avoidable(results)
     if as_json:
         states = [{**asdict(result), "stayed_up": result.stayed_up} for result in results]
         print_json({"ok": ok, "states": states, "last_avoidable": last})
     else:
-        _print_table(results, seconds)
+        head = ("START STATE", "TIME (s)", f"UP FOR {duration:g} s", "FELL AFTER (s)", "WORST TILT (deg)", "")
+        print_table(head, map(_row, results), right=range(1, 5))
         for incident, moments in last.items():
             _print_last(printable(incident), moments["every_trial_s"], moments["any_trial_s"])
         if policy is None and any(result.same_policy is False for result in results):
-            click.echo("This was the demo's policy, and the incident ran another. Give that one with --policy.")
+            click.echo("This was the demo's policy, and the incident ran another. Give --policy or --controller.")
+        if controller and not without_fault and any(_has_fault(result) for result in results):
+            click.echo("The simulated fault was left out, since only the demo's controller can run it.")
     if not ok:
-        sys.exit(CHECK_FAILED)
+        raise SystemExit(CHECK_FAILED)
 
 
-def _print_table(results: list[StateResult], seconds: float) -> None:
-    names = [f"{result.path}[{result.index}]" for result in results]
-    width = max(len("start state"), *map(len, names))
-    click.echo(
-        f"{'start state':<{width}}  {'from t0':>8}  {f'up for {seconds:g} s':>12}  {'fell after':>10}  worst tilt"
+def _row(result: StateResult) -> tuple[str, ...]:
+    falls = [trial.fell_after_s for trial in result.trials if trial.fell_after_s is not None]
+    return (
+        f"{result.path}[{result.index}]",
+        "" if result.time_s is None else f"{result.time_s:+.2f}",
+        f"{result.stayed_up} of {len(result.trials)}",
+        f"{statistics.median(falls):.2f}" if falls else "",
+        f"{max(trial.max_tilt_deg for trial in result.trials):.0f}",
+        "(estimated)" if result.estimated else "",
     )
-    for name, result in zip(names, results, strict=True):
-        falls = [trial.fell_after_s for trial in result.trials if trial.fell_after_s is not None]
-        when = "" if result.time_s is None else f"{result.time_s:+.2f} s"
-        up = f"{result.stayed_up} of {len(result.trials)}"
-        fell = f"{statistics.median(falls):.2f} s" if falls else ""
-        tilt = max(trial.max_tilt_deg for trial in result.trials)
-        mark = "  (estimated)" if result.estimated else ""
-        click.echo(f"{name:<{width}}  {when:>8}  {up:>12}  {fell:>10}  {tilt:>6.0f} deg{mark}")
+
+
+def _has_fault(result: StateResult) -> bool:
+    from g1_state_tools.lanes import read_start_state
+
+    return bool(read_start_state(result.path, result.index).provenance.get("fault", "none") != "none")
 
 
 def _print_last(incident: str, every_s: float | None, any_s: float | None) -> None:

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli._policy_options import normalizer_option, policies_option
-from g1_flight_recorder.cli._text import print_gates, printable
+from g1_flight_recorder.cli._options import bundle_argument, normalizer_option, policies_option
 from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_state_tools.terminal import printable, progress
+
+_COLOURS = {"pass": "green", "fail": "red", "not_checked": "yellow"}
 
 
 @click.command()
-@click.argument("bundle", type=click.Path(path_type=Path))
+@bundle_argument
 @policies_option
 @normalizer_option
 @json_option
@@ -29,12 +31,15 @@ def command(bundle: Path, policies: tuple[Path, ...], normalizer: Path | None, a
     """
     from g1_flight_recorder.replay import verify_with_parity
 
-    verdict = verify_with_parity(bundle, policies, normalizer)
+    with progress("Verifying"):
+        verdict = verify_with_parity(bundle, policies, normalizer)
     if as_json:
         gates = {name: asdict(gate) for name, gate in verdict.gates.items()}
         print_json({"ok": verdict.ok, "incident_id": verdict.incident_id, "path": str(verdict.path), "gates": gates})
     else:
-        click.echo(f"{printable(str(verdict.path))}: {'ok' if verdict.ok else 'FAILED'}")
-        print_gates(verdict)
+        click.echo(f"{printable(str(verdict.path))}: {'pass' if verdict.ok else 'fail'}")
+        for name, gate in verdict.gates.items():
+            status = click.style(f"{gate.status:11}", fg=_COLOURS[gate.status])
+            click.echo(f"  {status} {name:23} {printable(gate.detail)}")
     if not verdict.ok:
         raise SystemExit(CHECK_FAILED)

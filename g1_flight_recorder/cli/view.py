@@ -6,15 +6,18 @@ from pathlib import Path
 
 import click
 
-from g1_flight_recorder.cli import _analysis as shared
+from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
+from g1_state_tools.program import PATH, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import print_notes, progress
 
 
 @click.command()
-@shared.bundle_argument
-@click.option("--out", type=click.Path(path_type=Path), help="An .mcap file, or a directory. Default: here.")
-@shared.sensitive_option
-@shared.force_option
-def command(bundle: Path, out: Path | None, include_sensitive: bool, force: bool) -> None:
+@bundle_argument
+@click.option("--out", type=PATH, help="An .mcap file, or a directory. Default: here, named by the incident's id.")
+@sensitive_option
+@overwrite_option
+@json_option
+def command(bundle: Path, out: Path | None, include_sensitive: bool, overwrite: bool, as_json: bool) -> None:
     """Write an MCAP and a layout for Foxglove or Lichtblick.
 
     Beside the recorded topics, the MCAP has the robot in 3D, joints by name, and the onsets as log lines.
@@ -26,7 +29,13 @@ def command(bundle: Path, out: Path | None, include_sensitive: bool, force: bool
     from g1_flight_recorder.analysis.reading import Reading
     from g1_flight_recorder.analysis.viewer import write_view
 
-    reading = Reading(bundle, include_sensitive=include_sensitive)
-    mcap, layout = write_view(reading, shared.file_in(out, bundle=reading.bundle.path, suffix=".mcap"), overwrite=force)
-    shared.print_notes(reading.notes, err=True)
-    click.echo(f"Open in the viewer:  {mcap}\nImport as a layout:  {layout}")
+    with progress("Writing the viewer's file"):
+        reading = Reading(bundle, include_sensitive=include_sensitive)
+        mcap, layout = write_view(
+            reading, file_in(out, bundle=reading.bundle.path, suffix=".mcap"), overwrite=overwrite
+        )
+    print_notes(reading.notes, err=True)
+    if as_json:
+        print_json({"path": str(mcap), "layout_path": str(layout), "notes": reading.notes})
+    else:
+        click.echo(f"Open in the viewer:  {mcap}\nImport as a layout:  {layout}")

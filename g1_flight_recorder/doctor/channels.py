@@ -114,7 +114,7 @@ def _flow(heard: Heard, seconds: float) -> Iterator[Finding]:
     if not expected_hz or not heard.publishers:
         return
     if expected_hz * seconds < MIN_PERIODS:
-        advice = f"Listen for longer: --seconds {math.ceil(2 * MIN_PERIODS / expected_hz)}"
+        advice = f"Listen for longer: --duration {math.ceil(2 * MIN_PERIODS / expected_hz)}"
         yield Finding("warning", "It is too slow to judge in this time.", advice)
         return
     if measured_hz and not SLOW <= measured_hz / expected_hz <= FAST:

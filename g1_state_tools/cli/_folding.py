@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from g1_state_tools.program import FILE, Command
 
 if TYPE_CHECKING:
     from g1_state_tools.omnigibson import Rules
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 demo_option = click.option(
-    "--demo", type=click.IntRange(min=0), metavar="N", help="Which demo of a file. The default is the longest."
+    "--demo", type=click.IntRange(min=0), metavar="N", help="Which demo of a file. Default: the longest."
 )
 rules_option = click.option(
     "--rules", type=FILE, help="A YAML or JSON file with the states of new objects, and more grills and toasters."
@@ -26,13 +24,15 @@ rules_option = click.option(
 def fold_options(command: Command) -> Command:
     """Adds --frames, --seconds, --demo, --layout and --rules."""
     options = (
-        _list_option("--frames", int, "F,F...", "whole numbers, such as 0,120", "Row numbers, in any order."),
-        _list_option("--seconds", float, "S,S...", "numbers, such as 0.5,4.5", "Times since the first row."),
+        _list_option("--frames", int, "N,N...", "whole numbers, such as 0,120", "Row numbers, in any order."),
+        _list_option(
+            "--seconds", float, "SECONDS,SECONDS...", "numbers, such as 0.5,4.5", "Times since the first row."
+        ),
         demo_option,
         click.option(
             "--layout",
             type=click.Choice(["3.9.3", "recorded"]),
-            help="Convert to OmniGibson 3.9.3 (the default), or keep the recording's own layout.",
+            help="Convert to OmniGibson 3.9.3, or keep the recording's own layout. Default: 3.9.3.",
         ),
         rules_option,
     )

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from g1_state_tools.terminal import print_table
+
 _FACTS = (
     "raw_name",
     "raw_sha256",
@@ -41,7 +43,7 @@ def _show_differences(document: dict[str, Any]) -> None:
     for name, fields in document["changed"].items():
         rows += [(name, field, "size differs" if gap is None else f"{gap:.6g}") for field, gap in fields.items()]
     if rows:
-        _table(rows, ("name", "field", "largest difference"))
+        _table(rows, ("NAME", "FIELD", "LARGEST DIFFERENCE"))
     else:
         click.echo("\nThe two states are the same.")
 
@@ -64,32 +66,32 @@ def _show_file(document: dict[str, Any], *, in_full: bool) -> None:
         rows = [
             (str(index), *(_text(skill.get(key)) for key in keys)) for index, skill in enumerate(document["skills"])
         ]
-        _table(rows, ("state", "start", "end", "end state", "instruction"))
+        _table(rows, ("STATE", "START", "END", "END STATE", "INSTRUCTION"))
         if isinstance(facts.get("skipped"), list):
-            _table([(_text(cause),) for cause in facts["skipped"]], ("skipped",))
+            _table([(_text(cause),) for cause in facts["skipped"]], ("SKIPPED",))
     if state is None:
         _table(
             [(name, ", ".join(states)) for name, states in document.get("non_kin_layout", {}).items()],
-            ("object", "states"),
+            ("OBJECT", "STATES"),
         )
         click.echo(f"\nNo state is shown. {document['problem']}")
         return
     click.echo(f"\n{state['name']}")
     systems = [(name, system["kind"], str(system["n_particles"])) for name, system in state["systems"].items()]
-    _table(systems, ("system", "kind", "particles"))
+    _table(systems, ("SYSTEM", "KIND", "PARTICLES"))
     _table(
-        [_object_row(name, entry) for name, entry in state["objects"].items()], ("object", "kind", "position", "states")
+        [_object_row(name, entry) for name, entry in state["objects"].items()], ("OBJECT", "KIND", "POSITION", "STATES")
     )
 
 
 def _show_demos(demos: list[dict[str, Any]]) -> None:
     keys: tuple[str, ...] = ("demo", "rows", "actions", "row_alignment", "problem")
-    _table([[_text(demo[key]) for key in keys] for demo in demos], ("demo", "rows", "actions", "rows are", "problem"))
+    _table([[_text(demo[key]) for key in keys] for demo in demos], ("DEMO", "ROWS", "ACTIONS", "ROWS ARE", "PROBLEM"))
     keys = ("step", "removed", "added", "systems")
     rows = [
         (str(demo["demo"]), *(_text(entry[key]) for key in keys)) for demo in demos for entry in demo["transitions"]
     ]
-    _table(rows, ("demo", "transition", "removed", "added", "systems started or cleared"))
+    _table(rows, ("DEMO", "TRANSITION", "REMOVED", "ADDED", "SYSTEMS STARTED OR CLEARED"))
 
 
 def _object_row(name: str, entry: dict[str, Any]) -> tuple[str, ...]:
@@ -134,12 +136,8 @@ def _text(value: Any) -> str:
 
 
 def _table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
-    """Plain columns that are never cut, so that a long name can be copied and found with grep."""
-    lines: list[Sequence[str]] = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    if lines and header:
-        click.echo()
-        lines.insert(0, header)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
-        click.secho(text, bold=line is header)
+    """A table that has rows, after an empty line if it has a header."""
+    if rows := list(rows):
+        if header:
+            click.echo()
+        print_table(header, rows)

@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from g1_state_tools.cli._folding import fold_options, load_rules
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_state_tools.program import CHECK_FAILED, OUT_DIR, batch_options, json_option, print_json
+from g1_state_tools.terminal import printable
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -17,11 +18,12 @@ _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.command()
 @click.argument("dataset", type=_DIRECTORY)
 @fold_options
-@click.option("--annotations", type=_DIRECTORY, help="The skill annotations. The default is DATASET/annotations.")
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The output directory.")
+@click.option(
+    "--annotations", type=_DIRECTORY, metavar="DIR", help="The skill annotations. Default: DATASET/annotations."
+)
+@click.option("--out", required=True, type=OUT_DIR, metavar="DIR", help="Where the start states go.")
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made from other input or options.")
-@click.option("--workers", type=click.IntRange(min=1), help="Local processes. The default is one for each core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler. Its workers must see the same paths.")
+@batch_options
 @json_option
 def command(
     dataset: Path,
@@ -40,7 +42,7 @@ def command(
     """Fold every OmniGibson demo of a dataset.
 
     Each .hdf5 or .h5 file under DATASET gives a start-state file of the same relative path under --out. Run the
-    same command again to resume: finished files are kept. The exit code is 1 if a file or a skill failed.
+    same command again to resume: finished files are kept. Exits with 1 if a file or a skill failed.
 
     \b
     Examples:
@@ -54,8 +56,6 @@ def command(
         annotations = dataset / "annotations"
     if sum(map(bool, (frames, seconds, annotations))) != 1:
         raise click.UsageError("Give exactly one of --frames, --seconds and --annotations.")
-    if workers and scheduler:
-        raise click.UsageError("--workers counts local processes, so it can't go with --scheduler.")
     request = FoldRequest(frames, seconds, annotations, demo, layout, load_rules(rules))
     reports = fold_dataset(
         dataset, out, request, overwrite=overwrite, workers=workers, scheduler=scheduler, label="Folding"
@@ -65,14 +65,16 @@ def command(
     skipped = sum(len(report.skipped) for report in reports)
     ok = not (counts["failed"] or skipped)
     if as_json:
-        files = [{**asdict(report), "raw": str(report.raw), "out": str(report.out)} for report in reports]
+        files = [asdict(report) for report in reports]
+        for file in files:
+            file |= {"raw": str(file["raw"]), "path": str(file.pop("out"))}
         print_json({"ok": ok, **{status: counts[status] for status in ("folded", "kept", "failed")}, "files": files})
     else:
         lines = [("Note", report, note) for report in reports if report.status == "folded" for note in report.notes]
         lines += [("Skipped", report, cause) for report in reports for cause in report.skipped]
         lines += [("Failed", report, report.error) for report in reports if report.error]
         for word, report, text in lines:
-            click.echo(f"{word}: {report.raw.relative_to(dataset.resolve())}: {text}")
+            click.echo(printable(f"{word}: {report.raw.relative_to(dataset.resolve())}: {text}"))
         click.echo(
             f"{counts['folded']} folded, {counts['kept']} kept from an earlier run, {counts['failed']} failed."
             + (f" Skills skipped: {skipped}." if skipped else "")

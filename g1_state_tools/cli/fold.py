@@ -6,18 +6,17 @@ from pathlib import Path
 
 import click
 
-from g1_state_tools.cli._folding import FILE, fold_options, load_rules
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import OutputExistsError
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
+from g1_state_tools.cli._folding import fold_options, load_rules
+from g1_state_tools.program import CHECK_FAILED, FILE, OUT_FILE, json_option, overwrite_option, print_json
+from g1_state_tools.terminal import progress, say
 
 
 @click.command()
 @click.argument("raw", type=FILE)
 @fold_options
 @click.option("--annotation", type=FILE, help="A BEHAVIOR skill annotation: one start state for each skill.")
-@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The file to write.")
-@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@click.option("--out", required=True, type=OUT_FILE, help="The HDF5 file to write.")
+@overwrite_option
 @json_option
 def command(
     raw: Path,
@@ -34,40 +33,24 @@ def command(
     """Turn moments of a recording into start states.
 
     RAW is an OmniGibson demo, a lane's trajectory or a ManiSkill episode file. Give one of --frames, --seconds and
-    --annotation. The k-th moment becomes start state k. If some annotated skills can't be used, the others are
-    written and the exit code is 1.
+    --annotation. The k-th moment becomes start state k. Exits with 1 if some annotated skills can't be used; the
+    others are written.
 
     \b
     Examples:
       g1-state fold episode.hdf5 --frames 0,120 --out start.hdf5
       g1-state fold episode.hdf5 --annotation episode.json --out skills.hdf5
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from g1_state_tools.omnigibson import FoldRequest
     from g1_state_tools.recordings import fold_file
 
     if sum(map(bool, (frames, seconds, annotation))) != 1:
         raise click.UsageError("Give exactly one of --frames, --seconds and --annotation.")
     request = FoldRequest(frames, seconds, annotation, demo, layout, load_rules(rules))
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Folding", total=None)
-        try:
-            result = fold_file(
-                raw,
-                out,
-                request,
-                overwrite=overwrite,
-                progress=lambda done, rows: bar.update(task, completed=done, total=rows),
-            )
-        except OutputExistsError as error:
-            raise G1Error(f"{out} already exists. Choose another name, or add --overwrite.") from error
-    for note in result.notes:
-        click.echo(f"Note: {note}", err=True)
-    for skipped in result.skipped:
-        click.echo(f"Skipped {skipped}", err=True)
+    with progress("Folding") as update:
+        result = fold_file(raw, out, request, overwrite=overwrite, progress=update)
+    for line in (*(f"Note: {note}" for note in result.notes), *(f"Skipped {cause}" for cause in result.skipped)):
+        say(line)
     if as_json:
         print_json({"path": str(out), "frames": result.frames, "skipped": result.skipped, "notes": result.notes})
     else:

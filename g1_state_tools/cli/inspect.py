@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_state_tools.cli._folding import FILE, demo_option, load_rules, rules_option
+from g1_state_tools.cli._folding import demo_option, load_rules, rules_option
 from g1_state_tools.errors import G1Error
-from g1_state_tools.program import json_option, print_json
+from g1_state_tools.program import FILE, json_option, print_json
 
 if TYPE_CHECKING:
     from g1_state_tools.omnigibson import Rules, SceneState
@@ -33,9 +33,11 @@ class _Place:
     "--at",
     multiple=True,
     metavar="N",
-    help="A frame of a recording, or the index of a start state (N:end for a skill's end). The default is 0.",
+    help="A frame of a recording, or the index of a start state (N:end for a skill's end). Default: 0.",
 )
-@click.option("--object", "patterns", multiple=True, metavar="NAME", help="Show these in full. * matches any text.")
+@click.option(
+    "--object", "patterns", multiple=True, metavar="NAME", help="Show these in full. * matches any text. Repeatable."
+)
 @demo_option
 @rules_option
 @json_option
@@ -48,7 +50,7 @@ def command(
     rules: Path | None,
     as_json: bool,
 ) -> None:
-    """Show a recording or a start state by object name, or what differs between two states.
+    """Show a recording or a start state by object name, or compare two states.
 
     To compare, give two files, or --at twice, or both.
 

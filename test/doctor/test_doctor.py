@@ -56,7 +56,7 @@ def test_a_channel_as_the_profile_describes_it_is_ok():
         ({}, {"numbers": ()}, "problem", "nothing arrived"),
         ({}, {"numbers": (), "publishers": 0}, "problem", "Did you mean /lf/lowstate?"),
         ({"optional": True}, {"numbers": (), "publishers": 0}, "ok", ""),
-        ({"rate_hz": 0.2}, {"numbers": [1]}, "warning", "--seconds 30"),
+        ({"rate_hz": 0.2}, {"numbers": [1]}, "warning", "--duration 30"),
         ({"max_bytes": 500_000}, {}, "problem", "Set max_bytes: 107"),
         ({"max_bytes": 700_000}, {}, "warning", "Its ring holds 3.2"),
         ({"max_bytes": 500_000, "max_rate_hz": 10}, {}, "ok", ""),
@@ -129,7 +129,7 @@ def test_the_command_hears_a_real_publisher_and_names_a_missing_type(tmp_path):
         "doctor",
         "--profile",
         "lab.yaml",
-        "--seconds",
+        "--duration",
         "0.5",
         "--namespace",
         "/doctored",
@@ -148,7 +148,7 @@ def test_the_command_hears_a_real_publisher_and_names_a_missing_type(tmp_path):
     assert tool["findings"][0]["detail"] == "The type lab_msgs/msg/Tool is not installed."
 
 
-@pytest.mark.parametrize("arguments", [["--seconds", "nan"], ["--profile", "g1"], ["--namespace", "a b"]])
+@pytest.mark.parametrize("arguments", [["--duration", "nan"], ["--profile", "g1"], ["--namespace", "a b"]])
 def test_a_bad_call_exits_with_2(arguments):
     done = subprocess.run(["g1-incident", "doctor", *arguments], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (2, "")

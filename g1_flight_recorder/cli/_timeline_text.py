@@ -1,96 +1,18 @@
-"""What the commands that read bundles share: options, and the timeline as text."""
+"""Timelines and a tick's lineage, as text."""
 
 from __future__ import annotations
 
-import shutil
-import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_flight_recorder.cli._text import printable
+from g1_state_tools.terminal import print_notes, print_table, printable
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis import Timeline
 
-Item = TypeVar("Item")
-
-bundle_argument = click.argument("bundle", type=click.Path(path_type=Path))
-sensitive_option = click.option("--include-sensitive", is_flag=True, help="Use the channels marked sensitive too.")
-force_option = click.option("--force", is_flag=True, help="Replace what is there already.")
-baseline_option = click.option(
-    "--baseline",
-    "baselines",
-    multiple=True,
-    metavar="BUNDLE",
-    type=click.Path(path_type=Path),
-    help="A healthy bundle to compare with, instead of the window's start. Repeatable.",
-)
-profile_option = click.option("--profile", metavar="NAME_OR_FILE", help="Judge by its limits, not by the bundle's own.")
-
-
-def each_bundle(given: tuple[Path, ...]) -> list[Path]:
-    """Each bundle once. A directory of bundles stands for all of them."""
-    from g1_flight_recorder.bundle.files import bundle_dir
-    from g1_flight_recorder.bundle.reader import bundle_paths
-
-    found = [inner for path in given for inner in (path.is_dir() and bundle_paths(path)) or [bundle_dir(path)]]
-    return list(dict.fromkeys(path.resolve() for path in found))
-
-
-def file_in(out: Path | None, *, bundle: Path, suffix: str) -> Path:
-    """`out` if it names a file, or else a file in that directory that is named after the bundle."""
-    out = (out or Path()).expanduser()
-    return out if out.suffix and not out.is_dir() else out / f"{bundle.resolve().name}{suffix}"
-
-
-@contextmanager
-def progress(label: str, start: int, end: int) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr, if that is a terminal. It gives a function to call with how far the work is."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, step, due = Console(stderr=True), max((end - start) // 500, 1), start
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=end - start)
-
-        def reached(place: int) -> None:
-            nonlocal due
-            if place >= due:
-                due = place + step
-                bar.update(task, completed=place - start)
-
-        yield reached
-
-
-def with_progress(bundles: Sequence[Item]) -> Iterator[Item]:
-    """The same items, with a bar if there are several."""
-    if len(bundles) < 2:
-        yield from bundles
-        return
-    with progress("Reading bundles", 0, len(bundles)) as reached:
-        for number, bundle in enumerate(bundles):
-            reached(number)
-            yield bundle
-
-
-def print_table(head: Sequence[str], rows: Iterable[Sequence[object]], right: int = 0) -> None:
-    """Aligned columns. The first `right` of them are aligned to the right."""
-    table = [list(head), *([printable(str(cell)) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for number, line in enumerate(table):
-        cells = ((cell.rjust if place < right else cell.ljust)(widths[place]) for place, cell in enumerate(line))
-        click.secho("  " + "  ".join(cells).rstrip(), dim=not number)
-
-
-def print_notes(notes: Iterable[str], *, err: bool = False) -> None:
-    """Sentences, wrapped for the terminal."""
-    width = max(min(shutil.get_terminal_size((120, 0)).columns, 120), 40)
-    for note in dict.fromkeys(notes):
-        click.echo(textwrap.fill(printable(note), width, break_on_hyphens=False, break_long_words=False), err=err)
+NO_ONSETS = "  No onsets: every signal that could be judged stayed in its range."
 
 
 def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
@@ -111,11 +33,11 @@ def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
             )
             for number, (onset, ties) in enumerate(zip(onsets, tie_labels(onsets), strict=True), 1)
         ]
-        print_table(("#", "TIME (s)", "TIED WITH", "ONSET", "FINDING"), rows, right=2)
+        print_table(("#", "TIME (s)", "TIED WITH", "ONSET", "FINDING"), rows, right=range(2), indent=2)
         if hidden := len(timeline.onsets) - len(onsets):
             notes.append(f"{hidden} later onsets of further joints are hidden. --all shows them.")
     else:
-        click.echo("  No onsets: every signal that could be judged stayed in its range.")
+        click.echo(NO_ONSETS)
     if not onsets or any(onset.judged_by == "window_start" for onset in onsets):
         notes.append(
             "Times are from the trigger. Healthy means as from {:+.2f} s to {:+.2f} s.".format(*timeline.healthy_s)
@@ -141,9 +63,9 @@ def print_combined(rows: list[dict[str, Any]], timelines: Sequence[Timeline]) ->
         for row in rows
     ]
     if table:
-        print_table(("MEAN (s)", "SPREAD (s)", "COUNT", "ONSET", "FIRST JOINT"), table, right=3)
+        print_table(("MEAN (s)", "SPREAD (s)", "COUNT", "ONSET", "FIRST JOINT"), table, right=range(3), indent=2)
     else:
-        click.echo("  No onsets: every signal that could be judged stayed in its range.")
+        click.echo(NO_ONSETS)
     notes = ["Times are from each trigger. The spread is the standard deviation: means closer than it have no order."]
     if any(row["already_present"] for row in rows):
         notes.append(f"An onset that was already present began before its window. {LENGTHEN} the beginning.")
@@ -178,11 +100,11 @@ def print_lineage(tick: dict[str, Any]) -> None:
         (at(tick["sent_s"]), "command sent", share),
         (at(ack["time_s"]), "acknowledged", how if tick["ack"] else "no acknowledgement was found"),
     ]
-    print_table(("TIME (s)", "STEP", ""), steps, right=1)
+    print_table(("TIME (s)", "STEP", ""), steps, right=[0], indent=2)
     if tick["joints"]:
         click.echo()
         values = ([f"{v:+.4f}" if v is not None else "-" for v in list(row.values())[1:]] for row in tick["joints"])
         rows = [(*numbers, row["joint"]) for numbers, row in zip(values, tick["joints"], strict=True)]
-        print_table(("RAW", "COMPOSED (rad)", "APPLIED (rad)", "JOINT"), rows, right=3)
+        print_table(("RAW", "COMPOSED (rad)", "APPLIED (rad)", "JOINT"), rows, right=range(3), indent=2)
     if not tick["clock_synchronised"]:
         print_notes(["The controller's clock is not synchronised with the recorder's: only differences are exact."])
