@@ -19,8 +19,9 @@ from g1_flight_recorder.capture.robot_clock import estimate_offsets
 from g1_flight_recorder.capture.state import Incident
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import GUARD_NAMES
+from g1_flight_recorder.safety.latch import OK, TRIPPED, UNAVAILABLE
 
-GUARD_STATES: dict[int, m.GuardState] = {0: "unavailable", 1: "ok", 2: "tripped"}
+GUARD_STATES: dict[int, m.GuardState] = {UNAVAILABLE: "unavailable", OK: "ok", TRIPPED: "tripped"}
 MAX_FRAMES = 16
 # A guard's event and the authority's state follow the violation by a little.
 GUARD_REPORT_NS = 50_000_000
@@ -59,6 +60,7 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
         ),
         robot=part("robot", _robot, m.RobotIdentity()),
         identity=part("identity", run_identity, None),
+        policy_files=part("policies' files", _policy_files, []),
         guards=part("guards' states", _guards, {}),
         rollback=part("rollback result", judge_rollback, m.Rollback(result="unknown", detail="See the remarks.")),
         clocks=part("clocks", _clocks, []),
@@ -167,6 +169,11 @@ def _trigger(incident: Incident) -> m.Trigger:
     )
 
 
+def _policy_files(evidence: Evidence) -> list[str]:
+    policies = (each for run in evidence.signals.messages("identity") for each in (run.baseline, run.candidate))
+    return sorted({h for policy in policies for h in (policy.checkpoint_sha256, policy.normalizer_sha256) if h})
+
+
 def _robot(evidence: Evidence) -> m.RobotIdentity:
     robot, identity = evidence.incident.run.profile.robot, evidence.signals.identity
     joints = evidence.signals.get("joint_position")
@@ -193,11 +200,11 @@ def _guards(evidence: Evidence) -> dict[str, m.GuardRecord]:
         before = [state for time_ns, _, state in own if time_ns <= signals.t0_ns]
         just_after = [state for time_ns, _, state in own if 0 < time_ns - signals.t0_ns <= GUARD_REPORT_NS]
         asked = bool(name in bits and evidence.incident.reasons[0].guard_bits >> bits[name] & 1)
-        at_trigger = 2 if asked and 2 in just_after else before[-1] if before else 0
+        at_trigger = TRIPPED if asked and TRIPPED in just_after else before[-1] if before else UNAVAILABLE
         guards[name] = m.GuardRecord(
             bit=bits.get(name),
             at_trigger=GUARD_STATES.get(at_trigger, "unavailable"),
-            at_end=GUARD_STATES.get(own[-1][2] if own else 0, "unavailable"),
+            at_end=GUARD_STATES.get(own[-1][2] if own else UNAVAILABLE, "unavailable"),
         )
     return guards
 

@@ -216,6 +216,8 @@ class Manifest(Stored):
     window: Window
     robot: RobotIdentity
     identity: RunIdentity | None
+    policy_files: list[str] = Field(default_factory=list)
+    """The SHA-256 of every checkpoint and normaliser that any run in the bundle names."""
     guards: dict[str, GuardRecord]
     rollback: Rollback
     clocks: list[Clock]

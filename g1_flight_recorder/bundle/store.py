@@ -105,10 +105,8 @@ class Store:
             return None
         if manifest.incident_id != name or manifest.origin.store_key != store_key(self._directory):
             return None
-        policies = manifest.identity.policies if manifest.identity else []
-        hashes = frozenset(h for policy in policies for h in (policy.checkpoint_sha256, policy.normalizer_sha256))
         expendable = manifest.trigger.healthy or manifest.trigger.repeat_of is not None
-        return _Own(path, _size_bytes(path), created, expendable, hashes)
+        return _Own(path, _size_bytes(path), created, expendable, frozenset(manifest.policy_files))
 
     def _over_quota_bytes(self, bundles: list[_Own]) -> int:
         if self._limits.max_bytes is None:

@@ -36,6 +36,7 @@ from g1_state_tools.files import sync
 NICENESS = 5
 DISK_CHECK_S = 2.0
 PRUNE_PERIOD_S = 30.0
+RECENT_RUNS = 4
 
 
 class Worker:
@@ -108,16 +109,24 @@ class Worker:
         facts = run.channels[run.profile.recorded[int(number)].topic]
         found = scan(run.salt, ring_path(self._root / RUN_DIR, int(number)).read_bytes(), circular=True)
         schema = schema_for(facts.type or "", facts.definition)
-        for payload in schema.columns(found.payloads[-4:]).payloads:
-            identity = schema.decode(payload)
-            self._policies_in_use = set()
-            for policy in (identity.baseline, identity.candidate):
-                self._keep(policy.checkpoint_path, policy.checkpoint_sha256)
-                self._keep(policy.normalizer_path, policy.normalizer_sha256)
+        identities = [schema.decode(payload) for payload in schema.columns(found.payloads).payloads]
+        # An incident that is not yet committed may hold the last few runs.
+        current = [*{identity.controller: identity for identity in identities}.values(), *identities[-RECENT_RUNS:]]
+        files = {
+            (path, sha256)
+            for identity in current
+            for policy in (identity.baseline, identity.candidate)
+            for path, sha256 in (
+                (policy.checkpoint_path, policy.checkpoint_sha256),
+                (policy.normalizer_path, policy.normalizer_sha256),
+            )
+        }
+        self._policies_in_use = {sha256 for _, sha256 in files}
+        for path, sha256 in sorted(files):
+            self._keep(path, sha256)
         return {}
 
     def _keep(self, path: str, sha256: str) -> None:
-        self._policies_in_use.add(sha256)
         try:
             if path and keep_policy(self._output_dir, Path(path), sha256, self._profile.store.policy_dirs):
                 self.report(log=f"Kept a copy of {path} for parity.")

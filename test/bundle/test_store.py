@@ -113,6 +113,19 @@ def test_a_policy_is_kept_only_from_an_allowed_directory_and_with_its_hash(tmp_p
     assert (kept, said in rig.log[0]) == ([f".policies/{sha256}/walk.onnx"] if said == "Kept a copy" else [], True)
 
 
+def test_the_policy_of_every_run_in_a_bundle_outlasts_a_prune(tmp_path):
+    rig, hashes = StationRig(tmp_path, **SHORT), [digit * 64 for digit in "012"]
+    rig.run(0.2)
+    rig.freeze("fall")
+    for sha256 in hashes[:2]:
+        rig.publish("/run_identity", encode("RunIdentity", run_id=sha256, candidate={"checkpoint_sha256": sha256}))
+    assert rig.finish().manifest.policy_files == hashes[:2]
+    for sha256 in hashes:
+        (rig.out / ".policies" / sha256).mkdir(parents=True)
+    Store(rig.out, Limits(max_bytes=1), print).prune(utc(WALL_NS))
+    assert sorted(path.name for path in (rig.out / ".policies").iterdir()) == hashes[:2]
+
+
 def test_policies_count_toward_the_quota_and_unused_ones_go_before_bundles(tmp_path):
     paths = make(tmp_path, "ab")
     unused, in_use = (paths[0].parent / ".policies" / (digit * 64) for digit in "01")
