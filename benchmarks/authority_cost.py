@@ -43,7 +43,7 @@ class Load:
     """The publishers."""
 
     def __init__(self, node) -> None:
-        from g1_flight_recorder.nodes._intake import message_class
+        from g1_flight_recorder.nodes._raw import message_class
 
         self.publishers = {
             topic: node.create_publisher(message_class(kind), topic, 2000) for topic, (kind, _) in LOAD.items()

@@ -13,13 +13,13 @@ from g1_flight_recorder.bundle.continuity import continuity
 from g1_flight_recorder.bundle.describe import channel_record, episode_start_ns, guard_bits_by_name, run_identity
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
 from g1_flight_recorder.bundle.reader import Bundle
-from g1_flight_recorder.bundle.rollback import REVOKED
 from g1_flight_recorder.capture.evidence import Evidence, Track, has_payload
 from g1_flight_recorder.capture.records import LATCHED
 from g1_flight_recorder.capture.robot_clock import estimate_offsets
+from g1_flight_recorder.safety.arbiter import REVOKED, SOURCE_CANDIDATE
+from g1_flight_recorder.safety.latch import TRIPPED
+from g1_flight_recorder.signals.encode import stamp_ns
 
-TRIPPED = 2  # GuardEvent.state
-SOURCE_CANDIDATE = 2  # PolicyStep.source
 # A guard that trips this close to the end of the window may have had its request open the next incident.
 REQUEST_TIME_NS = 500_000_000
 MAX_LISTED = 8
@@ -95,7 +95,7 @@ def clock_coherence(bundle: Bundle) -> Gate:
     problems = [problem for track in timed for problem in _disorder(evidence, track)]
     steps = evidence.signals.messages("policy_step")
     for step in steps:
-        tick_ns = max(step.header.stamp.sec * 10**9 + step.header.stamp.nanosec, step.estimate_ns or step.send_ns)
+        tick_ns = max(stamp_ns(step), step.estimate_ns or step.send_ns)
         for record in step.inputs:
             named_ns = max(record.receive_ns, record.capture_ns if record.clock_id == step.clock_id else 0)
             if named_ns > tick_ns:

@@ -8,11 +8,12 @@ import numpy as np
 
 from g1_flight_recorder.bundle.manifest import Rollback, RollbackResult
 from g1_flight_recorder.capture.evidence import Evidence
+from g1_flight_recorder.safety.arbiter import REVOKED, SOURCE_BASELINE, SOURCE_DAMPING
 from g1_flight_recorder.signals import Signal, Signals
+from g1_flight_recorder.signals.encode import stamp_ns
 from g1_flight_recorder.signals.inferred_ack import infer_acks
 
-REVOKED = 2  # Authority.state
-FALLBACK_SOURCES = (1, 3)  # PolicyStep.SOURCE_BASELINE and SOURCE_DAMPING
+FALLBACK_SOURCES = (SOURCE_BASELINE, SOURCE_DAMPING)
 
 # The robot is judged on the last half second. Walking sways by a few degrees, so upright is a bound, not stillness.
 JUDGED_NS = 500_000_000
@@ -61,9 +62,8 @@ def _revocation(signals: Signals, start_ns: int) -> Order | None:
         return None
     orders, epoch = [], None
     for message, time_ns in zip(source.messages, source.time_ns.tolist(), strict=True):
-        stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
         # The authority's clock may be another computer's, so only the age of the change is taken from it.
-        changed_ns = time_ns - max(stamp_ns - message.changed_ns, 0)
+        changed_ns = time_ns - max(stamp_ns(message) - message.changed_ns, 0)
         if message.state == REVOKED and message.fallback and message.epoch != epoch and changed_ns > start_ns + 1:
             orders.append(Order(changed_ns, message.fallback, False))
         epoch = message.epoch

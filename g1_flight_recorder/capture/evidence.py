@@ -18,11 +18,9 @@ from g1_flight_recorder.capture.state import ChannelFacts, Drops, Incident
 from g1_flight_recorder.capture.streams import Streams, split_streams
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.signals.encode import PACKAGE
-from g1_flight_recorder.signals.layout import DecodeError
 from g1_flight_recorder.signals.named import Signals, Source
 from g1_flight_recorder.signals.packed import select
 from g1_flight_recorder.signals.role import NO_ROLE, role_of
-from g1_flight_recorder.signals.schema import schema_for
 
 FEW_MESSAGES = 8
 MAX_LATCHED = 256
@@ -80,11 +78,7 @@ class Track:
     @cached_property
     def source(self) -> Source | None:
         """The messages, ready to be read. None if their type is unknown or not in a form that we read."""
-        if not self.facts.type or self.facts.encoding != "ros2msg":
-            return None
-        try:
-            schema = schema_for(self.facts.type, self.facts.definition)
-        except DecodeError:
+        if not (schema := self.facts.reading_schema()):
             return None
         role = role_of(self.channel, self.facts.type)
         if self.facts.type not in role.types and any(name.startswith(PACKAGE) for name in role.types):

@@ -8,17 +8,14 @@ from g1_flight_recorder.capture.records import HEADER_BYTES
 from g1_flight_recorder.capture.state import ChannelFacts
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.signals.layout import DecodeError
-from g1_flight_recorder.signals.schema import schema_for
 
 MAX_FIXED_BYTES = 1 << 20
 
 
 def smallest_message_bytes(facts: ChannelFacts) -> int:
     """The size of a message of this type with every string and sequence empty; 0 if that isn't known."""
-    if not facts.type or not facts.definition or facts.encoding != "ros2msg":
-        return 0
     try:
-        return schema_for(facts.type, facts.definition).layout(b"\0\1" + bytes(MAX_FIXED_BYTES)).end
+        return schema.layout(b"\0\1" + bytes(MAX_FIXED_BYTES)).end if (schema := facts.reading_schema()) else 0
     except DecodeError:
         return 0
 

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.resources import VERSION
+from g1_flight_recorder.signals.layout import DecodeError
+from g1_flight_recorder.signals.schema import Schema, schema_for
 
 MAX_REASON_CHARS = 200
 MAX_NOTE_CHARS = 4000
@@ -59,6 +61,15 @@ class ChannelFacts(Stored):
     def latched(self) -> bool:
         """Whether any publisher keeps its messages for late joiners."""
         return any(qos.latched for qos in self.offered)
+
+    def reading_schema(self) -> Schema | None:
+        """How to read its messages. None if their type is unknown, or not in a form that we read."""
+        if not self.type or not self.definition or self.encoding != "ros2msg":
+            return None
+        try:
+            return schema_for(self.type, self.definition)
+        except DecodeError:
+            return None
 
 
 class Origin(Stored):

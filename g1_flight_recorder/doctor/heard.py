@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from g1_flight_recorder.capture.records import HEADER_BYTES, Sample
 from g1_flight_recorder.capture.state import ChannelFacts
 from g1_flight_recorder.profile import Channel
-from g1_flight_recorder.signals.layout import DecodeError
 from g1_flight_recorder.signals.role import Role, role_of
-from g1_flight_recorder.signals.schema import Schema, schema_for
+from g1_flight_recorder.signals.schema import Schema
 
 # In a shorter span, a burst would pass for a rate.
 MIN_RATE_SPAN_NS = 200_000_000
@@ -45,12 +44,7 @@ class Heard:
     @property
     def schema(self) -> Schema | None:
         """How to read its messages, if that is known."""
-        if not (self.facts.type and self.facts.definition and self.facts.encoding == "ros2msg"):
-            return None
-        try:
-            return schema_for(self.facts.type, self.facts.definition)
-        except DecodeError:
-            return None
+        return self.facts.reading_schema()
 
     @property
     def refusal(self) -> str | None:

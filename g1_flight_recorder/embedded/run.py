@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import secrets
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +15,7 @@ from g1_flight_recorder.profile import Channel, Profile, load_profile, parse_pro
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import Authority, Guards, GuardSettings
 from g1_flight_recorder.safety.guards import build_guards
-from g1_flight_recorder.safety.tap_identity import Policy
+from g1_flight_recorder.safety.tap_identity import Policy, new_run_id
 
 ProfileLike = Profile | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -36,7 +34,7 @@ class Stint(NamedTuple):
         """A stint with a new run id."""
         if policy is not None and not isinstance(policy, Policy):
             raise RecorderError(f'The policy is a {type(policy).__name__}. Expected Policy("file.onnx") or None.')
-        return cls(step, f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}", policy)
+        return cls(step, new_run_id(), policy)
 
 
 @dataclass(frozen=True)

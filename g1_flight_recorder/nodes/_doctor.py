@@ -17,8 +17,8 @@ from g1_flight_recorder.doctor.findings import Check
 from g1_flight_recorder.doctor.guards import check_guards
 from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.host import boot_id
-from g1_flight_recorder.nodes._inbox import ros_name
 from g1_flight_recorder.nodes._intake import Intake
+from g1_flight_recorder.nodes._raw import ros_name
 from g1_flight_recorder.nodes.recorder import host_time_ns
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns

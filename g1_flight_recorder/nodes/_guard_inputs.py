@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -10,20 +9,20 @@ from collections.abc import Iterable
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from g1_flight_recorder.capture.clocks import leading_stamp_ns
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.nodes._aside import Aside
-from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox, Taken, ros_name
+from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox
+from g1_flight_recorder.nodes._raw import Taken, ros_name
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.authority import Authority
 from g1_flight_recorder.signals.definitions import installed_definition
 from g1_flight_recorder.signals.encode import shipped_schema, type_name
-from g1_flight_recorder.signals.schema import Schema, schema_for
+from g1_flight_recorder.signals.schema import schema_for
 from g1_state_tools.errors import G1Error
 
 LOOKS_PER_ROUND = 4
-
-_STAMP = {0: struct.Struct(">4xiI"), 1: struct.Struct("<4xiI")}
 
 
 class GuardInputs:
@@ -76,7 +75,7 @@ class GuardInputs:
         """Feed messages with the times at which they came, held between the last drain and now."""
         schema, payloads = self._schemas[topic], [payload for payload, _ in taken]
         if self._authority.clock_id == SIM_CLOCK:
-            times_ns = [_stamp_ns(schema, payload) or now_ns for payload in payloads]
+            times_ns = [(schema.has_header and leading_stamp_ns(payload)) or now_ns for payload in payloads]
         elif len(taken) == 1 and topic in self.urgent:
             times_ns = [now_ns]
         else:
@@ -119,10 +118,3 @@ class GuardInputs:
             self.urgent += [topic] if route.urgent else []
         self._subscribed[topic] = (kind, best_effort, latched)
         return True
-
-
-def _stamp_ns(schema: Schema, payload: bytes) -> int:
-    if not schema.has_header or len(payload) < _STAMP[0].size:
-        return 0
-    seconds, nanoseconds = _STAMP[payload[1] & 1].unpack_from(payload)
-    return int(seconds * 10**9 + nanoseconds)

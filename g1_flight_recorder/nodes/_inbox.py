@@ -1,4 +1,4 @@
-"""Subscriptions that are emptied by hand, as raw bytes, and can be waited on. An executor costs several times more."""
+"""Raw subscriptions by topic, which can be waited on."""
 
 from __future__ import annotations
 
@@ -10,21 +10,12 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from g1_flight_recorder.nodes._intake import HiddenFromExecutors, message_class
+from g1_flight_recorder.nodes._raw import Taken, message_class, subscribe, take
 from g1_state_tools.errors import G1Error
 
-CLOCK, CLOCK_TYPE = "/clock", "rosgraph_msgs/msg/Clock"
 DEPTH = 2000
 STREAM = QoSProfile(depth=DEPTH)
 LATCHED_STREAM = QoSProfile(depth=DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
-# A payload, and what the middleware knows of it, such as "received_timestamp".
-Taken = tuple[bytes, dict[str, Any]]
-
-
-def ros_name(topic: str) -> str:
-    """A profile's topics lie under the node's namespace. The clock is everyone's."""
-    return topic if topic == CLOCK else topic.lstrip("/")
 
 
 class Inbox:
@@ -37,7 +28,6 @@ class Inbox:
     def __init__(self, node: Node) -> None:
         self.taken: Counter[str] = Counter()
         self._node = node
-        self._group = HiddenFromExecutors()
         self._subscriptions: dict[str, Any] = {}
         self._wait_sets: dict[int, Any] = {}
 
@@ -48,21 +38,13 @@ class Inbox:
         except (ImportError, AttributeError):
             raise G1Error(f"the type {type_name} is not installed. Build and source its package") from None
         earlier = self._subscriptions.get(topic)
-        self._subscriptions[topic] = self._node.create_subscription(
-            kind, ros_name(topic), lambda _: None, qos, callback_group=self._group, raw=True
-        )
+        self._subscriptions[topic] = subscribe(self._node, kind, topic, qos)
         if earlier:
             self._node.destroy_subscription(earlier)
 
     def take(self, topic: str) -> list[Taken]:
-        """What has arrived, oldest first. At most DEPTH, so that a flood can't keep the caller here."""
-        subscription, taken = self._subscriptions[topic], []
-        take, kind = subscription.handle.take_message, subscription.msg_type
-        while message := take(kind, True):
-            taken.append(message)
-            if len(taken) == DEPTH:
-                break
-        if taken:
+        """What has arrived, oldest first."""
+        if taken := take(self._subscriptions[topic], DEPTH):
             self.taken[topic] += len(taken)
         return taken
 

@@ -1,8 +1,4 @@
-"""Takes a topic's raw messages in batches, from every publisher that it has or gets.
-
-Waking an executor for each message is most of what recording costs, so these subscriptions are kept out of every
-executor, and drained on a period.
-"""
+"""Takes a topic's raw messages in batches, from every publisher that it has or gets."""
 
 from __future__ import annotations
 
@@ -13,7 +9,6 @@ import zlib
 from collections import deque
 from typing import Any
 
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.utilities import get_rmw_implementation_identifier
@@ -21,6 +16,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from g1_flight_recorder.capture.clocks import MonotonicClock
 from g1_flight_recorder.capture.records import Sample
 from g1_flight_recorder.capture.state import ChannelFacts, Qos
+from g1_flight_recorder.nodes._raw import Taken, message_class, ros_name, subscribe, take
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.signals.definitions import installed_definition
 from g1_flight_recorder.signals.layout import DecodeError
@@ -32,26 +28,8 @@ MAX_PUBLISHERS_KNOWN = 4096
 _STAMP_TYPES = ("std_msgs/Header", "builtin_interfaces/Time")
 
 
-class HiddenFromExecutors(ReentrantCallbackGroup):  # type: ignore[misc]
-    """A callback group whose subscriptions no executor waits on."""
-
-    def can_execute(self, entity: object) -> bool:
-        return False
-
-
-def message_class(type_name: str) -> Any:
-    """The generated class of a type. Raises ImportError or AttributeError if it is not installed."""
-    package, kind, name = type_name.split("/")
-    module = importlib.import_module(f"{package}.{kind}")
-    if not hasattr(module, name) and "_" in name:  # A part of an action, such as Walk_FeedbackMessage.
-        module = importlib.import_module(getattr(module, name.partition("_")[0]).__module__)
-    return getattr(module, name)
-
-
 class Intake:
     """The subscriptions of one channel: one for each kind of QoS that its publishers offer.
-
-    A profile's topics are relative to the node's namespace, so one profile serves several robots.
 
     Attributes:
         facts: What is known of the channel. It is replaced, never changed.
@@ -59,11 +37,11 @@ class Intake:
         memory_s: How long a publisher that has gone still counts as seen, since a window may hold its messages.
     """
 
-    def __init__(self, node: Node, channel: Channel, drain_period_ns: int, *, absolute: bool = False) -> None:
+    def __init__(self, node: Node, channel: Channel, drain_period_ns: int) -> None:
         self.channel = channel
         self.publishers = 0
         self._node = node
-        self._name = channel.topic if absolute else channel.topic.lstrip("/")
+        self._name = ros_name(channel.topic)
         self.resolved_name: str = node.resolve_topic_name(self._name)
         # Only Fast DDS stamps a message's arrival. Others give 0, or the time at which it is taken.
         self._has_arrival_times = "fastrtps" in get_rmw_implementation_identifier()
@@ -108,21 +86,16 @@ class Intake:
                 {Qos(reliable=q.reliable and not self.channel.best_effort, latched=q.latched) for q in offered}
             )
 
-    def take(self) -> list[tuple[bytes, dict[str, Any]]]:
+    def take(self) -> list[Taken]:
         """The messages that have come, with the middleware's information on each."""
         taken = []
         for subscription in (*self._retiring, *self._subscriptions.values()):
-            with subscription.handle:
-                take, kind = subscription.handle.take_message, self._class
-                for _ in range(DEPTH):  # A flood on one topic must not keep the others waiting.
-                    if (message := take(kind, True)) is None:
-                        break
-                    taken.append(message)
+            taken += take(subscription, DEPTH)
         while self._retiring:
             self._node.destroy_subscription(self._retiring.pop())
         return taken
 
-    def samples(self, taken: list[tuple[bytes, dict[str, Any]]], clock: MonotonicClock) -> list[Sample]:
+    def samples(self, taken: list[Taken], clock: MonotonicClock) -> list[Sample]:
         """What `take` gave, each message once, with monotonic receive times. Advance the clock in between."""
         keys = [(info["source_timestamp"], info.get("publication_sequence_number") or 0) for _, info in taken]
         if self._has_arrival_times:
@@ -175,7 +148,7 @@ class Intake:
                 durability=DurabilityPolicy.TRANSIENT_LOCAL if qos.latched else DurabilityPolicy.VOLATILE,
             )
             try:
-                self._subscriptions[qos] = _silent_subscription(self._node, self._class, self._name, profile)
+                self._subscriptions[qos] = _silent_subscription(self._node, self._class, self.channel.topic, profile)
             except Exception as error:  # rclpy raises its own classes for missing type support and for a type clash.
                 self._add_problem(f"The type {self.facts.type} can't be subscribed to: {error}")
                 return
@@ -190,17 +163,14 @@ class Intake:
             self._learn(problems=(*self.facts.problems, problem))
 
 
-def _silent_subscription(node: Node, kind: Any, name: str, profile: QoSProfile) -> Any:
+def _silent_subscription(node: Node, kind: Any, topic: str, profile: QoSProfile) -> Any:
     """Without rclpy's warning of incompatible QoS: another of our subscriptions is there for that publisher."""
     try:
         events = importlib.import_module("rclpy.event_handler")
     except ImportError:  # Humble
         events = importlib.import_module("rclpy.qos_event")
     callbacks = events.SubscriptionEventCallbacks(use_default_callbacks=False)
-    group = HiddenFromExecutors()
-    return node.create_subscription(
-        kind, name, lambda _: None, profile, callback_group=group, event_callbacks=callbacks, raw=True
-    )
+    return subscribe(node, kind, topic, profile, event_callbacks=callbacks)
 
 
 def _offered(profile: QoSProfile) -> Qos:

@@ -17,8 +17,9 @@ from g1_flight_recorder.host import SIM_CLOCK, boot_id
 from g1_flight_recorder.nodes._aside import Aside
 from g1_flight_recorder.nodes._freezes import Freezes
 from g1_flight_recorder.nodes._guard_inputs import GuardInputs
-from g1_flight_recorder.nodes._inbox import CLOCK, CLOCK_TYPE, Inbox
+from g1_flight_recorder.nodes._inbox import Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
+from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED
@@ -44,8 +45,7 @@ class AuthorityNode:
         self._say = aside.say
         self._now_ns = 0 if simulated else time.monotonic_ns()
         self._authority = Authority(profile, SIM_CLOCK if simulated else boot_id(), self._now_ns)
-        for subscription in list(node.subscriptions):  # rclpy's own, to /clock, which would keep the executor busy.
-            node.destroy_subscription(subscription)
+        drop_clock_subscription(node)
         self._inbox = Inbox(node)
         self._outbox = Outbox(node, {"/authority": type_name("Authority"), "/guard_event": type_name("GuardEvent")})
         self._inputs = GuardInputs(node, self._inbox, self._authority, aside)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from rclpy.node import Node
 
-from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox, Taken
+from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
+from g1_flight_recorder.nodes._raw import Taken
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant

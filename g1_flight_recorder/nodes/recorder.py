@@ -25,6 +25,7 @@ from g1_flight_recorder.capture.sizing import sizing_warning, smallest_message_b
 from g1_flight_recorder.capture.state import Origin
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.nodes._intake import Intake
+from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
 from g1_flight_recorder.nodes._status import StatusPublisher
 from g1_flight_recorder.profile import Channel, Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
@@ -62,12 +63,9 @@ class RecorderNode:
         self._clock = MonotonicClock(boot_id(), *host_time_ns())
         self._clock_intake = None
         if node.get_parameter("use_sim_time").value:
-            # rclpy's own /clock subscription would wake the executor for every message.
-            for subscription in list(node.subscriptions):
-                node.destroy_subscription(subscription)
+            drop_clock_subscription(node)
             self._clock = SimClock(*host_time_ns())
-            clock_channel = Channel(topic="/clock", type="rosgraph_msgs/msg/Clock")
-            self._clock_intake = Intake(node, clock_channel, period_ns, absolute=True)
+            self._clock_intake = Intake(node, Channel(topic=CLOCK, type=CLOCK_TYPE), period_ns)
         origin = Origin(
             host=socket.gethostname(),
             boot_id=boot_id(),

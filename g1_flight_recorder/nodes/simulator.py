@@ -10,8 +10,9 @@ from typing import Any
 
 from rclpy.node import Node
 
-from g1_flight_recorder.nodes._inbox import CLOCK, CLOCK_TYPE, LATCHED_STREAM, Inbox, Taken
+from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
+from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, Taken
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.safety.latch import TRIPPED
 from g1_flight_recorder.signals.encode import encode, header, shipped_schema, stamp_ns, type_name

@@ -7,7 +7,6 @@ to the relay node, which publishes for it. docs/controller.md shows its use.
 from __future__ import annotations
 
 import os
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot.joints import JOINT_NAMES, SLOTS
+from g1_flight_recorder.robot.joints import joints_of
 from g1_flight_recorder.robot.wire import TICK_CLOCK_ID, TICK_NS
 from g1_flight_recorder.safety.arbiter import SOURCE_CANDIDATE, SOURCE_DAMPING, Arbiter, Decision, Grant
-from g1_flight_recorder.safety.tap_identity import Policy, names, script_revision
+from g1_flight_recorder.safety.tap_identity import Policy, names, new_run_id, script_revision
 from g1_flight_recorder.safety.tap_link import Link, TapError, pack, socket_name, unpack
 from g1_flight_recorder.safety.tap_step import as_floats, pack_step
 from g1_state_tools.files import sha256_file
@@ -98,8 +97,8 @@ class Tap:
     ) -> None:
         if baseline and baseline.name == policy.name:
             raise TapError(f"The policy and the baseline are both called {policy.name}. Give one another name=.")
-        joints = names(robot_joints, "robot_joints") or [JOINT_NAMES[slot] for slot in SLOTS.get(robot, ())]
-        self.run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
+        joints = names(robot_joints, "robot_joints") or list(joints_of(robot))
+        self.run_id = new_run_id()
         identity = {
             "stamp_ns": time.monotonic_ns(),
             "run_id": self.run_id,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -84,6 +86,11 @@ def names(values: Sequence[str], what: str) -> list[str]:
     if isinstance(values, str):
         raise TapError(f"{what} takes a list of names, such as [{values!r}].")
     return [str(value) for value in values]
+
+
+def new_run_id() -> str:
+    """An id that sorts by time, and that no other run has."""
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
 
 
 def script_revision() -> str:

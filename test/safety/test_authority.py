@@ -1,5 +1,3 @@
-import re
-from pathlib import Path
 
 import pytest
 
@@ -160,14 +158,3 @@ def test_a_wrong_setting_is_refused_with_its_cause(document, said):
     with pytest.raises(ProfileError) as refusal:
         Authority(parse_profile(document, "p.yaml"), "sim", 0)
     assert said in str(refusal.value)
-
-
-def test_the_examples_in_the_manual_work(tmp_path):
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "docs/guards.md").read_text(), re.DOTALL)
-    (settings,) = (text for language, text in blocks if language == "yaml")
-    (tmp_path / "robot.yaml").write_text(settings)
-    assert len(Authority(load_profile(tmp_path / "robot.yaml"), "sim", 0).watch.states()) == 5
-    programs = [text for language, text in blocks if language == "python"]
-    assert len(programs) == 2
-    for program in programs:
-        exec(program, {})

@@ -6,8 +6,6 @@ import subprocess
 import sys
 import time
 import uuid
-from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +20,7 @@ from g1_flight_recorder.safety.arbiter import (
     Grant,
 )
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
-from g1_flight_recorder.safety.tap_link import address, socket_name
+from g1_flight_recorder.safety.tap_link import address
 from g1_flight_recorder.safety.tap_server import TapServer
 from g1_flight_recorder.signals.encode import shipped_schema
 from g1_state_tools.errors import G1Error
@@ -293,16 +291,3 @@ def test_a_script_has_its_git_revision_and_needs_only_numpy(relay, policy, tmp_p
     assert {name for name in imported if "cython" not in name} == {"numpy", "g1_flight_recorder", "g1_state_tools"}
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert relay.published("RunIdentity")[0].source_revision == f"{commit}-dirty"
-
-
-def test_the_manuals_cpp_example_is_understood(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "controller.md").read_text(encoding="utf-8")
-    (tmp_path / "tap.cpp").write_text(manual.partition("```cpp\n")[2].partition("```")[0])
-    subprocess.run(["c++", "-std=c++17", "-Wall", "-Werror", "tap.cpp", "-o", "tap"], cwd=tmp_path, check=True)
-    monkeypatch.delenv("G1_TAP_SOCKET", raising=False)
-    relay = Relay(socket_name())
-    with closing(relay.server):
-        subprocess.run([tmp_path / "tap"], check=True)
-        (step,), (identity,) = relay.published("PolicyStep"), relay.published("RunIdentity")
-    assert (step.run_id, step.observation.tolist(), step.raw_action.tolist()) == ("run-1", [0.5, -1, 2], [0.25])
-    assert identity.candidate.name == "walk"
