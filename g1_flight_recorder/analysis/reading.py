@@ -13,7 +13,8 @@ from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
 from g1_flight_recorder.robot.joints import SLOTS, joints_of
 from g1_flight_recorder.signals import Signal, Signals
-from g1_state_tools.errors import G1Error
+from g1_flight_recorder.signals.shared_topic import with_whole_rows
+from g1_state_tools.errors import G1Error, name_some
 
 Bundles = Bundle | str | Path | Sequence[Bundle | str | Path]
 
@@ -48,10 +49,21 @@ class Reading:
         if name not in self._found:
             self._found[name] = None
             with self.attempt(name):
-                signal = self.recorded.get(name) or (name in derived.SIGNALS and derived.SIGNALS[name](self))
+                signal = self._recorded(name) or (name in derived.SIGNALS and derived.SIGNALS[name](self))
                 if signal and signal.values.size and signal.values.ndim <= 2 and signal.values.dtype.kind in "biuf":
                     self._found[name] = derived.in_time_order(signal)
         return self._found[name]
+
+    def _recorded(self, name: str) -> Signal | None:
+        if name not in self.recorded:
+            return None
+        signal, others = with_whole_rows(self.recorded[name], self.recorded)
+        if others and name == "joint_position":
+            self.notes.append(
+                f"On {signal.topic}, {name_some(others)} came in other messages than the rest of the joints. "
+                "Each is taken at the times of the rest, with its latest value."
+            )
+        return signal
 
     def signals(self) -> list[Signal]:
         """Every signal, the recorded ones first."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
-from g1_flight_recorder.signals import Signal, Signals
+from g1_flight_recorder.signals import Signals
+from g1_flight_recorder.signals.shared_topic import with_whole_rows
 from g1_flight_recorder.sim.observation import ACTION_SCALE, GAIT_PERIOD_S, OBSERVATION_SIZE, STAND, Memory
 from g1_flight_recorder.sim.placement import place_base
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Drive, Vector
@@ -46,12 +47,14 @@ def measured_span_ns(signals: Signals) -> tuple[int, int]:
     return int(max(times.min() for times in times_ns)), int(min(times.max() for times in times_ns))
 
 
-def latest(signal: Signal | None, time_ns: int) -> Vector | None:
-    """The newest finite sample at or before a time, unless it is too old."""
-    if signal is None:
+def latest(signals: Signals, name: str, time_ns: int) -> Vector | None:
+    """The newest finite sample at or before a time, unless it is too old. Only the G1's own joints need be finite."""
+    if name not in signals:
         return None
+    signal, _ = with_whole_rows(signals[name], signals)
     rows = np.flatnonzero((signal.time_ns <= time_ns) & (signal.time_ns >= time_ns - MAX_AGE_NS))
-    finite = (row for row in rows[::-1] if np.isfinite(signal.values[row]).all())
+    needed = [column for column, label in enumerate(signal.labels) if label in JOINT_NAMES] or slice(None)
+    finite = (row for row in rows[::-1] if np.isfinite(signal.values[row, needed]).all())
     return next((np.array(signal.values[row], np.float64) for row in finite), None)
 
 
@@ -79,7 +82,7 @@ def estimate(signals: Signals, time_ns: int) -> tuple[World, Memory, list[str]]:
     Raises:
         G1Error: The joints or the orientation were not measured shortly before that time.
     """
-    measured = {name: latest(signals.get(name), time_ns) for name in (*_NEEDED, "joint_velocity", "angular_velocity")}
+    measured = {name: latest(signals, name, time_ns) for name in (*_NEEDED, "joint_velocity", "angular_velocity")}
     quaternion, gyro, speeds = measured["orientation"], measured["angular_velocity"], measured["joint_velocity"]
     if measured["joint_position"] is None or quaternion is None or not quaternion.any():
         raise G1Error(
@@ -95,7 +98,7 @@ def estimate(signals: Signals, time_ns: int) -> tuple[World, Memory, list[str]]:
     assumed += [f"{name} was not measured, and is zero." for name, value in measured.items() if value is None]
     if absent := [name for name in JOINT_NAMES if name not in signals["joint_position"].labels]:
         assumed.append(f"These joints were not measured, and rest in their default pose: {', '.join(absent)}.")
-    assumed += place_base(world, latest(signals.get("base_velocity"), time_ns))
+    assumed += place_base(world, latest(signals, "base_velocity", time_ns))
 
     hold = Drive.to_pose(data.qpos[7:].copy())
     sent = drives(signals, time_ns - MAX_AGE_NS, time_ns - 1, hold)

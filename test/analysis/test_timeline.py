@@ -2,13 +2,26 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.analysis import timeline
+from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.tables import tick_table
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.capture.state import ChannelFacts
 from g1_flight_recorder.embedded import Recorder
 from g1_flight_recorder.profile.loading import load_profile, shipped_profiles
 from g1_flight_recorder.robot import kinematics
 from g1_flight_recorder.signals.encode import definition_text, encode, header
-from support.bundles import CHANNELS, MS, POSE, T0_NS, bundle_of, scripted, slot, wire_bundle
+from support.bundles import (
+    CHANNELS,
+    MS,
+    POSE,
+    T0_NS,
+    bundle_of,
+    scripted,
+    scripted_messages,
+    scripted_profile,
+    slot,
+    wire_bundle,
+)
 from support.commands import cli, cli_json
 
 NOTED_S = {"raw_action": 0.0, "arms_range": 0.1, "waist_range": 0.2, "foot_gap": 0.6, "foot_crossing": 0.62}
@@ -196,6 +209,24 @@ def test_an_arbiters_report_is_an_onset_under_every_shipped_profile(tmp_path):
 
 def test_one_baseline_may_stand_for_a_list_of_them(noted, healthy):
     assert timeline(noted, baselines=str(healthy)) == timeline(noted, baselines=[healthy])
+
+
+def test_a_second_publisher_of_joint_states_hides_no_onset(tmp_path):
+    def raises_an_arm(time_s, now):
+        now["q"][slot("left_elbow_joint")] += time_s >= -0.5
+
+    def hand(tick):
+        time_ns = T0_NS + tick * 20 * MS + MS
+        fields = {"header": header(time_ns), "name": ["thumb"], "position": [float(tick >= -15)]}
+        return "/joint_states", encode("sensor_msgs/JointState", **fields), time_ns
+
+    messages = sorted([*scripted_messages(raises_an_arm), *map(hand, range(-150, 25))], key=lambda each: each[2])
+    bundle = bundle_of(tmp_path, scripted_profile(), messages)
+    found = timeline(bundle)
+    assert [(onset.joint, onset.time_s) for onset in found.onsets] == [("left_elbow_joint", -0.5), ("thumb", -0.28)]
+    assert "thumb" in " ".join(found.notes)
+    ticks = {column.name: column.values for column in tick_table(Reading(bundle))}
+    assert ticks["joint_position.thumb"][-1] == 1 and np.isfinite(ticks["joint_position.left_elbow_joint"]).all()
 
 
 def test_a_grant_is_listed_only_beside_something_that_went_wrong(tmp_path):

@@ -5,7 +5,9 @@ import pytest
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.replay.moment import moment_at, usable_range_s
+from g1_flight_recorder.signals.encode import encode
 from g1_state_tools.errors import G1Error
+from support.bundles import MS, T0_NS, scripted
 from support.demos import demo_bundle
 from support.policy_runs import rewritten
 
@@ -55,3 +57,10 @@ def test_an_estimate_from_joints_and_imu_is_close_to_the_true_state(tmp_path_fac
         speed_errors.append(np.linalg.norm(guess.world.data.qvel[:3] - true.world.data.qvel[:3]))
     assert np.median(speed_errors) < 0.1  # It walks at 0.5 m/s.
     assert any("doesn't slip" in each for each in guess.assumptions)
+
+
+def test_a_hand_on_the_same_topic_as_the_body_spoils_no_estimate(tmp_path):
+    hand = encode("sensor_msgs/JointState", name=["thumb"], position=[0.5])
+    extra = [("/joint_states", hand, T0_NS + tick * 20 * MS + MS) for tick in range(-150, 25)]
+    alone, shared = (open_bundle(scripted(tmp_path, extra=each)) for each in ((), extra))
+    assert moment_at(shared, -0.51).state.tolist() == moment_at(alone, -0.51).state.tolist()
