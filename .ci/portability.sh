@@ -10,7 +10,12 @@ make_scratch
 clone="$scratch/my robots/g1 flight recorder"
 git clone --quiet --no-hardlinks . "$clone"
 mkdir "$scratch/home"
-as_user=(env -u PYENV_ROOT -u XDG_CACHE_HOME -u G1_TEST_DATA HOME="$scratch/home" G1_ROS_WHEELS=kilted)
+as_user=(env -u PYENV_ROOT -u XDG_CACHE_HOME HOME="$scratch/home" G1_ROS_WHEELS=kilted)
+if [ -n "${G1_TEST_DATA:-}" ]; then # The other user may not reach the original.
+  cp -rL "$G1_TEST_DATA" "$scratch/home/data"
+  chmod -R u+w "$scratch/home/data"
+  export G1_TEST_DATA=$scratch/home/data
+fi
 if [ "$(id -u)" -eq 0 ]; then
   chmod 755 "$scratch"
   chown -R nobody: "$scratch/home" "$clone"
