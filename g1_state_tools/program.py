@@ -29,6 +29,12 @@ OUT_DIR = click.Path(file_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
+controller_option = click.option(
+    "--controller",
+    default="",
+    metavar="FILE.py:NAME",
+    help="Your own controller: a class or function that takes the MuJoCo model. MODULE:NAME will do too.",
+)
 
 
 class Number(click.FloatRange):

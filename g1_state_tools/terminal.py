@@ -48,7 +48,8 @@ def print_notes(notes: Iterable[str], *, err: bool = False) -> None:
 
 def say(line: str) -> None:
     """A line about the work in hand. It goes to standard error, so it is never part of a result."""
-    click.echo(printable(line), err=True)
+    # click.echo would go past the redirection that keeps a line out of a bar.
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -63,7 +64,8 @@ def progress(label: str | None) -> Iterator[Callable[[float, float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
+    with Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task, due_s = bar.add_task(label, total=None), 0.0
 
         def update(done: float, total: float) -> None:

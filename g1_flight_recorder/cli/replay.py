@@ -57,9 +57,9 @@ def command(
       g1-incident replay incidents/20261225T201608.123Z-7f3a
       g1-incident replay incidents/20261225T201608.123Z-7f3a --policy retrained.onnx --out what-if
     """
-    from g1_flight_recorder.replay.physics import replay
-
     with progress("Replaying"):
+        from g1_flight_recorder.replay.physics import replay
+
         result = replay(
             bundle, policy=policy, normalizer=normalizer, from_s=from_s, until_s=until_s, without=without, out=out
         )

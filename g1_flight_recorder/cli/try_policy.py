@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g1_state_tools.program import CHECK_FAILED, FILE, Number, batch_options, json_option, print_json
-from g1_state_tools.terminal import output_to_stderr, print_table, printable
+from g1_state_tools.program import CHECK_FAILED, FILE, Number, batch_options, controller_option, json_option, print_json
+from g1_state_tools.terminal import output_to_stderr, print_table, printable, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.replay.trials import StateResult
@@ -19,12 +19,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("start_states", metavar="START_STATES...", nargs=-1, required=True, type=FILE)
 @click.option("--policy", type=FILE, help="An ONNX policy with the demo's inputs. Default: the demo's.")
-@click.option(
-    "--controller",
-    default="",
-    metavar="FILE.py:NAME",
-    help="Your own controller instead: a class or function that takes the MuJoCo model. MODULE:NAME will do too.",
-)
+@controller_option
 @click.option(
     "--trials", type=click.IntRange(1, 1000), default=5, metavar="N", help="Runs from each state. Default: 5."
 )
@@ -63,7 +58,8 @@ def command(
     if policy and controller:
         raise click.UsageError("--policy is for the demo's controller. Your --controller loads its own.")
 
-    from g1_flight_recorder.replay.trials import Setup, last_avoidable, try_policy
+    with progress("Loading MuJoCo"):
+        from g1_flight_recorder.replay.trials import Setup, last_avoidable, try_policy
 
     setup = Setup(policy and policy.absolute(), duration, noise, seed, without_fault, controller=controller)
     with output_to_stderr():

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from g1_state_tools.program import CHECK_FAILED, FILE, Number, json_option, print_json
+from g1_state_tools.program import CHECK_FAILED, FILE, Number, controller_option, json_option, print_json
 from g1_state_tools.terminal import output_to_stderr, with_progress
 
 MAX_STEPS = 10_000
@@ -17,12 +17,7 @@ MAX_STEPS = 10_000
 @click.command()
 @click.argument("start_states", required=False, type=FILE)
 @click.option("--scene", metavar="SCENE", help="The simulator and scene to load. A ManiSkill start state needs none.")
-@click.option(
-    "--controller",
-    default="",
-    metavar="FILE.py:NAME",
-    help="A MuJoCo model's controller: a class or function that takes the model. MODULE:NAME will do too.",
-)
+@controller_option
 @click.option(
     "--index",
     "indices",

@@ -132,9 +132,8 @@ def test_ctrl_c_is_not_taken_for_a_failed_check(monkeypatch):
     assert call("g1-incident verify .").exit_code == 130
 
 
-def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
-    command = [sys.executable, "-m", "g1_flight_recorder.cli", "catalog", scripted(tmp_path), "--json"]
-    piped = subprocess.run(command, capture_output=True, check=True)
+def on_a_terminal(command):
+    """What the command writes to standard output, and to a terminal as its standard error."""
     screen, terminal = pty.openpty()
     shown, environment = b"", os.environ | {"TERM": "xterm"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as process:
@@ -142,5 +141,16 @@ def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
         with suppress(OSError), open(screen, "rb", buffering=0) as file:  # Linux ends a terminal with EIO.
             while part := file.read(4096):
                 shown += part
-        assert json.load(process.stdout) == json.loads(piped.stdout) != []
+        return process.stdout.read(), shown
+
+
+def test_a_line_that_is_said_under_a_bar_erases_the_bar_first():
+    script = "from g1_state_tools.terminal import progress, say\nwith progress('Working'): say('[it] fell')"
+    assert b"\x1b[2K[it] fell\r\n" in on_a_terminal([sys.executable, "-c", script])[1]
+
+
+def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
+    command = [sys.executable, "-m", "g1_flight_recorder.cli", "catalog", scripted(tmp_path), "--json"]
+    piped, (document, shown) = subprocess.run(command, capture_output=True, check=True), on_a_terminal(command)
+    assert json.loads(document) == json.loads(piped.stdout) != []
     assert (b"Hashing" in shown, piped.stderr) == (True, b"")

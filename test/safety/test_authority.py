@@ -1,4 +1,3 @@
-
 import pytest
 
 from g1_flight_recorder.profile import ProfileError, load_profile, parse_profile

@@ -22,6 +22,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -41,8 +42,8 @@ from support.waiting import LIMIT_S, wait_until
 
 PROGRAMS = {program.name: program for program in (g1_incident, g1_state)}
 ID = r"(?:\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{4}|\bID\b)"
-# What each node's log says once it is at work.
-READY = "To freeze|Shadowing with|Serving /|Services in /|: (ok|unavailable)"
+# What a node's log says once it is at work. The others are waited for by the call to their service that follows.
+READY = {"record": "To freeze", "g1_flight_recorder.nodes.shadow": "Shadowing with"}
 
 
 class Reader(ExitStack):
@@ -71,7 +72,7 @@ class Reader(ExitStack):
             elif block.language == "console":
                 self._session(block.text)
             elif block.language == "python":
-                self._python(block)
+                self._snippet(block)
             elif block.language == "yaml":
                 build_guards(parse_profile(yaml.safe_load(block.text), self.page))
             else:
@@ -98,15 +99,17 @@ class Reader(ExitStack):
                 output = self._demo(arguments)
             case ["g1-incident", "record", *arguments]:
                 output = self._record(arguments)
-            case ["g1-incident", "doctor" | "freeze", *_]:
-                output = self._finish(line, ["-m", "g1_flight_recorder.cli", *words[1:]], with_types(os.environ))
+            case ["g1-incident", "doctor", *_]:
+                output = self._output(line, _doctor(*words[2:]))
+            case ["g1-incident", "freeze", *_]:
+                output = self._output(line, _python("-m", "g1_flight_recorder.cli", *words[1:]))
             case [program, *arguments] if program in PROGRAMS:
                 result = CliRunner().invoke(PROGRAMS[program], arguments, catch_exceptions=False)
                 assert result.exit_code == self._status(line), f"{line}\n{result.output}"
                 output = result.stdout
             case ["python", "-m", module, *arguments] if module.startswith("g1_"):
                 ends = ".nodes." not in module or any(word.startswith("bundle:=") for word in arguments)
-                output = self._finish(line, words[1:]) if ends else self._start(words[1:])
+                output = self._output(line, _python(*words[1:])) if ends else self._start(words[1:])
             case ["python", script]:
                 runpy.run_path(script, run_name="__main__")
                 output = ""
@@ -151,7 +154,7 @@ class Reader(ExitStack):
             same = doctest.OutputChecker().check_output(_stable(shown), _stable(output), doctest.ELLIPSIS)
             assert same, f"$ {line}\n{output}"
 
-    def _python(self, block):
+    def _snippet(self, block):
         if named := re.match(r"# (\w+\.py)\n", block.text):
             Path(named[1]).write_text(block.text)
         else:
@@ -169,15 +172,15 @@ class Reader(ExitStack):
         """A page gives several ways to start one recorder, and a second on its directory would be refused."""
         if (key := tuple(arguments)) not in self._recorders:
             command = ["-m", "g1_flight_recorder.cli", "record", *arguments]
-            self._recorders[key] = self._start(command, with_types(os.environ), ready="To freeze")
+            self._recorders[key] = self._start(command, with_types(os.environ))
         return self._recorders[key]
 
-    def _finish(self, line, arguments, env=None):
-        done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True, check=False)
+    def _output(self, line, done):
         assert done.returncode == self._status(line), f"{line}\n{done.stdout}{done.stderr}"
         return done.stdout
 
-    def _start(self, arguments, env=None, ready=READY):
+    def _start(self, arguments, env=None):
+        ready = next((READY[word] for word in arguments if word in READY), "")
         log = self._factory.mktemp("node") / "log"
         with log.open("w") as file:
             process = subprocess.Popen([sys.executable, *arguments], env=env, stdout=file, stderr=file)
@@ -197,6 +200,16 @@ class Reader(ExitStack):
         with probe() as caller:
             self.replies[service] = caller.call(caller.node.create_client(kind, service), kind.Request(**fields))
         return str(self.replies[service])
+
+
+def _python(*arguments, env=None):
+    return subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True, check=False)
+
+
+@cache
+def _doctor(*arguments):
+    """It waits some seconds for a robot, and two pages have the same call."""
+    return _python("-m", "g1_flight_recorder.cli", "doctor", *arguments, env=with_types(os.environ))
 
 
 def _stable(output):

@@ -1,0 +1,89 @@
+"""`try-policy --controller`: what a controller other than the demo's is given. test/docs has a whole job."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from g1_flight_recorder.bundle import open_bundle
+from g1_state_tools.lanes import read_start_state
+from support.commands import cli
+from support.demos import demo_bundle
+
+SPY = """
+import json, os
+import mujoco, numpy as np
+
+class Spy:
+    period_s = 0.02
+
+    def __init__(self, model, size=33):
+        self.state = {"controller_state": np.zeros((1, size)), "mood": "fresh"}
+
+    def step(self, model, data, action):
+        os.write(1, b"chatter")
+        with open("seen.json", "w") as file:
+            json.dump({**self.state, "qpos": data.qpos, "force": data.xfrc_applied}, file, default=np.ndarray.tolist)
+        mujoco.mj_step(model, data, 10)
+        return np.zeros(1)
+
+    def get_state(self):
+        return dict(self.state)
+
+    def set_state(self, state):
+        self.state = dict(state)
+
+def other_memory(model):
+    return Spy(model, 4)
+
+def broken(model):
+    return 1 / 0
+
+def nothing(model):
+    pass
+"""
+
+
+@pytest.fixture(scope="module")
+def pushed(tmp_path_factory):
+    """The bundle, and a directory with its state in the middle of the push."""
+    bundle, directory = demo_bundle(tmp_path_factory, "push"), tmp_path_factory.mktemp("own")
+    cli("start-state", bundle, "--at", "-0.1", "--out", directory / "start.h5")
+    (directory / "spy.py").write_text(SPY)
+    return open_bundle(bundle), directory
+
+
+def test_it_gets_the_physics_and_its_recorded_memory_but_no_push_and_cannot_spoil_the_json(pushed, monkeypatch):
+    bundle, directory = pushed
+    monkeypatch.chdir(directory)
+    call = "try-policy start.h5 --controller spy.py:Spy --trials 1 --duration 0.02 --json"
+    done = subprocess.run(
+        [sys.executable, "-m", "g1_flight_recorder.cli", *call.split()], capture_output=True, check=True
+    )
+    (state,) = json.loads(done.stdout)["states"]
+    assert (state["stayed_up"], state["same_policy"], done.stderr) == (1, None, b"chatter")
+    seen, start = json.loads(Path("seen.json").read_text()), read_start_state("start.h5")
+    tick = round(start.entries["time"].item() * 50)
+    (step,) = (step for step in bundle.signals.messages("policy_step") if step.tick == tick)
+    assert (seen["controller_state"], seen["mood"]) == ([list(step.controller_state)], "fresh")
+    assert seen["qpos"] == start.entries["qpos"].tolist()
+    assert start.entries["xfrc_applied"].any() and not np.any(seen["force"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("other_memory", "controller_state has 4 values, and the incident recorded 33"),
+        ("broken", "ZeroDivisionError"),
+        ("missing", "can't be loaded"),
+        ("nothing", "spy.py:nothing"),
+    ],
+)
+def test_a_controller_that_does_not_fit_is_refused_with_the_cause(pushed, name, cause):
+    _, directory = pushed
+    assert (
+        cause in cli("try-policy", directory / "start.h5", "--controller", f"{directory}/spy.py:{name}", code=2).stderr
+    )
