@@ -20,9 +20,8 @@ from g1_flight_recorder.sim.model import load_model
 from g1_state_tools.batch import run_batch
 from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes import Lane, StartState, read_start_state
-from g1_state_tools.lanes.backend import as_lane_error
 from g1_state_tools.lanes.mujoco_backend import DivergedError, MuJoCoBackend
-from g1_state_tools.lanes.scenes import load_function
+from g1_state_tools.lanes.scenes import load_controller
 from g1_state_tools.lanes.start_files import start_state_indices
 
 FALLEN_TILT_DEG = 45.0
@@ -155,8 +154,7 @@ def _backend(setup: Setup) -> MuJoCoBackend:
     if not setup.controller:
         return g1(setup.policy)
     model = load_model()
-    with as_lane_error(f"Making the controller {setup.controller}"):
-        return MuJoCoBackend(model, load_function(setup.controller)(model))
+    return MuJoCoBackend(model, load_controller(setup.controller, model))
 
 
 def _loaded(setup: Setup, backend: MuJoCoBackend, start: StartState) -> Lane:

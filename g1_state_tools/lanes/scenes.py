@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import runpy
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import h5py
 
 from g1_state_tools.lanes.backend import Backend, LaneError, as_lane_error
+from g1_state_tools.lanes.controller import Controller
 from g1_state_tools.lanes.start_files import read_start_state, start_state_indices
 from g1_state_tools.store import trajectory
 from g1_state_tools.store.lane_files import is_recording, lane_format
@@ -48,7 +50,7 @@ def open_backend(scene: str | Path, controller: str = "") -> Backend:
             from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
 
             return OmniGibsonBackend.from_config(rest)
-        backend = load_function(str(scene))()
+        backend = _load_function(str(scene))()
         if not isinstance(backend, Backend):
             raise LaneError(f"{scene} returned a {type(backend).__name__}. It must return a back end.")
         backend.scene.recipe["made_by"] = str(scene)
@@ -79,7 +81,7 @@ def _from_file(path: Path, controller: str) -> Backend:
     from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend, load_model
 
     model = load_model(path, compiled, version)
-    return MuJoCoBackend(model, load_function(controller)(model) if controller else None)
+    return MuJoCoBackend(model, load_controller(controller, model) if controller else None)
 
 
 def _stored_scene(path: Path) -> tuple[Scene, bytes]:
@@ -90,9 +92,22 @@ def _stored_scene(path: Path) -> tuple[Scene, bytes]:
         return rollout.scene, rollout.scene_file()
 
 
-def load_function(name: str) -> Callable[..., Any]:
-    """The function or class that `MODULE:FUNCTION` or `FILE.py:FUNCTION` names."""
+def load_controller(name: str, model: Any) -> Controller:
+    """What the function or class `MODULE:FUNCTION` or `FILE.py:FUNCTION` makes of a MuJoCo model."""
+    with as_lane_error(f"Making the controller {name}"):
+        controller: Controller = _load_function(name)(model)
+    if lacking := [part for part in ("period_s", "step", "get_state", "set_state") if not hasattr(controller, part)]:
+        raise LaneError(
+            f"{name} returned a {type(controller).__name__}, which lacks a controller's {', '.join(lacking)}."
+        )
+    return controller
+
+
+def _load_function(name: str) -> Callable[..., Any]:
     source, _, attribute = name.rpartition(":")
+    # As under `python FILE.py`, a file can import those beside it.
+    if source.endswith(".py") and (folder := str(Path(source).resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     try:
         function: Callable[..., Any] = (
             runpy.run_path(source)[attribute] if source.endswith(".py") else pkgutil.resolve_name(name)

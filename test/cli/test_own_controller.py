@@ -16,9 +16,10 @@ from support.demos import demo_bundle
 SPY = """
 import json, os
 import mujoco, numpy as np
+from spys_settings import PERIOD_S
 
 class Spy:
-    period_s = 0.02
+    period_s = PERIOD_S
 
     def __init__(self, model, size=33):
         self.state = {"controller_state": np.zeros((1, size)), "mood": "fresh"}
@@ -53,6 +54,7 @@ def pushed(tmp_path_factory):
     bundle, directory = demo_bundle(tmp_path_factory, "push"), tmp_path_factory.mktemp("own")
     cli("start-state", bundle, "--at", "-0.1", "--out", directory / "start.h5")
     (directory / "spy.py").write_text(SPY)
+    (directory / "spys_settings.py").write_text("PERIOD_S = 0.02")
     return open_bundle(bundle), directory
 
 
@@ -79,7 +81,7 @@ def test_it_gets_the_physics_and_its_recorded_memory_but_no_push_and_cannot_spoi
         ("other_memory", "controller_state has 4 values, and the incident recorded 33"),
         ("broken", "ZeroDivisionError"),
         ("missing", "can't be loaded"),
-        ("nothing", "spy.py:nothing"),
+        ("nothing", "spy.py:nothing returned a NoneType, which lacks a controller's period_s, step"),
     ],
 )
 def test_a_controller_that_does_not_fit_is_refused_with_the_cause(pushed, name, cause):

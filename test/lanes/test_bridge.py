@@ -109,7 +109,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
         fields = {"name": list(JOINT_NAMES), "position": joints[0], "velocity": joints[1]}
         rig.publish("/joint_states", encode("sensor_msgs/JointState", header=stamp, **fields))
 
-    made = g1_incident("start-state", rig.g1_incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")
+    made = g1_incident("start-state", rig.incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")
     assert "estimated" in made.stdout and "linear velocity was not measured" in made.stdout
     lane = Lane(g1())
     assert "an estimate" in str(lane.load(tmp_path / "start.h5"))

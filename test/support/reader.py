@@ -91,7 +91,8 @@ class Reader(ExitStack):
         words = self._words(line)
         match words:
             case ["make", target, *settings]:
-                plan = subprocess.check_output(["make", "-sn", target, *settings], cwd=ROOT, text=True)
+                # `make test ARGS=...` would hand its own ARGS down.
+                plan = subprocess.check_output(["make", "-sn", target, "ARGS=", *settings], cwd=ROOT, text=True)
                 output = self.run(plan.strip())
             case ["scripts/in-env", *command]:  # The tests run in that environment.
                 output = self.run(shlex.join(command))
