@@ -66,12 +66,13 @@ def progress(label: str | None) -> Iterator[Callable[[float, float], None]]:
 
     console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False)
     with Progress(console=console, transient=True, redirect_stdout=False) as bar:
-        task, due_s = bar.add_task(label, total=None), 0.0
+        task, due_s = bar.add_task(label, start=False), 0.0  # Ubuntu 22.04's rich fails on total=None.
 
         def update(done: float, total: float) -> None:
             nonlocal due_s
             if (now_s := time.monotonic()) >= due_s:
                 due_s = now_s + _UPDATE_S
+                bar.start_task(task)
                 bar.update(task, completed=done, total=total)
 
         yield update
