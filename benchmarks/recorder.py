@@ -85,12 +85,15 @@ def baseline_us() -> float:
     return 1e6 * (after[0] - before[0]) / (after[1] - before[1])
 
 
-def rosbag2_us() -> float | None:
-    """The same for `ros2 bag record --snapshot-mode`, for each message that is published. None without it."""
+def rosbag2_cost() -> tuple[float, float]:
+    """The same for `ros2 bag record --snapshot-mode`, and its resident MB. NaN without it.
+
+    It doesn't say how many messages it took, so those that it lost count in its favour.
+    """
     command = ["ros2", "bag", "record", "--snapshot-mode", "--max-cache-size", "20000000"]
     usage = shutil.which("ros2") and subprocess.run([*command[:3], "-h"], capture_output=True, text=True, check=False)
     if not usage or usage.returncode:
-        return None
+        return np.nan, np.nan
     command += ["--topics", *G1_LOAD] if "--topics " in usage.stdout else G1_LOAD
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     with (
@@ -102,7 +105,7 @@ def rosbag2_us() -> float | None:
         try:
             node.wait(lambda: all(map(node.node.count_subscribers, G1_LOAD)), "rosbag2's subscriptions")
             time.sleep(4)
-            return 1e6 * cpu_share(process.pid) / RATE_HZ
+            return 1e6 * cpu_share(process.pid) / RATE_HZ, held_bytes(process.pid, Path(scratch))[0] / 1e6
         finally:
             process.send_signal(signal.SIGINT)
 
@@ -125,9 +128,8 @@ def recorder_us() -> tuple[float, float]:
 
 def cpu() -> None:
     """CPU at G1 load, in alternating rounds."""
-    plain, ours, middleware, bag = np.array(
-        [(baseline_us(), *recorder_us(), rosbag2_us()) for _ in range(ROUNDS)], float
-    ).T
+    rounds = [(baseline_us(), *recorder_us(), *rosbag2_cost()) for _ in range(ROUNDS)]
+    plain, ours, middleware, bag, bag_mb = np.array(rounds).T
     print(f"CPU a message at G1 load: recorder {np.median(ours):.0f} us, {np.median(middleware):.0f} us of it in DDS")
     for name, theirs, target in (("plain rclpy", plain, " (target 0.15)"), ("rosbag2", bag, "")):
         if np.isnan(theirs).any():
@@ -135,6 +137,8 @@ def cpu() -> None:
         else:
             ratios = np.round(ours / theirs, 3)
             print(f"  {name} {np.median(theirs):.0f} us: ratio {np.median(ratios)}{target}; by round {ratios}")
+    if not np.isnan(bag_mb).any():
+        print(f"  rosbag2 holds {np.median(bag_mb):.0f} MB, with its buffer of 20 MB")
 
 
 def freeze() -> None:

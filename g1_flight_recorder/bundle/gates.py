@@ -51,7 +51,7 @@ def pre_window_completeness(bundle: Bundle) -> Gate:
     evidence = bundle.evidence
     listed = {c.topic: {(gap.start_ns, gap.end_ns) for gap in c.gaps} for c in bundle.manifest.channels}
     episode_ns = episode_start_ns(evidence)
-    problems, notes, periodic = [], [], 0
+    problems, notes, silent, periodic = [], [], [], 0
     for topic, track in evidence.tracks.items():
         whole = continuity(evidence, track)
         for gap in whole.gaps:
@@ -67,6 +67,7 @@ def pre_window_completeness(bundle: Bundle) -> Gate:
         if (expired_ns := evidence.incident.expired_ns.get(topic)) is not None and expired_ns > from_ns:
             problems.append(f"the request came late, and {topic} had aged out up to {_at(evidence, expired_ns)}")
         elif whole.tolerance_ns is None:
+            silent += [topic] if topic in bundle.manifest.profile.expected_topics and not track.payloads else []
             if whole.drops.byte_bound:
                 notes.append(f"{topic} lacks {whole.drops.byte_bound} (max_bytes)")
         elif not track.payloads or whole.begins_ns is None:
@@ -77,6 +78,7 @@ def pre_window_completeness(bundle: Bundle) -> Gate:
     edge = "window" if episode_ns is None else f"episode, at {_at(evidence, episode_ns)}"
     summary = f"{periodic} periodic channel(s) reach back to the start of the {edge}."
     summary = summary if periodic else "No required channel has a rate_hz to hold it to."
+    summary += f" No message came on {_listed(silent)}." if silent else ""
     return judged(problems, summary + (f" Listed gaps: {_listed(notes)}." if notes else ""))
 
 

@@ -6,6 +6,7 @@ python -m g1_flight_recorder.nodes.recorder --ros-args -p profile:=NAME_OR_FILE 
 from __future__ import annotations
 
 import gc
+import math
 import os
 import socket
 import threading
@@ -39,6 +40,8 @@ SERVICE_TYPE = "g1_flight_recorder/srv/FreezeIncident"
 COUNT_PERIOD_NS = 100_000_000
 DISCOVERY_PERIOD_NS = 2_000_000_000
 QUIET_NS = 500_000_000
+# A topic that has had no publisher by then is likely misspelt, or in another domain.
+ROLL_CALL_NS = 5_000_000_000
 IDLE_PERIOD_S = 0.1
 # Between the steps of a copy: long enough for a request to get the lock.
 COPY_PAUSE_S = 0.002
@@ -83,6 +86,7 @@ class RecorderNode:
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._counted_ns = self._discovered_ns = 0
+        self._roll_call_ns: float = self._clock.monotonic_ns + ROLL_CALL_NS
         self._unsized = {number for number, intake in enumerate(self._intakes) if intake.channel.rate_hz}
         self._station.attend()
         self._discover()
@@ -170,6 +174,11 @@ class RecorderNode:
                     self._warn(f"{intake.channel.topic}: {problem}")
                 if number in self._unsized:
                     self._check_size(number, smallest_message_bytes(intake.facts))
+        if now_ns >= self._roll_call_ns:
+            self._roll_call_ns = math.inf
+            expected = (intake for intake in self._intakes if intake.channel.topic in self._profile.expected_topics)
+            if absent := [intake.resolved_name for intake in expected if not intake.facts.offered]:
+                self._warn(f"Nothing publishes {', '.join(absent)} yet. Check the names with: g1-incident doctor")
 
     def _check_size(self, number: int, message_bytes: int) -> None:
         if warning := sizing_warning(self._profile, self._intakes[number].channel, message_bytes):

@@ -65,6 +65,11 @@ class Profile(Section):
         return self.channels + tuple(channel for channel in ALWAYS_RECORDED if channel.topic not in listed)
 
     @property
+    def expected_topics(self) -> set[str]:
+        """The topics whose silence is worth a word. A run may have no guards and no identity."""
+        return {channel.topic for channel in self.channels if not channel.optional} - {c.topic for c in ALWAYS_RECORDED}
+
+    @property
     def nodes(self) -> tuple[str, ...]:
         """The nodes that this profile needs."""
         return ("recorder", *(["authority"] if self.guards.bits() else []), *(["relay"] if self.robot.tap else []))

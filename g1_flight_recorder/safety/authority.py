@@ -126,8 +126,11 @@ class Authority:
             self._change(now_ns, REVOKED, fallback, reason)
 
     def _grant_if_ready(self, now_ns: int) -> None:
-        blockers = [f"{name}: {guard.detail}" for name, guard in self.watch.guards.guards.items() if guard.blocks_grant]
-        self.reason = "; ".join(blockers)
+        blockers: dict[str, list[str]] = {}
+        for name, guard in self.watch.guards.guards.items():
+            if guard.blocks_grant:
+                blockers.setdefault(guard.detail, []).append(name)
+        self.reason = "; ".join(f"{', '.join(names)}: {detail}" for detail, names in blockers.items())
         if not blockers:
             self._change(now_ns, GRANTED, "", "")
 

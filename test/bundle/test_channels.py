@@ -96,6 +96,13 @@ def test_missing_policy_steps_are_named_by_their_ticks(tmp_path):
     assert [gap.ticks for gap in channel(rig.finish(), "/policy_step").gaps] == [[first, first + 1, first + 2]]
 
 
+@pytest.mark.parametrize("optional", [False, True])
+def test_a_silent_channel_with_no_rate_passes_and_is_named_if_it_is_required(tmp_path, optional):
+    bundle = Rig(tmp_path, channels=[IMU, TEXT | {"optional": optional}]).incident()
+    gate = verify(bundle).gates["pre_window_completeness"]
+    assert (gate.status, f"No message came on {TEXT['topic']}." in gate.detail) == ("pass", not optional)
+
+
 @pytest.mark.parametrize(("optional", "failed"), [(False, ["pre_window_completeness"]), (True, [])])
 def test_only_an_optional_periodic_channel_may_be_silent(tmp_path, optional, failed):
     bundle = Rig(tmp_path, channels=[IMU, TEXT | {"rate_hz": 5, "optional": optional}]).incident()

@@ -146,3 +146,8 @@ def test_a_publisher_that_has_gone_is_forgotten_once_no_window_can_hold_it(node)
     intake.memory_s = 1e-9
     intake.discover()
     assert seen(1) == 1
+
+
+def test_a_required_topic_that_nothing_publishes_is_warned_of(recorder):
+    line = recorder.wait(lambda: next((line for line in recorder.log.splitlines() if "Nothing publishes" in line), ""))
+    assert "/robot1/absent" in line and "/robot1/tight" not in line and "guard_event" not in line

@@ -22,6 +22,14 @@ def test_each_mode_grants_its_share(mode, alpha, share):
     assert subject.grant(0)[1:3] == (GRANTED, share)
 
 
+def test_guards_that_wait_for_one_cause_give_it_once():
+    subject = authority({"base_tilt": {}, "base_height": {}})
+    for guard in subject.watch.guards.active:
+        guard.problem = "/imu: its type is not installed"
+    subject.update(0)
+    assert subject.reason == "base_height, base_tilt: /imu: its type is not installed"
+
+
 def test_the_grant_waits_for_every_state_guard_and_says_for_which():
     subject = authority({"base_tilt": {}, "base_height": {"lacks_input": True}, "deadline_miss": {}})
     subject.update(0)
