@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 import shutil
+import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -25,7 +26,11 @@ RESERVE_FILE = "reserve"
 RESERVE_BYTES = 512 << 10
 # Large rings are copied over several drains. All at once, that can take longer than the middleware's queues last.
 COPY_STEP_BYTES = 16 << 20
-COPY_BLOCK_BYTES = 2 << 20
+# Linux lets a thread finish its time slice of a few milliseconds before one that wakes on its core, such as a control
+# loop. So the copy rests after each block, unless the step has already taken long because the computer is busy.
+COPY_BLOCK_BYTES = 256 << 10
+REST_S = 1e-5
+RESTS_END_AFTER_S = 0.02
 
 
 def records_path(directory: Path, number: int) -> Path:
@@ -131,9 +136,12 @@ class Spool:
             with suppress(OSError):
                 (self.directory / RESERVE_FILE).write_bytes(bytes(RESERVE_BYTES))
             self._waiting = [deque(ring.blocks(COPY_BLOCK_BYTES)) for ring in rings]
-        left_bytes = COPY_STEP_BYTES
-        for number in range(len(rings)):
-            left_bytes -= self._catch_up(number, left_bytes)
+        left_bytes, rests_end_s = COPY_STEP_BYTES, time.monotonic() + RESTS_END_AFTER_S
+        for number, waiting in enumerate(self._waiting):
+            while waiting and left_bytes > 0:
+                left_bytes -= self._catch_up(number, 1)
+                if time.monotonic() < rests_end_s:
+                    time.sleep(REST_S)
 
     def start_over(self) -> None:
         """The files were removed, so the rings are to be copied again. They hold what couldn't be written."""

@@ -1,6 +1,7 @@
 """Large rings are copied to a spool over several drains, while new messages overwrite them."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,6 +46,15 @@ def test_the_incident_is_whole_and_is_durable_only_once_it_is_copied(rig):
     rig.run(0.04, ticking(rig))
     assert rig.station.durable
     assert_whole(rig.finish(ticking(rig)), 250)
+
+
+@pytest.mark.parametrize(("each_takes_s", "rests"), [(0.0001, 10), (0.015, 2)])
+def test_the_copy_rests_after_each_block_unless_the_computer_is_busy(rig, monkeypatch, each_takes_s, rests):
+    slept = []
+    clock = SimpleNamespace(sleep=slept.append, monotonic=lambda: each_takes_s * len(slept))
+    monkeypatch.setattr(spool, "time", clock)
+    rig.run(0.02, ticking(rig))
+    assert len(slept) == rests
 
 
 def test_a_stop_finishes_the_copy(rig):
