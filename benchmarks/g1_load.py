@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from g1_flight_recorder.host import die_with_parent, give_way
 from g1_flight_recorder.loopback import claim_domain, confine
 from g1_flight_recorder.signals.encode import encode
 
@@ -153,10 +154,22 @@ def control_loop(seconds: float) -> None:
         print(time.monotonic() - due_s)
 
 
+def busy() -> None:
+    """Keep one core busy, at the lowest priority that the writer could ask for."""
+    die_with_parent(os.getppid())
+    os.setsid()
+    give_way(19)
+    print("ready", flush=True)
+    while True:
+        pass
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "publish":
         publish(int(sys.argv[2]), sys.argv[3] == "True")
     elif sys.argv[1] == "control_loop":
         control_loop(float(sys.argv[2]))
+    elif sys.argv[1] == "busy":
+        busy()
     else:
         baseline()

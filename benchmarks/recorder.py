@@ -229,15 +229,20 @@ def camera() -> None:
 
 
 def jitter() -> None:
-    """How late a 50 Hz loop wakes under G1 load: with no recorder, and while one commit follows another."""
+    """How late a 50 Hz loop wakes under G1 load: with no recorder, and while one commit follows another.
+
+    The floor for any writer is a process that only keeps a core busy.
+    """
 
     def lateness_ms(loop: subprocess.Popen[str]) -> np.ndarray:
         return 1e3 * np.array(loop.stdout.readlines(), float)
 
-    rounds = {"no recorder": [], "during commits": []}
+    rounds = {"no recorder": [], "no recorder and a busy core": [], "during commits": []}
     for _ in range(ROUNDS):
         with child("publish", 1, False), child("control_loop", JITTER_S) as loop:
             rounds["no recorder"].append(lateness_ms(loop))
+        with child("publish", 1, False), child("busy"), child("control_loop", JITTER_S) as loop:
+            rounds["no recorder and a busy core"].append(lateness_ms(loop))
         with recording(post_window_s=0) as recorder, child("control_loop", JITTER_S) as loop:
             until_s = time.monotonic() + JITTER_S
             while time.monotonic() < until_s:
