@@ -2,11 +2,13 @@
 
 `--help` is what a command costs before it needs anything. The real call is the least work that it takes: it reads an
 empty directory, or refuses a file that holds nothing, after it has imported what it runs on.
+The floor of that is to import the libraries that reading a bundle needs, and none of our code.
 Each figure is the least of several runs. The CPU time is that of all threads.
 """
 
 from __future__ import annotations
 
+import compileall
 import resource
 import subprocess
 import sys
@@ -14,11 +16,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import g1_flight_recorder
+import g1_state_tools
 from g1_flight_recorder.cli import main as incident
 from g1_state_tools.cli import main as state
 
 TARGET_S = 0.5
-REPEATS = 3
+REPEATS = 5
+LIBRARIES = "import click, mcap.reader, numpy, pydantic, rich.console, yaml; pydantic.create_model('A', a=(int, 0))"
 PACKAGES = {incident: "g1_flight_recorder.cli", state: "g1_state_tools.cli"}
 # Those that are not here need ROS and other nodes to do anything.
 LEAST_WORK = {
@@ -53,11 +58,15 @@ def measure(arguments: list[str], directory: str) -> str:
 
 
 def main() -> None:
+    for package in (g1_flight_recorder, g1_state_tools):  # As an install does, whatever PYTHONDONTWRITEBYTECODE says.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     print(f"Seconds to start; the target is {TARGET_S}.")
     print(f"{'':26}{'--help':>14}{'real call':>14}\n{'':26}{'    wall   CPU' * 2}")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "empty").touch()
         print(f"{'python -c pass':26}{measure(['-c', 'pass'], scratch)}")
+        print(f"{'the libraries':40}{measure(['-c', LIBRARIES], scratch)}")
+        print(f"{'with MuJoCo and h5py':40}{measure(['-c', f'{LIBRARIES}; import h5py, mujoco'], scratch)}")
         for program, package in PACKAGES.items():
             print(f"{program.name:26}{measure(['-m', package, '--help'], scratch)}")
             for name in program.list_commands(None):
