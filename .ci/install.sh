@@ -56,10 +56,10 @@ make_system_ros() {
   /usr/bin/python3 -m venv "$system"
   "$system/bin/pip" install -r "$head/requirements/ros-jazzy.txt" "${from_apt[@]}" "numpy<2"
   packages=$(echo "$system"/lib/python3*/site-packages)
-  mkdir "$system/tools"
-  ln -s ../bin/colcon "$system/tools"
+  mkdir "$system/on-path"
+  ln -s ../bin/colcon "$system/on-path"
   cat >"$system/setup.bash" <<END
-export ROS_DISTRO=jazzy AMENT_PREFIX_PATH=$system PYTHONPATH=$packages PATH=$system/tools:/usr/bin:\$PATH
+export ROS_DISTRO=jazzy AMENT_PREFIX_PATH=$system PYTHONPATH=$packages PATH=$system/on-path:/usr/bin:\$PATH
 export LD_LIBRARY_PATH=$system/lib$(printf ':%s' "$packages"/ros_*.libs)
 END
 }
