@@ -10,7 +10,7 @@ string guard
 uint8 bit
 uint8 state
 string action            # record, baseline or damp
-string subject           # the joint, topic or controller concerned, if there is one
+string subject           # the joint, topic, controller or run concerned, if there is one
 float64 value
 float64 limit
 string detail

@@ -113,6 +113,9 @@ class GuardInputs:
             for guard in route.urgent + route.patient:
                 guard.problem = f"{topic}: {error}"
             return False
+        if self._subscribed.get(topic, ("",))[0] != kind:
+            for problem in self._authority.watch.meet(topic, self._schemas[topic]):
+                self._say(problem)
         if topic not in self._subscribed:
             self.topics.append(topic)
             self.urgent += [topic] if route.urgent else []

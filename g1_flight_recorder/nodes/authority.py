@@ -40,11 +40,12 @@ REPORT_AFTER_S = 3.0
 class AuthorityNode:
     """The authority's publishers, subscriptions and services."""
 
-    def __init__(self, node: Node, profile: Profile, simulated: bool, aside: Aside) -> None:
+    def __init__(self, node: Node, profile: Profile, simulated: bool, in_step: bool, aside: Aside) -> None:
         self._node, self._profile, self._simulated = node, profile, simulated
         self._say = aside.say
         self._now_ns = 0 if simulated else time.monotonic_ns()
-        self._authority = Authority(profile, SIM_CLOCK if simulated else boot_id(), self._now_ns)
+        host_ns = 0 if in_step else time.monotonic_ns()  # A run in step gives the same epochs every time.
+        self._authority = Authority(profile, SIM_CLOCK if simulated else boot_id(), self._now_ns, host_ns)
         drop_clock_subscription(node)
         self._inbox = Inbox(node)
         self._outbox = Outbox(node, {"/authority": type_name("Authority"), "/guard_event": type_name("GuardEvent")})
@@ -164,7 +165,7 @@ def authority(node: Node, stop: threading.Event) -> None:
     profile = load_profile(parameter(node, "profile", "", "A profile file, or the name of a shipped profile."))
     in_step = parameter(node, "lockstep", False, "Take turns with the demo's simulator and controller.")
     with closing(Aside()) as aside, suppress(Stopped):
-        shell = AuthorityNode(node, profile, in_step or node.get_parameter("use_sim_time").value, aside)
+        shell = AuthorityNode(node, profile, in_step or node.get_parameter("use_sim_time").value, in_step, aside)
         (shell.run_in_step if in_step else shell.run_freely)(stop)
 
 

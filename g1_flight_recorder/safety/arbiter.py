@@ -110,7 +110,10 @@ class Arbiter:
         """Choose this tick's targets from those of the two policies. Without a baseline, the fallback is damping."""
         self._check_lease(now_ns)
         alpha = 0.0 if candidate is None else self._share()
-        if alpha > 0:
+        if 0 < alpha < 1 and baseline is None:
+            detail = "canary mode blends the candidate with a baseline, and the controller gave none"
+            self._fall_back(Violation("non_finite", "damp", "", np.nan, np.nan, detail))
+        elif alpha > 0:
             target = self._as_targets(candidate)
             if alpha < 1 and np.isfinite(target).all():
                 with np.errstate(all="ignore"):

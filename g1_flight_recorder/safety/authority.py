@@ -29,19 +29,18 @@ class Authority:
     Args:
         clock_id: The clock that all times are on.
         now_ns: The time at the start.
+        host_ns: The host's monotonic time at the start, where `now_ns` is a simulator's.
     """
 
-    def __init__(self, profile: Profile, clock_id: str, now_ns: int) -> None:
+    def __init__(self, profile: Profile, clock_id: str, now_ns: int, host_ns: int = 0) -> None:
         self.watch = GuardWatch(profile)
         self.clock_id = clock_id
         self.state, self.fallback, self.reason = WAITING, "", ""
         # Epochs go on rising when the authority restarts, so an arbiter can tell new from old.
-        self.epoch, self.changed_ns = 1 + now_ns // 1000, now_ns
+        self.epoch, self.changed_ns = 1 + (host_ns or now_ns) // 1000, now_ns
         self._settings = profile.authority
         self._lease_ns = to_ns(profile.authority.lease_s)
         self._owner = profile.authority.owner or ""
-        self._claim: Any = None
-        self._runs_ended = 0
         self._renew_ns = now_ns
         self._instance = secrets.token_hex(4)
 
@@ -69,7 +68,7 @@ class Authority:
         for report in self.watch.reports:
             self._revoke(now_ns, report.guard, "damp" if report.action == "damp" else "baseline")
         self.watch.reports.clear()
-        self._settle_owner()
+        self._settle_owner(now_ns)
         if self.state == WAITING:
             self._grant_if_ready(now_ns)
         announce = bool(events) or before != (self.epoch, self._owner) or now_ns >= self._renew_ns
@@ -84,17 +83,18 @@ class Authority:
             return False, f"Refused while a guard is tripped: {'; '.join(tripped)}."
         if self.state == REVOKED:
             self._change(now_ns, WAITING, "", "")
-            self._owner, self._claim = self._settings.owner or "", None
-            self._settle_owner()
+            self.watch.runs.vacate(now_ns)
+            self._settle_owner(now_ns)
         if self.state == WAITING:
             self._grant_if_ready(now_ns)
         self._renew_ns = now_ns
-        return True, "Granted." if self.state == GRANTED else f"Re-armed, and waiting for {self.reason}."
+        if self.state != GRANTED:
+            return True, f"Re-armed, and waiting for {self.reason}."
+        return True, f"Granted to {self._owner}." if self._owner else "Granted."
 
     def start_over(self, now_ns: int) -> None:
         """A simulator's clock has started, or gone back: the guards arm again. A revocation stays."""
-        identity, self.watch = self.watch.identity, GuardWatch(self.watch.profile)
-        self.watch.identity, self._runs_ended, self._renew_ns = identity, 0, now_ns
+        self.watch, self._renew_ns = self.watch.anew(), now_ns
         self._change(now_ns, REVOKED if self.state == REVOKED else WAITING, self.fallback, self.reason)
 
     def grant(self, now_ns: int) -> Grant:
@@ -134,12 +134,8 @@ class Authority:
         if not blockers:
             self._change(now_ns, GRANTED, "", "")
 
-    def _settle_owner(self) -> None:
-        if self._runs_ended != self.watch.runs_ended:
-            self._runs_ended, self._owner = self.watch.runs_ended, self._settings.owner or ""
-        if not self._owner and self.watch.identity is not self._claim:
-            self._claim = self.watch.identity
-            self._owner = self._claim.controller
+    def _settle_owner(self, now_ns: int) -> None:
+        self._owner = self._settings.owner or self.watch.runs.owner(now_ns)
 
     def _change(self, now_ns: int, state: int, fallback: str, reason: str) -> None:
         self.state, self.fallback, self.reason = state, fallback, reason

@@ -45,7 +45,8 @@ class Latch:
     Args:
         name: Names its input in reports.
         changes: Where it appends its changes.
-        on_commands: Armed from the first sample. Otherwise it arms at the first healthy one.
+        on_commands: Armed from the first sample. Otherwise it arms at the first healthy one. A gap in its input
+            doesn't undo that, unless it was tripped.
         timeout_ns: It is unavailable after this long with no sample. With None, the last sample holds.
     """
 
@@ -59,6 +60,7 @@ class Latch:
         self._waits_ns = {OK: to_ns(settings.debounce_s), TRIPPED: to_ns(settings.clear_s)}
         self._changes = changes
         self._timeout_ns = timeout_ns
+        self._lapsed = False
         self._last_ns = self._changed_ns = 0
         self._excused_ns = (0, 0)
         self._turning: tuple[int, Evidence] | None = None
@@ -75,10 +77,12 @@ class Latch:
             self.advance(time_ns)
             self._last_ns = time_ns
             if self.state == UNAVAILABLE:
-                if bad[row] and not self.on_commands:
+                if bad[row] and not (self.on_commands or self._lapsed):
                     self.unarmed_because = f"not armed, as {explain(row).detail}"
                     continue
+                turning = self._turning
                 self._become(time_ns, OK, Evidence())
+                self._turning = turning
             contrary = bad[row] if self.state == OK else well[row] if well else not bad[row]
             if not contrary:
                 self._turning = None
@@ -123,7 +127,10 @@ class Latch:
             if self._turning and now_ns > (due_ns := self._turning[0] + self._waits_ns[self.state]):
                 self._turn(due_ns, self._turning[1])
         elif now_ns - self._last_ns > self._timeout_ns and now_ns > (due_ns := self._silent_since() + self._timeout_ns):
+            # A slow input times out between any two samples. It must stay armed, and its debounce must run out.
+            kept = (True, self._turning) if self.state == OK or self._lapsed else (False, None)
             self.disarm(due_ns, f"{self.name} no longer arrives")
+            self._lapsed, self._turning = kept
 
     def excuse(self, away_ns: int, now_ns: int) -> None:
         """Don't count the last `away_ns` as silence: it was the watcher that didn't listen."""
@@ -131,7 +138,7 @@ class Latch:
 
     def disarm(self, time_ns: int, why: str) -> None:
         """Become unavailable, until the next sample arms it."""
-        self.unarmed_because = ""
+        self.unarmed_because, self._lapsed, self._turning = "", False, None
         if self.state != UNAVAILABLE:
             self._become(time_ns, UNAVAILABLE, Evidence(why))
 
@@ -143,7 +150,7 @@ class Latch:
         self._become(time_ns, TRIPPED if self.state == OK else OK, evidence)
 
     def _become(self, time_ns: int, state: int, evidence: Evidence) -> None:
-        self.state, self._turning, self.unarmed_because = state, None, ""
+        self.state, self._lapsed, self._turning, self.unarmed_because = state, False, None, ""
         # The end of a run can be heard after a later sample. Changes must still sort in the order they were made.
         self._changed_ns = max(time_ns, self._changed_ns)
         self._changes.append(Change(self._changed_ns, self, state, evidence))
@@ -157,6 +164,11 @@ class Silence(Latch):
     ) -> None:
         super().__init__(name, settings, changes, on_commands, None)
         self._limit_ns = limit_ns + self._waits_ns[OK]
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether nothing has arrived since it tripped or was disarmed."""
+        return self.state != OK and not self._turning
 
     def beat(self, times_ns: Sequence[int]) -> None:
         """Something arrived at each of these times."""

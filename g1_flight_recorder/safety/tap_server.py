@@ -133,6 +133,8 @@ class TapServer:
         else:
             if kind == "PolicyStep":
                 fields.setdefault("run_id", tap.run_id)
+            elif not fields.get("guard"):
+                fields.setdefault("subject", tap.run_id)
             for timed in (fields, *fields.get("inputs", ())):
                 timed["clock_id"] = timed.get("clock_id") or self._clock_id
             self._count_drops(tap, fields.pop("dropped", tap.dropped))

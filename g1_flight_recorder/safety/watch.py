@@ -17,16 +17,18 @@ from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
 from g1_flight_recorder.safety.latch import TRIPPED, UNAVAILABLE
+from g1_flight_recorder.safety.runs import Runs
 from g1_flight_recorder.safety.samples import MessageSamples, Samples, field_signal
-from g1_flight_recorder.signals.layout import SEQUENCE
+from g1_flight_recorder.signals.layout import SEQUENCE, DecodeError
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers, role_of
+from g1_flight_recorder.signals.roles.control import input_ages
 from g1_flight_recorder.signals.schema import Columns, Schema, schema_for
 
 BATCH_NS = 50_000_000
 
-_COMMAND = "g1_flight_recorder/msg/JointCommand"
+_COMMAND, _STEP = "g1_flight_recorder/msg/JointCommand", "g1_flight_recorder/msg/PolicyStep"
 # Guards check these on every channel that gives them. Any other signal is that of the first such channel.
-_FROM_EVERY_CHANNEL = ("commanded_", "remote_buttons")
+_FROM_EVERY_CHANNEL = ("commanded_", "joint_", "remote_buttons")
 
 
 class Route(NamedTuple):
@@ -44,7 +46,7 @@ class GuardWatch:
     Attributes:
         identity: The latest RunIdentity, or None.
         reports: What arbiters have reported, for the caller to take.
-        runs_ended: How many times a controller has ended its run cleanly.
+        runs: The controllers' runs.
     """
 
     def __init__(self, profile: Profile) -> None:
@@ -52,7 +54,7 @@ class GuardWatch:
         self.guards = GuardSet(profile)
         self.identity: Any = None
         self.reports: list[Violation] = []
-        self.runs_ended = 0
+        self.runs = Runs()
         self._channels = {channel.topic: channel for channel in profile.channels}
         self._types = {channel.topic: channel.type for channel in profile.channels}
         self._urgent = [guard for guard in self.guards.active if guard.action != "record"]
@@ -60,7 +62,16 @@ class GuardWatch:
         self._schemas: dict[str, Schema] = {}
         self._refused: set[str] = set()
         self._waiting: dict[str, tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))
-        self._end_ns: int | None = None
+        self._ends: list[tuple[int, str]] = []
+
+    def anew(self) -> GuardWatch:
+        """A watch whose guards have seen nothing. It knows the runs and types that this one does."""
+        watch = GuardWatch(self.profile)
+        watch.identity, watch.runs = self.identity, self.runs
+        watch.runs.start_over()
+        for topic, schema in self._schemas.items():
+            watch.meet(topic, schema)
+        return watch
 
     def route(self, topic: str, type_name: str) -> Route:
         """Which guards read one of the profile's channels."""
@@ -75,6 +86,20 @@ class GuardWatch:
             self._routes[topic] = Route(role, quantities, urgent, [guard for guard in readers if guard not in urgent])
         return self._routes[topic]
 
+    def meet(self, topic: str, schema: Schema) -> list[str]:
+        """Check a channel's type before any message, as a switch may send none for hours. Gives the problems."""
+        route, problems = self.route(topic, schema.type_name), []
+        self._schemas[topic] = schema
+        self._waiting.pop(topic, None)
+        self._refused.discard(topic)
+        if refusal := route.role.refusal(schema):
+            self._refused.add(topic)
+        for guard in route.urgent + route.patient:
+            if problem := refusal or _unreadable(schema, [field for at, field in guard.fields if at == topic]):
+                guard.problem = f"{topic}: {problem}"
+                problems.append(f"{guard.name} can't read {guard.problem}")
+        return problems
+
     def feed(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         """Take one topic's messages with their times. A topic that no guard reads is ignored."""
         if topic in (CONTROLLER_EVENTS, RUN_IDENTITY):
@@ -83,7 +108,7 @@ class GuardWatch:
             return
         route = self.route(topic, schema.type_name)
         if self._schemas.get(topic) is not schema:
-            self._meet(topic, schema, route)
+            self.meet(topic, schema)
         if topic in self._refused:
             return
         if route.urgent:
@@ -115,9 +140,10 @@ class GuardWatch:
         for topic, (payloads, times_ns) in self._waiting.items():
             self._show(topic, self.route(topic, self._schemas[topic].type_name).patient, payloads, times_ns)
         self._waiting.clear()
-        if self._end_ns is not None:
-            self.guards.end_run(self._end_ns)
-            self._end_ns, self.runs_ended = None, self.runs_ended + 1
+        for end_ns, run_id in self._ends:
+            self.guards.end_run(end_ns)
+            self.runs.end(end_ns, run_id)
+        self._ends.clear()
         return self.guards.advance(now_ns)
 
     def states(self) -> dict[str, tuple[int, str]]:
@@ -130,17 +156,10 @@ class GuardWatch:
         own = {n: q for n, q in role.quantities.items() if n not in taken or n.startswith(_FROM_EVERY_CHANNEL)}
         if role.name == "command":
             own["sender"] = Quantity("", _senders)
+        if "sensor_age" in own:
+            own["input_age"] = Quantity("s", input_ages)
         fields = (field for guard in self.guards.active for topic, field in guard.fields if topic == channel.topic)
         return own | {field_signal(channel.topic, field): numbers("", field) for field in fields}
-
-    def _meet(self, topic: str, schema: Schema, route: Route) -> None:
-        self._schemas[topic] = schema
-        self._waiting.pop(topic, None)
-        self._refused.discard(topic)
-        if refusal := route.role.refusal(schema):
-            self._refused.add(topic)
-            for guard in route.urgent + route.patient:
-                guard.problem = f"{topic}: {refusal}"
 
     def _hear(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         kind = "RunIdentity" if topic == RUN_IDENTITY else "GuardEvent"
@@ -150,11 +169,12 @@ class GuardWatch:
             message = schema.decode(payloads[row])
             if topic == RUN_IDENTITY:
                 self.identity = message
+                self.runs.announce(message.run_id, message.controller)
             elif message.state == TRIPPED:
                 self.reports.append(Violation(*(getattr(message, name) for name in Violation._fields)))
                 self.guards.report(times_ns[row], self.reports[-1])
             elif message.state == UNAVAILABLE and not message.guard:
-                self._end_ns = times_ns[row]
+                self._ends.append((times_ns[row], message.subject))
 
     def _show(self, topic: str, guards: list[Guard[Any]], payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         route, context = self._routes[topic], Context(self.profile, self.identity)
@@ -162,8 +182,11 @@ class GuardWatch:
             samples = MessageSamples(topic, times, columns, route.quantities, context)
             for guard in guards:
                 guard.observe(samples)
-            if columns.schema.type_name == _COMMAND and columns["last"][-1]:
-                self._end_ns = times[-1]
+            if columns.schema.type_name in (_COMMAND, _STEP) and guards is (route.urgent or route.patient):
+                run_ids = columns.text("run_id")
+                self.runs.hear(times, run_ids)
+                if columns.schema.type_name == _COMMAND and columns["last"][-1]:
+                    self._ends.append((times[-1], run_ids[-1]))
 
 
 def run_guards(profile: Profile, messages: Iterable[tuple[str, str, str | Schema, bytes, int]]) -> Iterator[Event]:
@@ -189,6 +212,15 @@ def run_guards(profile: Profile, messages: Iterable[tuple[str, str, str | Schema
             watch.feed(topic, known, *streams[topic, known])
         yield from watch.advance(time_ns)
         watch.reports.clear()
+
+
+def _unreadable(schema: Schema, fields: Iterable[str]) -> str:
+    try:
+        for field in fields:
+            schema.check_numbers(field)
+    except DecodeError as error:
+        return str(error)
+    return ""
 
 
 def _senders(columns: Columns, _: Context) -> Values:

@@ -91,6 +91,19 @@ class Schema:
         """Whether messages begin with a `std_msgs/Header`, and so with a stamp."""
         return [field[1:] for field in self.types[self.type_name][:1]] == [("std_msgs/msg/Header", None)]
 
+    def check_numbers(self, path: str) -> None:
+        """Raises DecodeError if `path` names a field that this type lacks, or text. It needs no message."""
+        kind = self.type_name
+        for name in re.sub(r"\[\d+\]", "", path).split("."):
+            fields = {field.name: field.type for field in self.types.get(kind, ())}
+            if name not in fields:
+                raise DecodeError(
+                    f"{path}: there is no field {name}. The fields there are: {', '.join(fields) or 'none'}"
+                )
+            kind = fields[name]
+        if kind == "string":
+            raise DecodeError(f"{path} is text, not numbers")
+
     def layout(self, payload: bytes) -> Layout:
         """Where the fields of `payload` lie. Raises DecodeError if it isn't a message of this type."""
         for layout in self._layouts.get(len(payload), ()):

@@ -150,6 +150,20 @@ def test_under_simulated_time_a_silence_is_measured_on_that_clock(robot, tmp_pat
     assert (revocation.clock_id, revocation.reason, revocation.changed_ns) == ("sim", "stale_sensor", 8 * 10**9)
 
 
+def test_under_simulated_time_a_restarted_authority_has_higher_epochs(robot, tmp_path):
+    with authority(robot, tmp_path, {"guards": {"non_finite": {}}}, use_sim_time=True):
+        first = reach(robot, Authority.GRANTED).epoch
+    with authority(robot, tmp_path, {"guards": {"non_finite": {}}}, use_sim_time=True):
+        robot.wait(lambda: robot.said[-1].epoch > first)
+
+
+def test_a_switch_with_a_mistyped_field_is_named_though_it_has_never_sent(robot, tmp_path):
+    robot.publisher(Bool, "stop", matched=False)
+    stop = {"topic": "/stop", "field": "dta", "action": "damp"}
+    with authority(robot, tmp_path, {"channels": [{"topic": "/stop"}], "guards": {"human_stop": stop}}) as node:
+        robot.wait(lambda: "human_stop can't read /stop: dta: there is no field dta" in node.log)
+
+
 def test_a_wrong_profile_ends_it_with_one_line(robot, tmp_path):
     with authority(robot, tmp_path, {"guards": {"human_stop": {"chord": "L3"}}}) as node:
         assert node.process.wait() == 2

@@ -43,6 +43,12 @@ def test_alpha_is_the_candidates_share(alpha, target):
     assert (decision.source, decision.alpha, decision.target.tolist()) == (SOURCE_CANDIDATE, alpha, target)
 
 
+def test_a_canary_with_no_baseline_is_damped_and_told_why():
+    decision = granted(alpha=0.25).decide(0, None, CANDIDATE)
+    assert (decision.target, decision.violation.action) == (None, "damp")
+    assert "canary mode blends the candidate with a baseline" in decision.violation.detail
+
+
 def test_at_alpha_zero_the_candidate_is_never_touched():
     class Untouchable:
         def __array__(self, *args, **kwargs):

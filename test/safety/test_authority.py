@@ -3,6 +3,7 @@ import pytest
 from g1_flight_recorder.profile import ProfileError, load_profile, parse_profile
 from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, WAITING
 from g1_flight_recorder.safety.authority import Authority
+from g1_flight_recorder.signals.encode import shipped_schema
 from support.guards import MS, command, feed, identity, imu, message, profile, report
 
 
@@ -121,6 +122,79 @@ def test_the_first_controller_owns_the_robot_until_it_ends_its_run():
     assert owners == ["first", "first", "second"]
 
 
+def started(ms, name):
+    return identity(ms, name, run_id=f"run of {name}")
+
+
+def step(ms, name):
+    return message("/policy_step", "PolicyStep", ms, run_id=f"run of {name}")
+
+
+def ended(ms, name):
+    return message("/controller_event", "GuardEvent", ms, subject=f"run of {name}")
+
+
+def owner_after(subject, *messages):
+    for item in messages:
+        after(subject, item)
+    return subject.grant(0).owner
+
+
+@pytest.mark.parametrize("ending", [[ended(30, "old")], []])
+def test_a_controller_that_starts_after_a_rearm_takes_over_from_one_that_is_gone(ending):
+    subject = authority({"non_finite": {}})
+    assert owner_after(subject, started(0, "old"), step(10, "old"), report(20, "lease_expired"), *ending) == (
+        "" if ending else "old"
+    )
+    assert subject.rearm(5000 * MS)[0]
+    assert owner_after(subject, started(6000, "new"), step(6010, "new")) == "new"
+
+
+def test_a_second_controller_that_comes_and_goes_changes_nothing():
+    subject = authority({"non_finite": {}})
+    visit = (started(10, "visitor"), step(15, "visitor"), step(20, "walk"), ended(25, "visitor"))
+    assert owner_after(subject, started(0, "walk"), step(5, "walk"), *visit) == "walk"
+
+
+def test_a_rearm_leaves_the_robot_with_an_owner_that_still_sends():
+    subject = authority({"non_finite": {}})
+    owner_after(subject, started(0, "walk"), started(10, "killed"), report(20, "lease_expired"), step(4000, "walk"))
+    assert subject.rearm(4000 * MS) == (True, "Granted to walk.")
+
+
+def test_where_no_guard_reads_the_steps_a_rearm_gives_the_robot_to_the_latest_controller():
+    subject = authority({})
+    assert owner_after(subject, started(0, "old"), report(20, "lease_expired"), started(4000, "new")) == "old"
+    assert subject.rearm(4000 * MS) == (True, "Granted to new.")
+
+
+def test_an_owner_that_the_profile_names_never_changes():
+    subject = authority({"non_finite": {}}, owner="walk")
+    assert owner_after(subject, started(0, "other"), step(5000, "other")) == "walk"
+
+
+def test_a_running_owner_is_not_forgotten_among_many_runs():
+    subject = authority({"non_finite": {}})
+    crowd = (started(10, f"crashed {number}") for number in range(100))
+    assert owner_after(subject, started(0, "walk"), step(5, "walk"), *crowd, step(20, "crashed 99")) == "walk"
+
+
+@pytest.mark.parametrize(("action", "state"), [("damp", WAITING), ("record", GRANTED)])
+def test_a_stop_switch_with_a_mistyped_field_is_reported_before_it_sends_and_holds_the_grant(action, state):
+    subject = authority({"human_stop": {"topic": "/stop", "field": "dta", "action": action}})
+    problem = "/stop: dta: there is no field dta. The fields there are: data"
+    assert subject.watch.meet("/stop", shipped_schema("std_msgs/Bool")) == [f"human_stop can't read {problem}"]
+    subject.start_over(0)
+    subject.update(0)
+    assert (subject.state, subject.watch.states()["human_stop"][1]) == (state, problem)
+
+
+def test_epochs_rise_across_a_restart_though_a_simulators_clock_is_not_yet_known():
+    first, second = (Authority(profile({}), "sim", 0, host_ns) for host_ns in (5000 * MS, 6000 * MS))
+    first.update(0)
+    assert second.epoch > first.epoch
+
+
 def test_a_simulator_that_starts_over_rearms_the_guards_but_keeps_a_revocation():
     subject = authority({"base_tilt": {}})
     after(subject, imu(5000), imu(5010, tilt=1.5))
@@ -149,6 +223,7 @@ def custom(**fields):
         ({"guards": {"base_tilt": {"action": "stop"}}}, "'record', 'baseline' or 'damp'"),
         ({"guards": {"base_tilt": {"hysteresis": 2}}}, "never clear"),
         ({"guards": {"human_stop": {"chord": "L3+B"}}}, "L2+B"),
+        ({"guards": {"human_stop": {"field": "pressed"}}}, "needs the topic"),
         ({"guards": {"command_envelope": {"joints": {"a": [1, 0]}}}}, "least target first"),
         (
             {"robot": {"name": "g1_29dof"}, "guards": {"command_envelope": {"joints": {"left_knee": [0, 1]}}}},

@@ -79,6 +79,20 @@ def test_a_guard_whose_input_stops_is_no_longer_ok():
     assert story(guards.advance(6000 * MS)) == [(0, "base_height", "ok"), (5000, "base_height", "unavailable")]
 
 
+@pytest.mark.parametrize(
+    ("debounce_s", "charges", "trips_ms"),
+    [(0, [50, 10], [10_000]), (15, [50, 10, 10, 10], [30_000]), (15, [50, 10, 50, 10, 10], []), (0, [10, 10], [])],
+)
+def test_an_input_that_times_out_between_its_samples_is_still_judged(debounce_s, charges, trips_ms):
+    events = events_of({"battery": {"debounce_s": debounce_s}}, "battery_charge", charges, step_ms=10_000)
+    assert [event.time_ns / MS for event in events if event.tripped] == trips_ms
+
+
+def test_a_fallen_robot_that_is_switched_off_and_on_has_not_fallen_again():
+    events = events_of({"base_tilt": {}}, "tilt", [0, 2, 2, 2, 0, 2], step_ms=60_000)
+    assert [event.time_ns / MS for event in events if event.tripped] == [60_000, 300_000]
+
+
 def test_an_input_that_the_robot_lacks_is_never_shown_as_ok():
     assert events_of({"base_height": {"lacks_input": True}}, "base_height", [0.7, 0.1]) == []
 
@@ -87,6 +101,11 @@ def test_a_nan_in_the_very_first_action_trips_but_one_in_the_first_reading_does_
     assert events_of({"non_finite": {}}, "raw_action", [[np.nan]])[-1].tripped
     assert events_of({"non_finite": {}}, "joint_position", [[np.nan]]) == []
     assert events_of({"non_finite": {}}, "joint_position", [[0.0], [np.nan]])[-1].tripped
+
+
+@pytest.mark.parametrize("signal", ["linear_acceleration", "base_position", "base_velocity"])
+def test_a_nan_in_the_accelerometer_or_the_estimate_of_the_base_trips(signal):
+    assert events_of({"non_finite": {}}, signal, [[0.0], [np.nan]])[-1].tripped
 
 
 def test_guards_that_trip_together_come_in_bit_order_with_all_their_bits():

@@ -250,7 +250,8 @@ def test_only_a_deliberate_end_disarms_the_guards(relay, guarded, error, clean):
     with pytest.raises(type(error)), guarded:
         guarded.step([1], [2])
         raise error
-    assert [(event.guard, event.state) for event in relay.published("GuardEvent")] == [("", 0)] * clean
+    ends = [(event.guard, event.state, event.subject) for event in relay.published("GuardEvent")]
+    assert ends == [("", 0, guarded.run_id)] * clean
     assert len(relay.published("PolicyStep")) == 1
     assert not guarded.step([1], [2])
 

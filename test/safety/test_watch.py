@@ -74,6 +74,52 @@ def test_a_reading_with_no_time_on_the_controllers_clock_has_no_age(unknown):
     assert [(event.time_ns, event.evidence.value) for event in trips({"stale_sensor": {}}, steps)] == [(9080 * MS, 0.3)]
 
 
+@pytest.mark.parametrize(
+    ("settings", "ages_ms", "late"),
+    [
+        ({}, {"/imu": 10, "/lidar": 400}, []),
+        ({}, {"/imu": 10, "/lidar": 800}, [("/lidar", 0.8, 0.75)]),
+        ({}, {"/imu": 300, "/lidar": 400}, [("/imu", 0.3, 0.2)]),
+        ({}, {"/unlisted": 300}, [("/unlisted", 0.3, 0.2)]),
+        ({"topics": ["/imu"]}, {"/imu": 10, "/lidar": 800}, []),
+    ],
+)
+def test_each_input_of_a_step_is_held_to_its_own_topics_limit(settings, ages_ms, late):
+    used = [{"topic": topic, "receive_ns": (1000 - age_ms) * MS} for topic, age_ms in ages_ms.items()]
+    step = message("/policy_step", "PolicyStep", 1000, clock_id="boot", inputs=[{"topic": "/untimed"}, *used])
+    found = trips({"stale_sensor": settings}, [step], [*CHANNELS, {"topic": "/lidar", "rate_hz": 4}])
+    assert [event.evidence[1:] for event in found] == late
+
+
+def test_a_controller_with_no_tap_may_follow_one_that_crashed_and_its_own_crash_is_seen():
+    tapped = [message("/policy_step", "PolicyStep", 0, source=2), command(0)]
+    untapped = [command(ms, run_id="b") for ms in range(3000, 4001, 20)]
+    events = run_guards(profile({"deadline_miss": {}}), [*tapped, idle(1000), *untapped, idle(5000)])
+    assert [(ms, state) for ms, _, state in story(events)] == [
+        (0, "ok"),
+        (100, "tripped"),
+        (3500, "ok"),
+        (4100, "tripped"),
+    ]
+
+
+def test_a_hung_policy_stays_tripped_for_as_long_as_commands_go_on():
+    stream = [message("/policy_step", "PolicyStep", 0, source=2), *(command(ms) for ms in range(0, 3000, 20))]
+    assert story(run_guards(profile({"deadline_miss": {}}), stream))[-1] == (100, "deadline_miss", "tripped")
+
+
+@pytest.mark.parametrize(("guard", "speed"), [("joint_speed", 11.0), ("non_finite", np.nan)])
+def test_joints_are_judged_on_every_topic_that_has_some(guard, speed):
+    def joints(topic, ms, velocity):
+        return message(topic, "sensor_msgs/JointState", ms, name=[topic[1:]], position=[0.0], velocity=[velocity])
+
+    channels = [{"topic": topic, "type": "sensor_msgs/msg/JointState"} for topic in ("/legs", "/arms")]
+    (trip,) = trips(
+        {guard: {}}, [joints("/legs", 0, 0.0), joints("/arms", 0, 0.0), joints("/arms", 9, speed)], channels
+    )
+    assert trip.evidence.subject == "arms"
+
+
 def test_the_deadline_runs_from_the_very_first_command_and_no_command_is_none():
     stream = [command(1000), *(command(ms, position=()) for ms in range(1020, 1200, 20))]
     assert story(trips({"deadline_miss": {}, "non_finite": {}}, stream)) == [(1100, "deadline_miss", "tripped")]
@@ -140,6 +186,12 @@ def test_an_envelope_over_joints_with_no_names_says_that_it_is_blind():
 def test_a_second_controller_is_a_conflict_and_a_restart_is_not(senders, settings, conflict):
     stream = [command(ms, controller=name, run_id=run) for ms, name, run in senders]
     assert bool(trips({"ownership_conflict": settings}, stream)) == conflict
+
+
+@pytest.mark.parametrize(("intruder_ms", "trips_ms"), [(range(105, 900, 20), [205]), ([105], []), ([105, 805], [])])
+def test_a_debounce_lets_a_stray_command_go_but_not_two_controllers_that_take_turns(intruder_ms, trips_ms):
+    stream = [*(command(ms) for ms in range(0, 1000, 20)), *(command(ms, controller="script") for ms in intruder_ms)]
+    assert [event.time_ns / MS for event in trips({"ownership_conflict": {"debounce_s": 0.1}}, stream)] == trips_ms
 
 
 def test_only_the_named_owner_may_send_the_first_command():

@@ -47,8 +47,8 @@ def command(ms, position=(0.0, 0.0), controller="walker", run_id="a", **fields):
     )
 
 
-def identity(ms=0, controller="walker"):
-    return message("/run_identity", "RunIdentity", ms, controller=controller, robot_joints=["hip", "knee"])
+def identity(ms=0, controller="walker", **fields):
+    return message("/run_identity", "RunIdentity", ms, controller=controller, robot_joints=["hip", "knee"], **fields)
 
 
 def report(ms, guard, action="baseline"):

@@ -64,8 +64,13 @@ class Deadline(Guard[DeadlineMiss]):
             name, limit_ns = source or "the controller", to_ns(self.settings.limit_s)
             silence = Silence(name, self.settings, self.changes, True, limit_ns)
             self._silences[source] = self.latches[source, "silence"] = silence
-        if times_ns:
-            self._silences[source].beat(times_ns)
+        if not times_ns:
+            return
+        back = all(silence.is_silent for silence in self._silences.values())
+        self._silences[source].beat(times_ns)
+        if back:  # It may be another controller, which has no tap or commands on another topic.
+            for other in self._silences.keys() - {source}:
+                self._silences[other].disarm(times_ns[0], f"{other} has not come back with {source}")
 
 
 def _damped(samples: Samples) -> list[bool]:

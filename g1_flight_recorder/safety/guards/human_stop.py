@@ -10,7 +10,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import Action, Button
 from g1_flight_recorder.robot.remote import ChordError, chord_mask
 from g1_flight_recorder.safety.guards.base import Guard
-from g1_flight_recorder.safety.latch import Evidence
+from g1_flight_recorder.safety.latch import UNAVAILABLE, Evidence
 from g1_flight_recorder.safety.samples import Samples, field_signal
 
 
@@ -31,6 +31,14 @@ class HumanStop(Guard[Button]):
                 raise self.error("chord", f"{error} (found {self._chord!r})") from None
         if settings.topic:
             self.fields = ((self.recorded("topic", settings.topic), settings.field),)
+        elif settings.field != Button().field:
+            raise self.error("field", f"{settings.field} needs the topic that it is a field of")
+
+    @property
+    def blocks_grant(self) -> bool:
+        """A stop that can't be read would fail when it is needed."""
+        blind = self.state == UNAVAILABLE and bool(self.problem)
+        return super().blocks_grant or (blind and self.action != "record")
 
     def observe(self, samples: Samples) -> None:
         times_ns, source = samples.times_ns, samples.source

@@ -10,7 +10,16 @@ from g1_flight_recorder.safety.guards.base import LARGEST, Guard
 from g1_flight_recorder.safety.latch import Latch
 from g1_flight_recorder.safety.samples import Samples
 
-_MEASURED = ("orientation", "angular_velocity", "joint_position", "joint_velocity")
+# Not joint_torque: drivers with no torque sensor publish NaN for it.
+_MEASURED = (
+    "orientation",
+    "angular_velocity",
+    "linear_acceleration",
+    "joint_position",
+    "joint_velocity",
+    "base_position",
+    "base_velocity",
+)
 _COMMANDED = (
     "observation",
     "raw_action",

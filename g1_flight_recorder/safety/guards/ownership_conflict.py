@@ -8,10 +8,11 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import OwnershipConflict
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
 from g1_flight_recorder.safety.latch import Evidence
+from g1_flight_recorder.safety.runs import VACANT_NS
 from g1_flight_recorder.safety.samples import Samples
 
-# An owner that the profile doesn't name gives up its place by being silent for this long.
-VACANT_NS = 1_000_000_000
+# Two senders take turns. Under a debounce, the owner's commands end a conflict only this long after the other's last.
+TURN_NS = 500_000_000
 
 
 class Ownership(Guard[OwnershipConflict]):
@@ -24,15 +25,11 @@ class Ownership(Guard[OwnershipConflict]):
         super().__init__(name, settings, profile)
         self._owner, self._heard_ns = profile.authority.owner, 0
         self._runs: deque[str] = deque(maxlen=16)
+        self._contested_until_ns = -1
 
     def observe(self, samples: Samples) -> None:
         if senders := samples.get("sender"):
-            rows = zip(samples.times_ns, senders.values.tolist(), strict=True)
-            conflicts = [self._conflict(time_ns, *sender) for time_ns, sender in rows]
-            latch = self.latch(samples.source, "a command", on_commands=True)
-            latch.judge(
-                samples.times_ns, [bool(found) for found in conflicts], lambda row: conflicts[row] or Evidence()
-            )
+            self._judge_senders(samples, senders.values.tolist())
         if count := samples.get("publishers"):
             latch = self.latch(samples.source, f"the number of publishers on {samples.source}", on_commands=True)
             latch.bound(samples.times_ns, count, -LARGEST, self.settings.max_publishers, 0.0, "")
@@ -43,6 +40,18 @@ class Ownership(Guard[OwnershipConflict]):
 
     def missing(self) -> str:
         return "a command that names its controller, or a publisher of commands"
+
+    def _judge_senders(self, samples: Samples, senders: list[tuple[str, str]]) -> None:
+        times_ns, conflicts = [], []
+        for time_ns, sender in zip(samples.times_ns, senders, strict=True):
+            conflict = self._conflict(time_ns, *sender)
+            if conflict and self.settings.debounce_s:
+                self._contested_until_ns = time_ns + TURN_NS
+            if conflict or time_ns > self._contested_until_ns:
+                times_ns.append(time_ns)
+                conflicts.append(conflict)
+        latch = self.latch(samples.source, "a command", on_commands=True)
+        latch.judge(times_ns, [bool(found) for found in conflicts], lambda row: conflicts[row] or Evidence())
 
     def _conflict(self, time_ns: int, controller: str, run_id: str) -> Evidence | None:
         if controller in self.settings.allow and controller != self._owner:

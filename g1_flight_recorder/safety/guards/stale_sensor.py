@@ -38,9 +38,11 @@ class Stale(Guard[StaleSensor]):
         self._silences: dict[str, Silence] = {}
         self._looked_ns: dict[str, int] = {}
         self._unchanged: dict[tuple[str, str], tuple[bytes, int]] = {}
+        self._age_limits_s: dict[str, float] = {}
         for channel in profile.channels:
+            limit_s = max(settings.limit_s, SILENT_PERIODS / channel.rate_hz if channel.rate_hz else 0)
+            self._age_limits_s[channel.topic] = limit_s if channel.topic in named or not named else LARGEST[0]
             if channel.topic in named or (not named and _is_sensor(channel, role_of(channel, channel.type))):
-                limit_s = max(settings.limit_s, SILENT_PERIODS / channel.rate_hz if channel.rate_hz else 0)
                 silence = Silence(channel.topic, settings, self.changes, False, to_ns(limit_s))
                 self._silences[channel.topic] = self.latches[channel.topic, "silence"] = silence
 
@@ -54,12 +56,8 @@ class Stale(Guard[StaleSensor]):
             silence.beat(samples.times_ns)
         if self.settings.frozen_s and (silence or not samples.source):
             self._look_for_change(samples, to_ns(self.settings.frozen_s))
-        if age := samples.get("sensor_age"):
-            latch, times_ns = self.latch(samples.source, "sensor_age", on_commands=True), samples.times_ns
-            if (unknown := np.isnan(age.values)).any():  # Those steps don't say when their inputs came.
-                times_ns, age = list(compress(times_ns, ~unknown)), Values(age.values[~unknown])
-            if times_ns:
-                latch.bound(times_ns, age, -LARGEST, self.settings.limit_s, 0.0, "s")
+        if ages := samples.get("input_age") or samples.get("sensor_age"):
+            self._judge_ages(samples, ages)
 
     def sees_enough(self) -> bool:
         return super().sees_enough() and all(map(self.is_ok, self._silences.values()))
@@ -67,6 +65,16 @@ class Stale(Guard[StaleSensor]):
     def missing(self) -> str:
         unseen = [topic for topic, silence in self._silences.items() if not self.is_ok(silence)]
         return " and ".join(unseen) or "a sensor: give its channel a rate_hz, or name it in this guard's topics"
+
+    def _judge_ages(self, samples: Samples, ages: Values) -> None:
+        times_ns, values = samples.times_ns, ages.values.reshape(len(samples.times_ns), -1)
+        if (unknown := np.isnan(values)).any():  # Those steps don't say when these inputs came.
+            told = ~unknown.all(axis=1)
+            times_ns, values = list(compress(times_ns, told)), np.where(unknown, 0.0, values)[told]
+        limits_s = np.array([self._age_limits_s.get(topic, self.settings.limit_s) for topic in ages.labels or [""]])
+        latch = self.latch(samples.source, "sensor_age", on_commands=True)
+        if times_ns:
+            latch.bound(times_ns, Values(values, ages.labels), -LARGEST, limits_s, 0.0, "s")
 
     def _look_for_change(self, samples: Samples, limit_ns: int) -> None:
         source, now_ns = samples.source, samples.times_ns[-1]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -50,19 +52,26 @@ def tells_capture(step_clock: str, clock: str, capture_ns: int) -> bool:
     return clock == step_clock and (capture_ns != 0 or clock == SIM_CLOCK)
 
 
-def _sensor_age(columns: Columns, _: Context) -> Values | None:
-    """The age of a tick's oldest input, or NaN if none has a time on the tick's clock."""
+def input_ages(columns: Columns, _: Context) -> Values | None:
+    """The age of a tick's oldest input from each topic, or NaN if none has a time on the tick's clock."""
     captured_ns, received_ns = columns["inputs.capture_ns"], columns["inputs.receive_ns"]
     if not captured_ns.size:
         return None
     estimated_ns = np.where(columns["estimate_ns"] != 0, columns["estimate_ns"], columns.stamps_ns())
-    ages = np.full(len(columns), np.nan)
-    for row, (own, clocks) in enumerate(zip(columns.text("clock_id"), columns.text("inputs.clock_id"), strict=True)):
-        inputs = zip(clocks, captured_ns[row].tolist(), received_ns[row].tolist(), strict=False)
-        since_ns = [taken if tells_capture(own, clock, taken) else came or None for clock, taken, came in inputs]
-        if known_ns := [time_ns for time_ns in since_ns if time_ns is not None]:
-            ages[row] = (estimated_ns[row] - min(known_ns)) / 1e9
-    return None if np.isnan(ages).all() else Values(ages)
+    ages: dict[str, list[float]] = defaultdict(lambda: [math.nan] * len(columns))
+    texts = map(columns.text, ("clock_id", "inputs.topic", "inputs.clock_id"))
+    rows = zip(*texts, estimated_ns.tolist(), captured_ns.tolist(), received_ns.tolist(), strict=True)
+    for row, (own, topics, clocks, now_ns, *times_ns) in enumerate(rows):
+        for topic, clock, taken, came in zip(topics, clocks, *times_ns, strict=False):
+            if (captured := tells_capture(own, clock, taken)) or came:
+                age_s = (now_ns - (taken if captured else came)) / 1e9
+                ages[topic][row] = max(age_s, ages[topic][row])  # It is never less than a NaN.
+    return Values(np.array(list(ages.values())).T, tuple(ages)) if ages else None
+
+
+def _sensor_age(columns: Columns, context: Context) -> Values | None:
+    ages = input_ages(columns, context)
+    return Values(np.fmax.reduce(ages.values, axis=1)) if ages else None
 
 
 def _drive_signals(prefix: str) -> dict[str, Quantity]:
