@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 import secrets
 import shutil
+import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from g1_flight_recorder.checkpoint import checkpoint_files, checkpoint_sha256
@@ -48,6 +52,28 @@ def keep_policy(output_dir: Path, path: Path, sha256: str, allowed: Sequence[Pat
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return True
+
+
+class Hold:
+    """Marks a kept policy as in use, for every process, for as long as this object lives."""
+
+    def __init__(self, directory: Path) -> None:
+        descriptor = os.open(directory, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def is_held(directory: Path) -> bool:
+    """Whether any recorder has a `Hold` on a kept policy."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
 
 
 def _check_allowed(path: Path, allowed: Sequence[Path] | None) -> None:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from g1_flight_recorder.bundle.files import MAX_BYTES, BundleError, read_manifest
-from g1_flight_recorder.bundle.policy_store import POLICY_DIR
+from g1_flight_recorder.bundle.policy_store import POLICY_DIR, is_held
 from g1_flight_recorder.capture.ids import ID_PATTERN
 from g1_flight_recorder.capture.workspace import store_key
 from g1_flight_recorder.profile.storage import Store as Limits
@@ -131,7 +131,7 @@ class Store:
             return  # Someone else's bundle may need any of them.
         needed = set(policies_in_use).union(*(bundle.policies for bundle in bundles))
         for path in (self._directory / POLICY_DIR).glob("[0-9a-f]" * 64):
-            if path.name not in needed:
+            if path.name not in needed and not is_held(path):
                 self._delete(path, "no bundle names this policy")
 
     def _delete(self, path: Path, why: str) -> None:

@@ -73,6 +73,8 @@ def command(
         print_table(head, map(_row, results), right=range(1, 5))
         for incident, moments in last.items():
             _print_last(printable(incident), moments["every_trial_s"], moments["any_trial_s"])
+        if broken := sum(trial.non_finite for result in results for trial in result.trials):
+            click.echo(f"In {broken} trial(s) the policy's action was not finite, which counts as a fall.")
         if policy is None and any(result.same_policy is False for result in results):
             click.echo("This was the demo's policy, and the incident ran another. Give --policy or --controller.")
         if controller and not without_fault and any(_has_fault(result) for result in results):

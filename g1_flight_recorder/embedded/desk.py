@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.capture.requests import join
 from g1_flight_recorder.capture.state import Incident, Reason
+from g1_flight_recorder.embedded.arrays import to_host
 from g1_flight_recorder.embedded.clip import Clip
 from g1_flight_recorder.embedded.messages import as_evidence
 from g1_flight_recorder.embedded.run import Setting, Stint
@@ -28,7 +29,7 @@ class Step(NamedTuple):
 
     Attributes:
         observed: The observation after it is in the windows.
-        final_observation: Gives an environment's last observation, where a reset has replaced that. Or None.
+        final: The parts of each ended environment's last observation, where a reset has replaced that.
     """
 
     number: int
@@ -36,7 +37,7 @@ class Step(NamedTuple):
     outcome: Outcome
     resets: Resets
     observed: bool
-    final_observation: Callable[[int], Any] | None
+    final: list[Any]
 
 
 class Desk:
@@ -71,13 +72,14 @@ class Desk:
         for name, envs in triggers.items():
             if not envs:
                 continue
-            self.triggers[name] += envs.bit_count()
-            bits = 1 << self._bits[name] if name in trips else 0
-            joining = members(envs & self._is_open).tolist() if envs & self._is_open else []
-            for env in joining + self.sampler.choose(name, envs & ~decided):
-                self.request(env, name, guard_bits=bits)
+            self._trigger(name, "", 1 << self._bits[name] if name in trips else 0, envs, decided)
             decided |= envs
         self.settle()
+
+    def trigger_after_step(self, reason: str, note: str, envs: EnvSet) -> None:
+        """Act on something that has shown since the latest step."""
+        if envs:
+            self._trigger(reason, note, 0, envs, self._is_open)
 
     def request(self, env: int, reason: str, note: str = "", guard_bits: int = 0) -> str:
         """Open an incident at the end of the latest step, or join the one that is open. Returns its id."""
@@ -130,6 +132,12 @@ class Desk:
         pairs = zip(self.stints, [*self.stints[1:], stint], strict=True)
         self.stints = [old for old, new in pairs if new.first_step > max(oldest, old.first_step)] + [stint]
 
+    def _trigger(self, reason: str, note: str, guard_bits: int, envs: EnvSet, decided: EnvSet) -> None:
+        self.triggers[reason] += envs.bit_count()
+        joining = members(envs & self._is_open).tolist() if envs & self._is_open else []
+        for env in joining + self.sampler.choose(reason, envs & ~decided):
+            self.request(env, reason, note, guard_bits)
+
     def _now_ns(self, env: int) -> int:
         return (self._step.number + 1 - self.episode_starts[env]) * self.setting.period_ns
 
@@ -152,7 +160,7 @@ class Desk:
     def _following(self, clip: Clip) -> NDArray[np.float64] | None:
         step = self._step
         if NEXT_OBSERVATION in clip.spoilt:
-            return step.final_observation(clip.env) if step.final_observation else None
+            return np.concatenate([to_host(part[clip.env]) for part in step.final]) if step.final else None
         return self._windows.read_one(step.number + 1, "observation", clip.env) if step.observed else None
 
     def _write(self, clip: Clip) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,17 @@ class Feed:
         self._ended: EnvSet = 0
         self._stepped: EnvSet = 0  # Those whose current episode has a step.
 
+    @property
+    def running(self) -> EnvSet:
+        """The environments whose episode has a step and has not ended."""
+        return self._stepped & ~self._ended
+
+    def take_non_finite(self) -> dict[str, EnvSet]:
+        """Where each of the coming step's signals so far is not finite. It is told once."""
+        rows = {name: self.windows.row(self.next_step, name) for name, maybe in self.added.items() if maybe}
+        self.added = dict.fromkeys(self.added, False)
+        return dict(zip(rows, arrays.gather([arrays.non_finite_rows([row]) for row in rows.values()]), strict=True))
+
     def use(self, policy: Policy | None) -> None:
         """Check that another policy fits the signals."""
         for name, ring in self.windows.rings.items():
@@ -70,7 +81,7 @@ class Feed:
         terminal: Any,
         sound: Collection[str],
         next_observation: Any,
-        final_observation: Callable[[int], Any] | None,
+        final_observation: Any,
     ) -> Step:
         """Copy and judge a step. Nothing moves on until all of it has proved usable.
 
@@ -93,10 +104,11 @@ class Feed:
         rows = {name: windows.row(number, name) for name, maybe in suspect.items() if maybe}
         if next_observation is not None and windows.write(number + 1, "observation", next_observation):
             rows[NEXT_OBSERVATION] = windows.row(number + 1, "observation")
+        final = [] if final_observation is None else windows.matrices("observation", final_observation)
 
         idle = self._ended if self._autoreset == "next_step" else 0
         self._begin_episodes(desk, self._ended, number + (self._autoreset == "next_step"))
-        outcome = watch.judge(number, rows, masks, resets, idle, seen)
+        outcome = watch.judge(number, rows, final, masks, resets, idle, seen)
         self._ended, self._stepped = outcome.ended, ~idle
         if terminal_keyframes is not None and (self._keyframes or terminal_keyframes):
             own = {env: each for env, each in self._keyframes.items() if not outcome.ended >> env & 1}
@@ -104,7 +116,7 @@ class Feed:
         windows.write_keyframes(number, self._keyframes)
         self.next_step, self.added, self._keyframes = number + 1, {}, {}
         self._observed = next_observation is not None
-        return Step(number, watch, outcome, resets, self._observed, final_observation)
+        return Step(number, watch, outcome, resets, self._observed, final)
 
     def restart(self, desk: Desk, envs: EnvSet) -> None:
         """These environments begin an episode with the coming step."""

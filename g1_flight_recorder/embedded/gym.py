@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.names import RecorderError
 from g1_flight_recorder.embedded.recorder import Named, Recorder
 from g1_flight_recorder.embedded.shelf import SavedIncident
-from g1_flight_recorder.embedded.windows import parts_of
 from g1_state_tools.errors import require
 
 if TYPE_CHECKING:
@@ -97,6 +95,8 @@ class _Recording:
         # Read first: Gymnasium takes the mask out of the options. The other name is ManiSkill's.
         envs = (options or {}).get("reset_mask", (options or {}).get("env_idx")) if self._batch else None
         observation, info = self.env.reset(seed=seed, options=options)
+        if isinstance(info, list):
+            raise RecorderError("info is a list, not a dict. Put DictInfoToList outside this wrapper.")
         saved = self.recorder.reset(envs)
         if (seen := self._pick(observation)) is not None:
             self.recorder.add({"observation": seen})
@@ -111,7 +111,11 @@ class _Recording:
         self._took_action = self._took_action or "raw_action" not in recorder._feed.added
         if self._took_action:
             recorder.add({"raw_action": action})  # Now, since an environment may clip it in place.
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except Exception:
+            recorder._judge_unfinished_step()
+            raise
         recorder.add({"reward": reward})
         signals = self._signals(self.env) if self._signals else {}
         terminal = self._terminal(self.env) if self._terminal else self._final_info(info) if self._same_step else None
@@ -122,7 +126,7 @@ class _Recording:
             terminal,
             (),
             self._pick(observation),
-            None if final is None else lambda env: self._final_observation(final, env),
+            None if final is None else self._final_observations(final),
         )
         self._took_action = False
         return observation, reward, terminated, truncated, self._with_incidents(info, saved)
@@ -146,15 +150,18 @@ class _Recording:
         }
         return {name: _filled(value, ended) if name != "keyframe" else None for name, value in complete.items()}
 
-    def _final_observation(self, final: Any, env: int) -> NDArray[np.float64] | None:
+    def _final_observations(self, final: Any) -> Any:
         """Gymnasium's vector environments give an object for each environment, and others a whole batch."""
-        each = isinstance(final, np.ndarray) and final.dtype == object
-        if (seen := self._pick(final[env] if each else final)) is None:
-            return None
-        parts = [arrays.as_array("final_obs", part) for part in parts_of(seen)]
-        return np.concatenate(
-            [arrays.to_host(part if each or not self._batch else part[env]).ravel() for part in parts]
-        )
+        if not (isinstance(final, np.ndarray) and final.dtype == object):
+            return self._pick(final)
+        batch = None
+        for env, own in enumerate(final):
+            if own is not None and (seen := self._pick(own)) is not None:
+                parts = self.recorder._feed.windows.parts("observation", seen)
+                row = np.concatenate([arrays.to_host(arrays.as_array("final_obs", part)).ravel() for part in parts])
+                batch = np.zeros((len(final), len(row))) if batch is None else batch
+                batch[env] = row
+        return batch
 
     def _with_incidents(self, info: dict[str, Any], saved: list[SavedIncident]) -> dict[str, Any]:
         if not saved:

@@ -22,6 +22,9 @@ OF_THE_STEP = frozenset((*POLICY, *ACKED, "reward"))
 # A loop has these in its own variables. It may read the others from an environment that has just been reset.
 OF_THE_LOOP = frozenset(("observation", "recurrent_state", "raw_action", "reward"))
 
+# Every bundle has signals of these names, which would hide the user's.
+_TAKEN = ("user_signals", "final_observation", "tick", "applied_alpha", "action_source", "seen_epoch")
+
 _COLUMNS = {
     "orientation": WXYZ,
     **dict.fromkeys(("angular_velocity", "linear_acceleration", "base_position", "base_velocity"), XYZ),
@@ -47,14 +50,10 @@ class Labels:
 
     def check(self, name: str, width: int, policy: Policy | None) -> None:
         """Refuse a name or a width that a bundle could not be read by."""
-        if (
-            not isinstance(name, str)
-            or not re.fullmatch(r"[^\[\]\0]{1,100}", name)
-            or name in ("user_signals", "final_observation")
-        ):
+        if not isinstance(name, str) or not re.fullmatch(r"[^\[\]\0]{1,100}", name) or name in _TAKEN:
             raise RecorderError(
                 f"{name!r} can't name a signal. "
-                "Use up to 100 characters with no square brackets, and neither user_signals nor final_observation."
+                f"Use up to 100 characters with no square brackets, and none of: {', '.join(_TAKEN)}."
             )
         expected = self._expected(name, width, policy)
         if expected and len(expected) != width:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -19,7 +19,8 @@ from g1_flight_recorder.embedded.feed import Feed
 from g1_flight_recorder.embedded.names import OF_THE_LOOP, Labels, RecorderError
 from g1_flight_recorder.embedded.run import ProfileLike, Setting, Stint, training_profile
 from g1_flight_recorder.embedded.sampling import Sampler, Sampling, whole_number
-from g1_flight_recorder.embedded.shelf import SavedIncident, Shelf
+from g1_flight_recorder.embedded.sets import members
+from g1_flight_recorder.embedded.shelf import SavedIncident, Shelf, log
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.robot.joints import joints_of
@@ -80,6 +81,14 @@ class Recorder:
         scenario: str = "",
         extra: Mapping[str, object] | None = None,
     ) -> None:
+        for name, value, kinds, expected in (
+            ("sampling", sampling, (Sampling, type(None)), "Sampling(...)"),
+            ("freeze_on", freeze_on, Collection, "a list, which may be empty"),
+            ("labels", labels, (Mapping, type(None)), "a dict"),
+            ("extra", extra, (Mapping, type(None)), "a dict"),
+        ):
+            if not isinstance(value, kinds):
+                raise RecorderError(f"{name} is a {type(value).__name__}. Expected {expected}.")
         resolved, sampling, stint = training_profile(profile, robot), sampling or Sampling(), Stint.begin(0, policy)
         if (
             not isinstance(period_s, (int, float, np.floating))
@@ -205,8 +214,10 @@ class Recorder:
 
     def close(self) -> list[SavedIncident]:
         """Write the incidents that are still open, as cut short, and free the windows. Returns `incidents`."""
+        self._judge_unfinished_step()
         self._desk.cut_all()
         self._feed.windows.free()
+        self._desk.shelf.release()
         self._closed = True
         return self.incidents
 
@@ -223,7 +234,7 @@ class Recorder:
         terminal: Named | None,
         sound: Collection[str],
         next_observation: Any = None,
-        final_observation: Callable[[int], Any] | None = None,
+        final_observation: Any = None,
     ) -> list[SavedIncident]:
         self._check_open()
         known, added = len(self._desk.saved), dict(self._feed.added)
@@ -234,6 +245,14 @@ class Recorder:
             raise
         self._desk.take(step, self._freeze_on)
         return self._desk.saved[known:]
+
+    def _judge_unfinished_step(self) -> None:
+        """A NaN that makes the simulator raise never reaches `step`."""
+        for name, envs in self._feed.take_non_finite().items():
+            note = f"{name} is not finite in the step after the last, which never ended"
+            if early := envs & ~self._feed.running:
+                log.warning("No bundle for environment %d, whose episode has no step: %s.", members(early)[0], note)
+            self._desk.trigger_after_step("non_finite", note, envs & ~early)
 
     def _check_open(self) -> None:
         if self._closed:

@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
 
-from g1_flight_recorder.bundle.policy_store import keep_policy
+from g1_flight_recorder.bundle.policy_store import Hold, keep_policy, policy_dir
 from g1_flight_recorder.bundle.store import Store
 from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.capture.evidence import Evidence
@@ -62,6 +62,7 @@ class Shelf:
         self._limits = limits
         self._store = Store(self.directory, limits, log.info)
         self._over_quota = False
+        self._holds: dict[str, Hold] = {}  # Other recorders may prune this directory too.
         self._said = ""
 
     def next_id(self) -> str:
@@ -73,6 +74,7 @@ class Shelf:
         for path, sha256 in _files(policy):
             try:
                 keep_policy(self.directory, Path(path), sha256)
+                self._holds[sha256] = Hold(policy_dir(self.directory, sha256))
             except (G1Error, OSError) as error:
                 self._warn(f"The policy is not kept beside the bundles, so parity will need --policy: {error}")
 
@@ -94,6 +96,7 @@ class Shelf:
     def prune(self, in_use: Iterable[Policy | None]) -> None:
         """Delete what the limits require. If that is not enough, no bundle is written until it is."""
         hashes = {sha256 for policy in in_use if policy for _, sha256 in _files(policy)}
+        self._holds = {sha256: hold for sha256, hold in self._holds.items() if sha256 in hashes}
         try:
             problem = self._store.prune(datetime.now(timezone.utc), hashes)
         except OSError:  # Another process may be deleting the same bundles.
@@ -101,6 +104,10 @@ class Shelf:
         self._over_quota = problem is not None
         if problem:
             self._warn(f"{problem} No incident is written until that changes.")
+
+    def release(self) -> None:
+        """No policy is in use any more."""
+        self._holds.clear()
 
     def _warn(self, text: str) -> None:
         if text != self._said:

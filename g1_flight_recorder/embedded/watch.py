@@ -64,12 +64,20 @@ class Watch:
         self._bad_observation: EnvSet = 0
 
     def judge(
-        self, step: int, suspects: Mapping[str, Any], ends: Sequence[Any], resets: Resets, idle: EnvSet, seen: bool
+        self,
+        step: int,
+        suspects: Mapping[str, Any],
+        final: Sequence[Any],
+        ends: Sequence[Any],
+        resets: Resets,
+        idle: EnvSet,
+        seen: bool,
     ) -> Outcome:
         """Judge what a step has written to the windows.
 
         Args:
             suspects: The signals that may have a non-finite value.
+            final: The parts of the last observation of the environments that were reset inside the step.
             ends: The masks `terminated` and `truncated`.
             idle: The environments that spent this step on a reset.
             seen: The observation is the NEXT_OBSERVATION of the step before, so its verdict is known.
@@ -79,17 +87,19 @@ class Watch:
             kind = 3 if name == NEXT_OBSERVATION else 2 if name in resets.spoilt else int(name in resets.mended)
             kinds[kind].append(values)
         with np.errstate(all="ignore"):
+            kinds += ([part for part in final if arrays.is_suspect(part)],)
             groups = [ends[:1], ends[1:], *(kind and arrays.non_finite_rows(kind) for kind in kinds)]
             for limit in self._limits:
                 masks = limit.inside(self._windows.row(step, limit.source))
                 groups += [masks[:1], masks[1:]]
-        terminated, truncated, bad, bad_mended, bad_spoilt, bad_next, *verdicts = arrays.gather(groups)
+        terminated, truncated, bad, bad_mended, bad_spoilt, bad_next, bad_final, *verdicts = arrays.gather(groups)
 
         running = self._all & ~idle
         ended = (terminated | truncated) & running
         unspoilt, mended = running & ~ended, running & ~(ended & resets.lacking)
         bad |= bad_mended & mended | bad_spoilt & unspoilt | (self._bad_observation if seen else 0)
         bad |= bad_next & unspoilt if NEXT_OBSERVATION in resets.spoilt else bad_next
+        bad |= bad_final & ended
         self._bad_observation = bad_next
         trips = {"non_finite": self._latches["non_finite"].judge(step, running, bad, bad)}
         for limit, inside, well in zip(self._limits, verdicts[::2], verdicts[1::2], strict=True):

@@ -15,6 +15,7 @@ from g1_flight_recorder.embedded.names import RecorderError
 from g1_flight_recorder.signals.encode import encode
 
 Keyframe = dict[str, Any]
+_Path = tuple[object, ...]
 
 # A tuple or a dict under these names is several arrays side by side, such as an LSTM's (h, c).
 _MAY_HAVE_PARTS = ("observation", "recurrent_state", "raw_action")
@@ -38,12 +39,19 @@ class Windows:
         self._num_envs, self._max_bytes, self._check = num_envs, max_bytes, check
         # By name: the type, dtype and shape that have passed the checks, and the ring in that shape.
         self._usual: dict[str, tuple[Any, Any, Any, Any]] = {}
+        self._orders: dict[str, list[_Path]] = {}
         self._keyframes: list[dict[int, Keyframe]] = [{} for _ in range(depth)]
+
+    def parts(self, name: str, value: Any) -> list[Any]:
+        """The arrays in nested tuples and dicts. A dict's keys count in the order that the signal first had."""
+        found = _by_path(value, ())
+        order = self._orders.setdefault(name, list(found))
+        return [found[path] for path in (order if found.keys() == set(order) else found)]
 
     def matrices(self, name: str, value: Any) -> list[Any]:
         """The parts of a value, each with one row for each environment that is kept."""
         parts = []
-        for part in parts_of(value) if name in _MAY_HAVE_PARTS else (value,):
+        for part in self.parts(name, value) if name in _MAY_HAVE_PARTS else (value,):
             array = arrays.as_array(name, part)
             if name == "recurrent_state" and array.ndim == 3 and array.shape[1] == self._num_envs:
                 array = array.swapaxes(0, 1)  # PyTorch and ONNX put the layers first.
@@ -154,11 +162,11 @@ class Windows:
         return arrays.allocate(like, shape, dtype)
 
 
-def parts_of(value: Any) -> list[Any]:
-    """The arrays in nested tuples and dicts, in order."""
+def _by_path(value: Any, path: _Path) -> dict[_Path, Any]:
     if isinstance(value, np.ndarray) or not isinstance(value, (tuple, Mapping)):
-        return [value]
-    return [part for item in (value.values() if isinstance(value, Mapping) else value) for part in parts_of(item)]
+        return {path: value}
+    items = value.items() if isinstance(value, Mapping) else enumerate(value)
+    return {place: part for key, item in items for place, part in _by_path(item, (*path, key)).items()}
 
 
 def _checked(keyframe: Any) -> Keyframe:

@@ -129,7 +129,9 @@ def _check(bundle: Bundle, part: Part, files: Files, tolerance: Tolerance, resul
     result.differing_ticks += max((each.ticks for each in mismatches if each), default=0)
     if targets.max_error_rad is not None:
         result.max_target_error_rad = max(result.max_target_error_rad or 0.0, targets.max_error_rad)
-    result.remarks += _state_remarks(steps, list(answers.values()), tolerance, other)
+    result.remarks += (
+        targets.remarks() + files.remarks + _state_remarks(steps, list(answers.values()), tolerance, other)
+    )
 
 
 def _comparison(part: Part, answers: Mapping[int, Answer]) -> Comparison:

@@ -48,6 +48,7 @@ class Files:
     policy: Policy
     normalizer: Normalizer | None
     differences: list[Cause]
+    remarks: list[str]
 
 
 def split_steps(bundle: Bundle) -> tuple[list[Part], dict[tuple[str, str], int]]:
@@ -77,8 +78,13 @@ def files_for(bundle: Bundle, part: Part, policies: Mapping[str, Path], normaliz
     """Load what ran, or what the user gave in its place. `policies` and `normalizers` are the user's, by hash."""
     everyone = [identity for run in recorded_policies(bundle).values() for identity in run]
     named, differences = Named.checkpoint(part.identity), []
-    other = _stranger(policies, {Named.checkpoint(each).sha256 for each in everyone}) if part.under_test else None
-    if other and named.sha256 not in policies:
+    strangers = _strangers(policies, {Named.checkpoint(each).sha256 for each in everyone}) if part.under_test else []
+    # With the file that ran among them, the others may be meant for other bundles of a directory.
+    other = strangers.pop(0) if strangers and named.sha256 not in policies else None
+    remarks = [
+        f"{policies[each]} was not run. To try it in the candidate's place, give it alone." for each in strangers
+    ]
+    if other:
         policy = _loaded(policies[other], other, () if named.sha256 else tuple(part.identity.recurrent_names))
         if named.sha256:  # Without a recorded hash, only the actions can tell.
             differences.append(checkpoint_cause(policies[other], other, named.sha256, _stored_or_none(bundle, named)))
@@ -86,19 +92,20 @@ def files_for(bundle: Bundle, part: Part, policies: Mapping[str, Path], normaliz
         policy = _loaded(runnable(bundle, named, policies), named.sha256, tuple(part.identity.recurrent_names))
 
     beside = Named.normalizer(part.identity)
-    other = _stranger(normalizers, {each.normalizer_sha256.lower() for each in everyone}) if part.under_test else None
-    if not other:
-        return Files(policy, load_normalizer(runnable(bundle, beside, normalizers)) if beside else None, differences)
+    other = next(iter(_strangers(normalizers, {each.normalizer_sha256.lower() for each in everyone})), None)
+    if not (other and part.under_test):
+        normalizer = load_normalizer(runnable(bundle, beside, normalizers)) if beside else None
+        return Files(policy, normalizer, differences, remarks)
     if not beside or beside.sha256:
         ran = f"the one that ran has {beside.sha256}" if beside else "the run named none"
         differences.append(
             Cause("normalizer", f"The normaliser {normalizers[other]} has the SHA-256 {other}, and {ran}.")
         )
-    return Files(policy, load_normalizer(normalizers[other]), differences)
+    return Files(policy, load_normalizer(normalizers[other]), differences, remarks)
 
 
-def _stranger(given: Mapping[str, Path], recorded: set[str]) -> str | None:
-    return next((sha256 for sha256 in given if sha256 not in recorded), None)
+def _strangers(given: Mapping[str, Path], recorded: set[str]) -> list[str]:
+    return [sha256 for sha256 in given if sha256 not in recorded]
 
 
 def _stored_or_none(bundle: Bundle, named: Named) -> Path | None:

@@ -10,12 +10,14 @@ from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.places import outside_bundles
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.writer import commit
+from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
 from g1_flight_recorder.replay.loops import ClosedLoop, OpenLoop, Run, fallback_at, simulate
 from g1_flight_recorder.replay.plan import Chosen, Plan
 from g1_flight_recorder.replay.policy_files import MissingPolicyError
 from g1_flight_recorder.replay.saving import as_evidence
 from g1_flight_recorder.replay.signature import MAX_ERROR, Signature, drift, recorded_trips, signature
 from g1_flight_recorder.signals import Signals
+from g1_flight_recorder.signals.encode import shipped_schema
 from g1_state_tools.errors import G1Error, name_some
 
 __all__ = ["Loop", "Replay", "replay"]
@@ -120,6 +122,7 @@ def replay(
     try:
         chosen = plan.policy(*(Path(path).expanduser() if path else None for path in (policy, normalizer)))
         result.other_policy = chosen.other
+        result.remarks += chosen.remarks
     except MissingPolicyError as error:
         if policy or normalizer:
             raise
@@ -146,6 +149,8 @@ def replay(
         progress(name)
         run = simulate(loop, plan.profile, plan.end_ns - plan.offset_ns, fallback, each_tick=plan.sampled_each_tick)
         result.loops.append(_judged(name, run, plan, result))
+    if result.other_policy:
+        result.remarks += _refusals(run, plan)
     if directory:
         result.saved = str(_save(run, plan, result, chosen, directory))
     return result
@@ -184,6 +189,16 @@ def _judged(name: str, run: Run, plan: Plan, result: Replay) -> Loop:
     if (found := drift(recorded, signals)) is None:
         raise G1Error(f"{result.path} has no joint, IMU or odometry samples that a replay could be compared with.")
     return Loop(name, own, own.matches(result.recorded), found.max_abs_error, found.time_s, found.signal)
+
+
+def _refusals(run: Run, plan: Plan) -> list[str]:
+    """The signature has only the recorded guards, and a robot that the baseline holds up looks like a success."""
+    report = next((message for message in run.messages if message.topic == CONTROLLER_EVENTS), None)
+    if not report:
+        return []
+    at_s = (report.time_ns + plan.offset_ns - plan.bundle.signals.t0_ns) / 1e9
+    detail = shipped_schema("GuardEvent").decode(report.payload).detail
+    return [f"At {at_s:+.3f} s the arbiter took this policy out, as {detail}. What follows is the fallback's doing."]
 
 
 def _save(run: Run, plan: Plan, result: Replay, chosen: Chosen | None, out: Path) -> Path:

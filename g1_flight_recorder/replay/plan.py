@@ -37,6 +37,9 @@ LEFT_OUT = ("fault", "previous-action", "gait-phase")
 MAX_REPLAY_S = 300.0
 # The guards that motion alone can trip. A real robot's links, people and motors are not in the model.
 MOTION_GUARDS = ("base_height", "base_tilt", "lateral_velocity", "joint_speed", "gyro")
+NO_NORMALIZER = (
+    "The recorded policy had a normaliser beside it, and this one ran with none. Give one with --normalizer."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Chosen:
     policy: Policy
     files: dict[str, str]
     other: bool
+    remarks: tuple[str, ...] = ()
 
 
 class Plan:
@@ -183,7 +187,9 @@ class Plan:
         if path := given_normalizer or (runnable(self.bundle, beside, {}) if beside else None):
             files |= {"normalizer_path": str(path), "normalizer_sha256": checkpoint_sha256(path)}
             policy = Normalized(policy, load_normalizer(path))
-        return Chosen(policy, files, not same or files["normalizer_sha256"] != (beside.sha256 if beside else ""))
+        other = not same or files["normalizer_sha256"] != (beside.sha256 if beside else "")
+        left_out = not path and ran is not None and Named.normalizer(ran)
+        return Chosen(policy, files, other, (NO_NORMALIZER,) if left_out else ())
 
     @cached_property
     def _observes_as_the_demo(self) -> bool:

@@ -53,9 +53,22 @@ class Targets:
     def findings(self, policy: Policy, signals: Signals) -> Iterator[Finding]:
         """All that is wrong between the model's outputs and the joints."""
         yield from self._order_in_the_model(policy)
-        if len(self._identity.action_scale) == len(self._identity.default_pose) == self._width:
+        if not self._lacking():
             composed = list(self._composed())
             yield from composed or self._sent(signals)
+
+    def remarks(self) -> list[str]:
+        """What keeps recorded targets from being compared in full."""
+        composed = any(len(step.composed_action) for step in self._steps)
+        if not (composed or any(len(step.applied_action) for step in self._steps)):
+            return []
+        if lacking := self._lacking():
+            return [f"The joint targets were not compared: {self._identity.name} has no {' and no '.join(lacking)}."]
+        only = "With no composed_action, the joint targets were checked only for another joint order or scale."
+        return [] if composed else [only]
+
+    def _lacking(self) -> list[str]:
+        return [name for name in ("action_scale", "default_pose") if len(getattr(self._identity, name)) != self._width]
 
     def _order_in_the_model(self, policy: Policy) -> Iterator[Finding]:
         joints = self._actions.joints

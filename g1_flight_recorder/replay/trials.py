@@ -17,6 +17,7 @@ from g1_flight_recorder.replay.start_states import without_fault
 from g1_flight_recorder.robot.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.model import load_model
+from g1_flight_recorder.sim.plugin import G1Plugin
 from g1_state_tools.batch import run_batch
 from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes import Lane, StartState, read_start_state
@@ -57,11 +58,15 @@ class Setup:
 
 @dataclass(frozen=True)
 class Trial:
-    """One run. Trial 0 starts from the state as it is. `fell_after_s` is None if the robot stayed up."""
+    """One run. Trial 0 starts from the state as it is. `fell_after_s` is None if the robot stayed up.
+
+    With `non_finite`, the policy gave a NaN or an infinity, which counts as a fall.
+    """
 
     trial: int
     fell_after_s: float | None
     max_tilt_deg: float
+    non_finite: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,10 +133,14 @@ def run_trial(setup: Setup, work: tuple[StartState, int]) -> Trial:
             break
         if lane.steps == steps:
             return Trial(number, None, max_tilt_deg)
+        before_s = backend.data.time
         try:
             lane.step()
         except DivergedError:
             break
+        _check_period(backend, backend.data.time - before_s)
+        if isinstance(backend.controller, G1Plugin) and backend.controller.stood_in:
+            return Trial(number, lane.steps / backend.rate_hz, max_tilt_deg, non_finite=True)
     return Trial(number, lane.steps / backend.rate_hz, max_tilt_deg)
 
 
@@ -148,6 +157,16 @@ def last_avoidable(results: Sequence[StateResult]) -> dict[str, dict[str, float 
         }
         for incident, moments in incidents.items()
     }
+
+
+def _check_period(backend: MuJoCoBackend, took_s: float) -> None:
+    """A robot whose physics barely moves on would stay up under any controller."""
+    period_s, timestep_s = backend.controller.period_s, backend.model.opt.timestep
+    if abs(took_s - period_s) > 0.99 * timestep_s:
+        raise G1Error(
+            f"The controller's step ran {took_s:g} s of physics, and its period_s is {period_s:g}. "
+            f"It has to call mj_step {round(period_s / timestep_s)} times."
+        )
 
 
 def _backend(setup: Setup) -> MuJoCoBackend:

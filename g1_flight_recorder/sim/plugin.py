@@ -27,6 +27,9 @@ class G1Plugin:
     Args:
         policy: A policy, or an ONNX file, that takes the G1 walking observation. None is the demo's.
         fault: The disturbance.
+
+    Attributes:
+        stood_in: Whether the baseline has had to step in for the policy's own failure, and not for the fault.
     """
 
     name = "g1"
@@ -35,6 +38,7 @@ class G1Plugin:
     def __init__(self, policy: Policy | Path | None = None, fault: Fault = NO_FAULT) -> None:
         self._controller = Controller(policy, fault)
         self._drive = Drive.to_pose(joint_targets(self._controller.memory.last_action))
+        self.stood_in = False
 
     def step(self, model: Any, data: Any, action: Vector | None) -> Vector:
         """Run one control period, under `action` or the policy's own raw action, and return the one used."""
@@ -80,6 +84,8 @@ class G1Plugin:
         controller.arbiter = Arbiter(controller.arbiter.lower, controller.arbiter.upper)
         controller.arbiter.update(Grant(0, GRANTED, 1.0, "", CONTROL_PERIOD_NS, now_ns))
         step = controller.tick(now_ns)
+        if step and step.decision.violation and not controller.fault.acts("nan-action", now_ns):
+            self.stood_in = True
         return step.drive if step else None
 
     def _drive_for(self, action: Vector) -> Drive:

@@ -19,7 +19,7 @@ import mujoco, numpy as np
 from spys_settings import PERIOD_S
 
 class Spy:
-    period_s = PERIOD_S
+    period_s, substeps = PERIOD_S, 10
 
     def __init__(self, model, size=33):
         self.state = {"controller_state": np.zeros((1, size)), "mood": "fresh"}
@@ -28,7 +28,7 @@ class Spy:
         os.write(1, b"chatter")
         with open("seen.json", "w") as file:
             json.dump({**self.state, "qpos": data.qpos, "force": data.xfrc_applied}, file, default=np.ndarray.tolist)
-        mujoco.mj_step(model, data, 10)
+        mujoco.mj_step(model, data, self.substeps)
         return np.zeros(1)
 
     def get_state(self):
@@ -39,6 +39,11 @@ class Spy:
 
 def other_memory(model):
     return Spy(model, 4)
+
+def no_decimation(model):
+    spy = Spy(model)
+    spy.substeps = 1
+    return spy
 
 def broken(model):
     return 1 / 0
@@ -79,13 +84,15 @@ def test_it_gets_the_physics_and_its_recorded_memory_but_no_push_and_cannot_spoi
     ("name", "cause"),
     [
         ("other_memory", "controller_state has 4 values, and the incident recorded 33"),
+        ("no_decimation", "ran 0.002 s of physics, and its period_s is 0.02. It has to call mj_step 10 times"),
         ("broken", "ZeroDivisionError"),
         ("missing", "can't be loaded"),
         ("nothing", "spy.py:nothing returned a NoneType, which lacks a controller's period_s, step"),
     ],
 )
-def test_a_controller_that_does_not_fit_is_refused_with_the_cause(pushed, name, cause):
+def test_a_controller_that_does_not_fit_is_refused_with_the_cause(pushed, monkeypatch, name, cause):
     _, directory = pushed
+    monkeypatch.chdir(directory)
     assert (
         cause in cli("try-policy", directory / "start.h5", "--controller", f"{directory}/spy.py:{name}", code=2).stderr
     )

@@ -234,6 +234,10 @@ def test_a_bad_step_is_refused_and_loses_nothing(tmp_path, signals, words):
         ({}, {"orientation": [0, 0, 0]}, r"Expected 4 \(w, x, y, z\)"),
         ({}, {"foot_contact": [1, 1], "foot_force": np.zeros((2, 3))}, "foot_force has 6 values"),
         ({}, {"a[0]": 1}, "can't name a signal"),
+        ({}, {"tick": 1}, "can't name a signal"),
+        ({"sampling": {"burst": 3}}, {}, "sampling is a dict. Expected Sampling"),
+        ({"freeze_on": None}, {}, "freeze_on is a NoneType"),
+        ({"extra": "x"}, {}, "extra is a str"),
     ],
 )
 def test_bad_settings_name_their_cause(tmp_path, options, signals, words):
@@ -275,3 +279,33 @@ def test_a_refused_step_leaves_no_value_for_the_next(tmp_path):
         (incident,) = recorder.step({"a": 3, "b": 3}, terminated=True)
     signals = checked(incident).signals
     assert (signals["observation"].values.tolist(), signals["a"].values.tolist()) == ([[0], [1]], [1, 3])
+
+
+def test_a_nan_that_was_added_is_an_incident_though_its_step_never_comes(tmp_path):
+    with Recorder(tmp_path, period_s=0.02, num_envs=2, autoreset="disabled") as recorder:
+        recorder.step({"raw_action": [0.0, 0.0]})
+        recorder.add({"raw_action": [0.0, math.nan]})
+    (incident,) = recorder.close()
+    assert (incident.env_id, incident.reasons) == (1, ("non_finite",))
+    assert "raw_action is not finite" in checked(incident).manifest.trigger.reasons[0].note
+
+
+def test_a_nan_before_an_episodes_first_step_is_named_in_a_warning(tmp_path, caplog):
+    with Recorder(tmp_path, period_s=0.02) as recorder:
+        recorder.add({"observation": math.nan})
+    assert "observation is not finite" in caplog.text
+
+
+def test_a_recorder_that_prunes_a_shared_directory_leaves_anothers_policy_until_that_one_closes(tmp_path):
+    (tmp_path / "walk.pt").write_bytes(b"weights")
+    out, tight = tmp_path / "out", {"store": {"max_bytes": 100_000}}
+    other = Recorder(out, period_s=0.02, policy=Policy(tmp_path / "walk.pt"), first_env_id=1)
+    with Recorder(out, period_s=0.02, profile=tight) as recorder:
+        for _ in range(10):
+            recorder.step({"tilt": 0.0}, True)
+        assert len(recorder.incidents) < 10
+        assert list(out.glob(".policies/*/walk.pt"))
+        other.close()
+        for _ in range(2):
+            recorder.step({"tilt": 0.0}, True)
+    assert not list(out.glob(".policies/*/walk.pt"))

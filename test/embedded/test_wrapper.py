@@ -208,3 +208,65 @@ def test_the_action_of_a_step_that_failed_is_not_recorded_for_the_next(tmp_path)
         env.step(np.array([-1.0]))
     run(env, 3)
     assert checked(env.recorder.incidents[0]).signals["raw_action"].values[:, 0].tolist() == [0, 10, 20]
+
+
+class EndsOnNan(Counting):
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation * (np.nan if truncated else 1), reward, terminated, truncated, info
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_nan_in_an_episodes_last_observation_is_an_incident(tmp_path, mode):
+    env = SyncVectorEnv([partial(Counting, 3, True), partial(EndsOnNan, 3, True)], autoreset_mode=mode)
+    env = record_incidents(env, tmp_path)
+    run(env, 3)
+    (incident,) = env.recorder.incidents
+    assert (incident.env_id, incident.reasons) == (1, ("non_finite",))
+    assert np.isnan(checked(incident).signals["final_observation"].values).all()
+
+
+class RefusesNan(Counting):
+    def step(self, action):
+        return super().step(np.asarray_chkfinite(action))
+
+
+def test_a_nan_action_that_makes_the_environment_raise_is_one_incident(tmp_path):
+    env = record_incidents(RefusesNan(), tmp_path)
+    env.reset()
+    env.step([0.0])
+    with pytest.raises(ValueError, match="NaN"):
+        env.step([np.nan])
+    assert env.recorder.summary()["triggers"] == {"non_finite": 1}
+    env.close()
+    assert env.recorder.summary()["triggers"] == {"non_finite": 1}
+    assert checked(*env.recorder.incidents).signals["final_observation"].values.tolist() == [[0, 1]]
+
+
+class Keyed(gymnasium.ObservationWrapper):
+    """Its dicts are not in the order of its space, which Gymnasium sorts."""
+
+    def __init__(self):
+        super().__init__(Counting(3))
+        self.observation_space = gymnasium.spaces.Dict(dict.fromkeys("ba", gymnasium.spaces.Box(-9, 9, (1,))))
+
+    def observation(self, observation):
+        return {"b": observation[1:], "a": observation[:1]}
+
+
+def test_the_last_observation_has_the_columns_of_the_others_whatever_the_order_of_its_keys(tmp_path):
+    env = record_incidents(SyncVectorEnv([Keyed], autoreset_mode="SameStep"), tmp_path)
+    env.reset()
+    for _ in range(3):
+        env.step(np.zeros((1, 1)))
+    signals = checked(*env.recorder.incidents).signals
+    assert (signals["observation"].values[-1].tolist(), signals["final_observation"].values.tolist()) == (
+        [0, 2],
+        [[0, 3]],
+    )
+
+
+def test_an_info_that_is_a_list_is_refused_at_the_start(tmp_path):
+    env = record_incidents(gymnasium.wrappers.vector.DictInfoToList(SyncVectorEnv([Counting])), tmp_path)
+    with pytest.raises(RecorderError, match="Put DictInfoToList outside"):
+        env.reset()

@@ -12,12 +12,15 @@ from g1_flight_recorder.replay.trials import Setup, run_trial
 from g1_flight_recorder.robot.joints import JOINT_NAMES
 from g1_flight_recorder.signals.encode import encode, header
 from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.faults import Fault
 from g1_state_tools.files import sha256_file
 from g1_state_tools.lanes import Lane, read_start_state
+from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from g1_state_tools.store.lane_files import fold_lane_file
 from support.commands import g1_incident
 from support.demos import demo_bundle
 from support.g1_run import g1_run
+from support.policies import write_nan_when_walking
 from support.rig import IMU, Rig
 from support.toy_lane import run, toy
 
@@ -86,6 +89,20 @@ def test_try_policy_finds_the_last_moment_at_which_the_fall_was_avoidable(weak_k
     ]
     last = document["states"][1]["time_s"]
     assert document["last_avoidable"] == {weak_knee.name: {"every_trial_s": last, "any_trial_s": last}}
+
+
+def test_a_policy_that_gives_nan_fails_though_the_baseline_would_hold_the_robot_up(weak_knee, tmp_path):
+    g1_incident("start-state", weak_knee, "--at", "-2", "--out", tmp_path / "start.h5")
+    broken = write_nan_when_walking(tmp_path / "broken.onnx")
+    result = g1_incident("try-policy", tmp_path / "start.h5", "--policy", broken, "--trials", 1, "--duration", 0.1)
+    assert result.exit_code == 1
+    assert "0 of 1" in result.stdout and "In 1 trial(s) the policy's action was not finite" in result.stdout
+
+
+def test_the_nan_of_the_simulated_fault_is_not_held_against_the_policy(weak_knee):
+    (start,) = start_states(open_bundle(weak_knee), [-2.0])
+    faulty = with_controller_state(start, fault=Fault("nan-action", start_s=0).to_json())
+    assert run_trial(Setup(seconds=0.1), (faulty, 0)).fell_after_s is None
 
 
 def test_perturbations_follow_the_seed_and_spare_the_first_trial(moments):

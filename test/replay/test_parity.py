@@ -178,3 +178,18 @@ def test_the_baseline_runs_its_own_ticks_and_is_no_stand_in_for_the_candidate(tm
     assert Policy(stand).fields["checkpoint_sha256"] in partly.remarks[0]
     with pytest.raises(G1Error, match=Policy(model).fields["checkpoint_sha256"]):
         check_parity(bundle, [stand])
+
+
+def test_targets_that_can_not_be_compared_in_full_get_a_remark(check):
+    assert check(small_steps(), default_pose=()).remarks == [
+        "The joint targets were not compared: walk has no default_pose."
+    ]
+    only_applied = edited(
+        small_steps(), applied_action=lambda step: step["composed_action"], composed_action=lambda _: []
+    )
+    assert check(only_applied).remarks[0].startswith("With no composed_action")
+
+
+def test_a_file_that_is_given_beside_the_one_that_ran_is_named_as_not_run(tmp_path, check, model):
+    other = write_policy(tmp_path / "new.onnx", weights(1))
+    assert check(small_steps(), [model, other]).remarks[0].startswith(f"{other} was not run")

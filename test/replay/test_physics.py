@@ -13,7 +13,7 @@ from g1_flight_recorder.sim.faults import FAULTS, Fault
 from g1_state_tools.errors import G1Error
 from support.commands import g1_incident
 from support.demos import demo_bundle
-from support.policies import write_policy
+from support.policies import write_nan_when_walking, write_policy
 from support.policy_runs import rewritten
 
 
@@ -141,3 +141,21 @@ def test_physics_that_blow_up_end_the_replay(tmp_path_factory, tmp_path, monkeyp
 def test_a_policy_that_does_not_fit_the_g1_is_refused(tmp_path_factory, tmp_path):
     result = g1_incident("replay", demo_bundle(tmp_path_factory), "--policy", write_policy(tmp_path / "small.onnx"))
     assert (result.exit_code, "observation of 5 values, and was given 100" in result.stderr) == (2, True)
+
+
+def test_a_policy_that_the_arbiter_takes_out_is_not_shown_as_the_one_that_stayed_up(tmp_path_factory, tmp_path):
+    broken = write_nan_when_walking(tmp_path / "broken.onnx")
+    result = replay(demo_bundle(tmp_path_factory, "push"), policy=broken, from_s=-2, until_s=-1.8)
+    assert any("At -2.0" in remark and "the arbiter took this policy out" in remark for remark in result.remarks)
+
+
+def test_another_policy_is_told_that_the_recorded_normaliser_is_left_out(tmp_path_factory, tmp_path):
+    def with_normalizer(topic, message):
+        if topic != "/run_identity":
+            return {}
+        return {"candidate": vars(message.candidate) | {"normalizer_path": "n.json", "normalizer_sha256": "0" * 64}}
+
+    source, other = demo_bundle(tmp_path_factory, "push"), assets.fetch(assets.OTHER_POLICY)
+    for bundle, told in ((source, False), (rewritten(source, tmp_path, with_normalizer), True)):
+        remarks = replay(bundle, policy=other, from_s=-2, until_s=-1.8).remarks
+        assert any("--normalizer" in remark for remark in remarks) == told

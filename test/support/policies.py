@@ -65,3 +65,15 @@ def with_changed_tensor(source, path, name):
     tensor.CopyFrom(numpy_helper.from_array(values, name))
     onnx.save(model, path)
     return path
+
+
+def write_nan_when_walking(path):
+    """A G1 policy that holds the default pose when it is told to stand, and gives NaN when it is told to walk."""
+    nodes = [
+        helper.make_node("Gather", ["obs", "forward"], ["speed"], axis=1),
+        helper.make_node("Sub", ["slow", "speed"], ["margin"]),
+        helper.make_node("Sqrt", ["margin"], ["root"]),
+        helper.make_node("Mul", ["root", "zeros"], ["action"]),
+    ]
+    tensors = {"forward": np.array([33]), "slow": np.float32([0.1]), "zeros": np.zeros((1, 29), np.float32)}
+    return save(path, nodes, {"obs": [1, 100]}, {"action": [1, 29]}, tensors)
