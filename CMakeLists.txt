@@ -21,6 +21,7 @@ if(NOT G1_INTERFACES_ONLY)
   install(DIRECTORY ${PROJECT_NAME} DESTINATION "${PYTHON_INSTALL_DIR}"
     PATTERN __pycache__ EXCLUDE
     REGEX "${PROJECT_NAME}/__init__\\.py$" EXCLUDE)
+  ament_python_install_package(g1_common)
   ament_python_install_package(g1_state_tools)
   install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 

@@ -70,8 +70,8 @@ class BuildWithShare(build_py):
         if self.editable_mode:
             return
         package = Path(self.build_lib, NAME)
-        for stale in (package, Path(self.build_lib, "g1_state_tools")):  # An earlier build may have had another ROS.
-            shutil.rmtree(stale, ignore_errors=True)
+        for stale in (NAME, "g1_common", "g1_state_tools"):  # An earlier build may have had another ROS.
+            shutil.rmtree(Path(self.build_lib, stale), ignore_errors=True)
         super().run()
         share = package / "share" / NAME
         for name in ("msg", "config"):

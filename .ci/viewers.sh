@@ -11,10 +11,10 @@ if ((${#missing[@]})); then
   apt-get update
   apt-get install -y --no-install-recommends "${missing[@]}"
 fi
-npm ci --prefix test/analysis/viewers --ignore-scripts --no-audit --no-fund
+npm ci --prefix test/convert/viewers --ignore-scripts --no-audit --no-fund
 
 # The tests skip without these, which must not pass for success here.
 chromium --version
-test -d test/analysis/viewers/node_modules/@lichtblick/rosmsg
+test -d test/convert/viewers/node_modules/@lichtblick/rosmsg
 [ "${1:-}" = --install-only ] ||
-  G1_WITH_TEST_TOOLS=1 scripts/in-env python -m pytest test/analysis/test_{page,view}.py "$@"
+  G1_WITH_TEST_TOOLS=1 scripts/in-env python -m pytest test/analysis/test_page.py test/convert/test_view.py "$@"

@@ -15,8 +15,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 
+from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.profile import parse_profile
-from g1_flight_recorder.signals.encode import encode, header
 from support.bundles import MS, T0_NS, S, bundle_of, identity, wire_messages
 
 TARGETS_S = {"verify": 1.0, "timeline": 1.0, "report": 3.0}

@@ -21,9 +21,9 @@ from g1_load import cpu_s
 from recorder import baseline_us
 from revocation import start, unitree, with_unitree_types
 
+from g1_flight_recorder.cdr.encode import encode, type_name
 from g1_flight_recorder.cli._ros import parameter_args
 from g1_flight_recorder.profile import load_profile
-from g1_flight_recorder.signals.encode import encode, type_name
 
 TARGET = 0.25
 ROUNDS, WARM_UP_S, MEASURED_S = 3, 3.5, 4.0
@@ -91,8 +91,8 @@ def floor() -> None:
     """Take what the active authority takes, every millisecond."""
     from rclpy.qos import QoSProfile, ReliabilityPolicy
 
+    from g1_common.node import ros_node
     from g1_flight_recorder.nodes._inbox import DEPTH, Inbox
-    from g1_state_tools.nodes._shell import ros_node
 
     with ros_node("floor", []) as node:
         inbox, topics = Inbox(node), ("/lowstate", "/lowcmd", "/policy_step")
@@ -120,7 +120,7 @@ def authority(folder: str, mode: str, period_s: float = 0.001) -> list[str]:
 
 def main() -> None:
     """Print the median of a few rounds."""
-    from g1_state_tools.nodes._shell import ros_node
+    from g1_common.node import ros_node
 
     rounds = []
     with tempfile.TemporaryDirectory() as folder:

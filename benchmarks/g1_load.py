@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.host import die_with_parent, give_way
 from g1_flight_recorder.loopback import claim_domain, confine
-from g1_flight_recorder.signals.encode import encode
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 

@@ -17,7 +17,7 @@ import numpy as np
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.replay import check_parity
-from g1_flight_recorder.replay.parts import _loaded
+from g1_flight_recorder.replay.parity.policy_spans import _loaded
 
 TARGET = 50
 REPEATS = 15

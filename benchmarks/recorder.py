@@ -25,7 +25,7 @@ import numpy as np
 from g1_load import G1_LOAD, child, cpu_s, family
 
 from g1_flight_recorder.bundle import Bundle
-from g1_flight_recorder.capture.workspace import SPOOL_DIR, store_key
+from g1_flight_recorder.recorder.workspace import SPOOL_DIR, store_key
 from g1_flight_recorder.srv import FreezeIncident
 from support.ros import RecorderProcess, probe
 

@@ -21,10 +21,10 @@ import numpy as np
 import yaml
 from g1_load import private_domain
 
+from g1_flight_recorder.cdr.encode import shipped_schema, type_name
 from g1_flight_recorder.cli._ros import parameter_args
+from g1_flight_recorder.message_codes import GRANTED, REVOKED
 from g1_flight_recorder.profile import load_profile
-from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED
-from g1_flight_recorder.signals.encode import shipped_schema, type_name
 from support import unitree, unitree_types
 
 TARGET_MS = 2.0
@@ -168,7 +168,7 @@ def measure(robot: Robot, case: str) -> None:
 
 def main() -> None:
     """Run every case, or those that are named."""
-    from g1_state_tools.nodes._shell import ros_node
+    from g1_common.node import ros_node
 
     print(f"{TRIALS} trials each, in ms. Target: the authority's p99 is within {TARGET_MS:g} ms of the echo's.")
     print("recorder     echo p50     p99 authority p50     p99  difference  bundles")

@@ -16,10 +16,11 @@ from collections.abc import Callable
 import numpy as np
 
 from g1_flight_recorder.loopback import claim_domain, confine
-from g1_flight_recorder.robot.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
-from g1_flight_recorder.safety.arbiter import SOURCE_CANDIDATE, Arbiter
+from g1_flight_recorder.message_codes import SOURCE_CANDIDATE
+from g1_flight_recorder.robots.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
+from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
-from g1_flight_recorder.sim.controller import Controller
+from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.world import World
 
 TARGET_US = 100
@@ -34,10 +35,10 @@ TARGET = (LOWER_RAD + UPPER_RAD) / 2
 
 def grant_for_ever() -> None:
     """Renew a canary grant in every other tick."""
+    from g1_common.node import LATCHED, ros_node
+    from g1_flight_recorder.cdr.encode import encode, header
     from g1_flight_recorder.host import boot_id
     from g1_flight_recorder.msg import Authority
-    from g1_flight_recorder.signals.encode import encode, header
-    from g1_state_tools.nodes._shell import LATCHED, ros_node
 
     with ros_node("grants") as node:
         publisher = node.create_publisher(Authority, "authority", LATCHED)
@@ -47,7 +48,9 @@ def grant_for_ever() -> None:
             time.sleep(2 * PERIOD_S)
 
 
-def cost_us(call: Callable[[], object], controller: Controller, world: World, repeats: int = 1) -> tuple[float, float]:
+def cost_us(
+    call: Callable[[], object], controller: SimController, world: World, repeats: int = 1
+) -> tuple[float, float]:
     """The median and the 99th percentile of the last of `repeats` calls in each tick."""
     costs = []
     for _ in range(TICKS):
@@ -62,10 +65,10 @@ def cost_us(call: Callable[[], object], controller: Controller, world: World, re
 
 
 def measure() -> dict[str, tuple[float, float]]:
+    from g1_common.node import ros_node
     from g1_flight_recorder.msg import PolicyStep, RecordRef
-    from g1_state_tools.nodes._shell import ros_node
 
-    loop = Controller(), World()
+    loop = SimController(), World()
     tap = Tap(
         "benchmark", Policy(loop[0].policy.path), arbiter=Arbiter(LOWER_RAD, UPPER_RAD, JOINT_NAMES), robot="g1_29dof"
     )

@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sha256_file
+from g1_common.errors import G1Error
+from g1_common.files import sha256_file
 
 # The ways from a ModelProto to its tensors, by the field numbers of onnx.proto.
 _WAYS = {

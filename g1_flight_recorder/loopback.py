@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 # A G1 is on domain 0 and Unitree's simulator on 1. Above 101, DDS ports run into Linux's ephemeral range.
 DOMAINS = range(20, 102)

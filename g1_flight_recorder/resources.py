@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 VERSION = "0.1.0"
 

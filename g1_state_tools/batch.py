@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from g1_state_tools.errors import G1Error, require
-from g1_state_tools.terminal import progress
+from g1_common.errors import G1Error, require
+from g1_common.terminal import progress
 
 __all__ = ["Outcome", "run_batch"]
 

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 __all__ = ["Delta", "FrameError", "check_frame", "fold", "frame_at"]
 

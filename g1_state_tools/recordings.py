@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from g1_common.errors import G1Error
+from g1_common.files import sha256_file
 from g1_state_tools.batch import run_batch
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sha256_file
 from g1_state_tools.omnigibson import FoldRequest, FoldResult, fold_demo, read_skill_states
 from g1_state_tools.store.hdf5 import open_hdf5
 

@@ -9,9 +9,9 @@ from operator import methodcaller
 
 import pytest
 
+from g1_common.errors import G1Error
 from g1_state_tools import batch
 from g1_state_tools.batch import run_batch
-from g1_state_tools.errors import G1Error
 
 # Workers can't import a test module, so each item is a call of a library function.
 CALL = methodcaller("__call__")

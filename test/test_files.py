@@ -2,7 +2,7 @@
 
 import pytest
 
-from g1_state_tools.files import OutputExistsError, atomic_file
+from g1_common.files import OutputExistsError, atomic_file
 
 
 def test_a_write_that_fails_leaves_nothing_not_even_its_directories(tmp_path):

@@ -4,7 +4,7 @@ for onset in timeline("incidents/20261225T201608.123Z-7f3a").onsets:
     print(onset.time_s, onset.signal)
 """
 
-from g1_flight_recorder.analysis.onset import Onset
-from g1_flight_recorder.analysis.order import Timeline, timeline
+from g1_flight_recorder.analysis.onsets.onset import Onset
+from g1_flight_recorder.analysis.onsets.order import Timeline, timeline
 
 __all__ = ["Onset", "Timeline", "timeline"]

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.joints import GROUPS, JOINTS, in_slot_order
-from g1_flight_recorder.robot.quaternions import roll_pitch_yaw
+from g1_flight_recorder.robots import kinematics
+from g1_flight_recorder.robots.joints import GROUPS, JOINTS, in_slot_order
+from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 from g1_flight_recorder.signals import Signal
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.analysis.derived import Array, table
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order, joints_of
+from g1_flight_recorder.robots import kinematics
+from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order, joints_of
 from g1_flight_recorder.signals import Signal
 
 FRAME_NS = 20_000_000

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from g1_common.errors import G1Error, name_some
 from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
-from g1_flight_recorder.robot.joints import SLOTS, joints_of
+from g1_flight_recorder.robots.joints import SLOTS, joints_of
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
-from g1_state_tools.errors import G1Error, name_some
 
 Bundles = Bundle | str | Path | Sequence[Bundle | str | Path]
 

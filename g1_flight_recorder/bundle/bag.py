@@ -15,9 +15,9 @@ import zstandard
 from mcap.writer import CompressionType, Writer
 from numpy.typing import NDArray
 
+from g1_flight_recorder.bundle.evidence import Evidence, Track
 from g1_flight_recorder.bundle.files import MCAP
-from g1_flight_recorder.capture.evidence import Evidence, Track
-from g1_flight_recorder.capture.state import Incident, Qos
+from g1_flight_recorder.bundle.incident import Incident, Qos
 from g1_flight_recorder.resources import VERSION
 
 # `ros2 bag play` publishes what it finds. Under this prefix nothing that it finds can reach a robot.

@@ -21,11 +21,11 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from numpy.typing import NDArray
 
 from g1_flight_recorder.bundle.bag import INCIDENT_RECORD, ROWS_MEDIA_TYPE, log_times_ns, stored_as
+from g1_flight_recorder.bundle.evidence import Evidence, Track, has_payload, plain_rows
 from g1_flight_recorder.bundle.files import MCAP, BundleError, DamagedFileError, checked_path
 from g1_flight_recorder.bundle.manifest import Manifest
-from g1_flight_recorder.capture.evidence import Evidence, Track, has_payload, plain_rows
-from g1_flight_recorder.capture.records import ROW
-from g1_flight_recorder.signals.packed import Packed
+from g1_flight_recorder.bundle.records import ROW
+from g1_flight_recorder.cdr.packed import Packed
 
 MAX_CONTENT_BYTES = 8 << 30
 MAX_CHUNK_BYTES = 512 << 20

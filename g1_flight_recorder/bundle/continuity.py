@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_flight_recorder.bundle.evidence import Evidence, Track
+from g1_flight_recorder.bundle.incident import Drops
 from g1_flight_recorder.bundle.manifest import Gap, GapCause
-from g1_flight_recorder.capture.evidence import Evidence, Track
-from g1_flight_recorder.capture.records import OUTSIDE, OVERSIZE
-from g1_flight_recorder.capture.state import Drops
+from g1_flight_recorder.bundle.records import OUTSIDE, OVERSIZE
 from g1_flight_recorder.host import SIM_CLOCK
 
 # Silence is a gap from this many periods on. Receive times also get this much for the network and the scheduler.

@@ -11,15 +11,15 @@ import numpy as np
 from g1_flight_recorder.bundle import manifest as m
 from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.bundle.continuity import continuity
+from g1_flight_recorder.bundle.evidence import Evidence, Track
+from g1_flight_recorder.bundle.ids import utc
+from g1_flight_recorder.bundle.incident import Incident
+from g1_flight_recorder.bundle.records import LATCHED, OUTSIDE
+from g1_flight_recorder.bundle.robot_clock import estimate_offsets
 from g1_flight_recorder.bundle.rollback import judge_rollback
-from g1_flight_recorder.capture.evidence import Evidence, Track
-from g1_flight_recorder.capture.ids import utc
-from g1_flight_recorder.capture.records import LATCHED, OUTSIDE
-from g1_flight_recorder.capture.robot_clock import estimate_offsets
-from g1_flight_recorder.capture.state import Incident
+from g1_flight_recorder.message_codes import OK, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import GUARD_NAMES
-from g1_flight_recorder.safety.latch import OK, TRIPPED, UNAVAILABLE
 
 GUARD_STATES: dict[int, m.GuardState] = {UNAVAILABLE: "unavailable", OK: "ok", TRIPPED: "tripped"}
 MAX_FRAMES = 16

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from g1_common.errors import G1Error
+from g1_common.files import sha256_file
 from g1_flight_recorder.bundle.manifest import FORMAT_VERSION, FileRecord, Manifest
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sha256_file
 
 MCAP = "incident.mcap"
 METADATA = "metadata.yaml"

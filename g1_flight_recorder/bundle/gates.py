@@ -11,14 +11,13 @@ import numpy as np
 from g1_flight_recorder.bundle.bag import incident_record, stored_as
 from g1_flight_recorder.bundle.continuity import continuity
 from g1_flight_recorder.bundle.describe import channel_record, episode_start_ns, guard_bits_by_name, run_identity
+from g1_flight_recorder.bundle.evidence import Evidence, Track, has_payload
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
 from g1_flight_recorder.bundle.reader import Bundle
-from g1_flight_recorder.capture.evidence import Evidence, Track, has_payload
-from g1_flight_recorder.capture.records import LATCHED
-from g1_flight_recorder.capture.robot_clock import estimate_offsets
-from g1_flight_recorder.safety.arbiter import REVOKED, SOURCE_CANDIDATE
-from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import stamp_ns
+from g1_flight_recorder.bundle.records import LATCHED
+from g1_flight_recorder.bundle.robot_clock import estimate_offsets
+from g1_flight_recorder.cdr.encode import stamp_ns
+from g1_flight_recorder.message_codes import REVOKED, SOURCE_CANDIDATE, TRIPPED
 
 # A guard that trips this close to the end of the window may have had its request open the next incident.
 REQUEST_TIME_NS = 500_000_000

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from g1_flight_recorder.capture.state import (
+from g1_flight_recorder.bundle.incident import (
     MAX_REASONS,
     Bits,
     ChannelFacts,

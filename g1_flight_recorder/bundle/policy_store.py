@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from g1_common.errors import G1Error
+from g1_common.files import sync
 from g1_flight_recorder.checkpoint import checkpoint_files, checkpoint_sha256
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sync
 
 POLICY_DIR = ".policies"
 

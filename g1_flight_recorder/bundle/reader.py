@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from g1_flight_recorder.bundle.bag_reader import Contents, as_evidence, read_contents
+from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.files import MANIFEST, BundleError, bundle_dir, read_manifest
 from g1_flight_recorder.bundle.manifest import Manifest
-from g1_flight_recorder.capture.evidence import Evidence
 from g1_flight_recorder.signals import Signals
 
 

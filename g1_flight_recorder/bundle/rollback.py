@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.manifest import Rollback, RollbackResult
-from g1_flight_recorder.capture.evidence import Evidence
-from g1_flight_recorder.safety.arbiter import REVOKED, SOURCE_BASELINE, SOURCE_DAMPING
+from g1_flight_recorder.cdr.encode import stamp_ns
+from g1_flight_recorder.message_codes import REVOKED, SOURCE_BASELINE, SOURCE_DAMPING
 from g1_flight_recorder.signals import Signal, Signals
-from g1_flight_recorder.signals.encode import stamp_ns
 from g1_flight_recorder.signals.inferred_ack import infer_acks
 
 FALLBACK_SOURCES = (SOURCE_BASELINE, SOURCE_DAMPING)

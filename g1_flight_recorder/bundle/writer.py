@@ -7,11 +7,11 @@ import secrets
 import shutil
 from pathlib import Path
 
+from g1_common.files import OutputExistsError, sync
 from g1_flight_recorder.bundle.bag import metadata_text, write_mcap
 from g1_flight_recorder.bundle.describe import describe
+from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, file_record, sums_text
-from g1_flight_recorder.capture.evidence import Evidence
-from g1_state_tools.files import OutputExistsError, sync
 
 STAGING_PREFIX = ".staging-"
 # A bundle can show a lab and the people in it, so it is for its owner and group alone.

@@ -1,6 +1,6 @@
 """The `g1-incident` program. Each public module here is one command."""
 
-from g1_state_tools.program import Program
+from g1_common.program import Program
 
 HELP = """Record, verify and understand a legged robot's incidents.
 

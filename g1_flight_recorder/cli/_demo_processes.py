@@ -13,12 +13,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.cli._launcher import start_node
 from g1_flight_recorder.cli._ros import parameter_args
 from g1_flight_recorder.loopback import claim_domain, confine
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.sim.schedule import PATIENCE_S
-from g1_state_tools.errors import G1Error
 
 CHECK_S = 0.25
 GRACE_S = {"recorder": 30.0, "authority": 5.0, "controller": 5.0, "simulator": 5.0}

@@ -10,9 +10,9 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from g1_common.program import UNUSABLE
+from g1_common.terminal import say
 from g1_flight_recorder.host import die_with_parent
-from g1_state_tools.program import UNUSABLE
-from g1_state_tools.terminal import say
 
 CHECK_S = 0.2
 RESTART_DELAY_S = 2.0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from g1_state_tools.program import FILE, OUT_DIR, PATH
+from g1_common.program import FILE, OUT_DIR, PATH
 
 bundle_argument = click.argument("bundle", type=PATH)
 bundles_argument = click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=PATH)

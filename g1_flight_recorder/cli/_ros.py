@@ -9,7 +9,7 @@ from types import ModuleType
 
 import click
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 
 def _namespace(_context: click.Context, _option: click.Parameter, text: str) -> str:

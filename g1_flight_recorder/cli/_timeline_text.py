@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_state_tools.terminal import print_notes, print_table, printable
+from g1_common.terminal import print_notes, print_table, printable
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis import Timeline
@@ -17,7 +17,7 @@ NO_ONSETS = "  No onsets: every signal that could be judged stayed in its range.
 
 def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
     """One incident's onsets."""
-    from g1_flight_recorder.analysis.order import CAUTION, tie_labels
+    from g1_flight_recorder.analysis.onsets.order import CAUTION, tie_labels
 
     click.secho(printable(f"{timeline.incident_id}: {timeline.first_reason}"), bold=True)
     onsets = timeline.onsets if everything else timeline.main_onsets()
@@ -49,7 +49,7 @@ def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
 
 def print_combined(rows: list[dict[str, Any]], timelines: Sequence[Timeline]) -> None:
     """Each onset's mean, spread and count."""
-    from g1_flight_recorder.analysis.order import CAUTION, LENGTHEN
+    from g1_flight_recorder.analysis.onsets.order import CAUTION, LENGTHEN
 
     click.secho(f"{len(timelines)} incidents", bold=True)
     table = [

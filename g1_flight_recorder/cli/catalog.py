@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import CHECK_FAILED, OUT_FILE, json_option, overwrite_option, print_json
+from g1_common.terminal import print_notes, with_progress
 from g1_flight_recorder.cli._options import directory_argument
-from g1_state_tools.program import CHECK_FAILED, OUT_FILE, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import print_notes, with_progress
 
 
 @click.command()
@@ -28,10 +28,10 @@ def command(directory: Path, out: Path | None, uri_prefix: str | None, overwrite
     Example:
       g1-incident catalog incidents --uri-prefix s3://lab/incidents --out registry.jsonl
     """
-    from g1_flight_recorder.analysis.catalog import catalog_entry
+    from g1_common.files import atomic_file
     from g1_flight_recorder.bundle import BundleError, list_bundles
-    from g1_flight_recorder.bundle.places import outside_bundles
-    from g1_state_tools.files import atomic_file
+    from g1_flight_recorder.bundle.paths import outside_bundles
+    from g1_flight_recorder.convert.catalog import catalog_entry
 
     out = out and outside_bundles(out)
     bundles, problems = list_bundles(directory)

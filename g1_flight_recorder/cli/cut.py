@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from g1_common.errors import G1Error
+from g1_common.program import PATH, json_option, print_json
+from g1_common.terminal import print_notes, printable, progress
 from g1_flight_recorder.cli._options import bundles_out_option
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import PATH, json_option, print_json
-from g1_state_tools.terminal import print_notes, printable, progress
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.analysis.foreign_bag import Bag
+    from g1_flight_recorder.convert.rosbag import Bag
 
 
 @click.command()
@@ -47,12 +47,12 @@ def command(
       g1-incident cut rosbag2_2026_12_25 --profile g1_29dof
       g1-incident cut walk.mcap --at 83.5 --note "it stumbled here"
     """
-    from g1_flight_recorder.analysis.cut import Cutter
-    from g1_flight_recorder.analysis.foreign_bag import open_bag
-    from g1_flight_recorder.bundle.places import outside_bundles
-    from g1_flight_recorder.capture.requests import Request
-    from g1_flight_recorder.capture.state import MANUAL, Reason
+    from g1_flight_recorder.bundle.incident import MANUAL, Reason
+    from g1_flight_recorder.bundle.paths import outside_bundles
+    from g1_flight_recorder.convert.cut import Cutter
+    from g1_flight_recorder.convert.rosbag import open_bag
     from g1_flight_recorder.profile import load_profile
+    from g1_flight_recorder.recorder.requests import Request
 
     settings, out = load_profile(profile) if profile else None, outside_bundles(out)
     if not times and not (settings and settings.guards.bits()):

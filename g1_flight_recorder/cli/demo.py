@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from g1_common.errors import G1Error, MissingExtraError
+from g1_common.program import CHECK_FAILED, json_option, print_json
+from g1_common.terminal import progress, say
 from g1_flight_recorder.cli._options import bundles_out_option
 from g1_flight_recorder.sim.faults import FAULTS
-from g1_state_tools.errors import G1Error, MissingExtraError
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
-from g1_state_tools.terminal import progress, say
 
 if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Bundle

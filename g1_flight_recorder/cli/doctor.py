@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from g1_common.program import CHECK_FAILED, Number, json_option, print_json
+from g1_common.terminal import printable, progress, say
 from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
 from g1_flight_recorder.cli._ros import PASSES_ROS_ARGS, namespace_option, node_module, ros_args_argument
-from g1_state_tools.program import CHECK_FAILED, Number, json_option, print_json
-from g1_state_tools.terminal import printable, progress, say
 
 if TYPE_CHECKING:
     from g1_flight_recorder.doctor.findings import Check

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from g1_common.errors import G1Error
+from g1_common.files import OutputExistsError
+from g1_common.program import FILE, PATH, json_option, overwrite_option, print_json
+from g1_common.terminal import print_notes, progress
 from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import OutputExistsError
-from g1_state_tools.program import FILE, PATH, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import print_notes, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis.reading import Reading
@@ -72,7 +72,7 @@ def command(
 
 
 def _pack(reading: Reading, out: Path | None, policies: tuple[Path, ...]) -> Path:
-    from g1_flight_recorder.bundle.places import outside_bundles
+    from g1_flight_recorder.bundle.paths import outside_bundles
     from g1_flight_recorder.replay import pack_with_policy
 
     if held := [c.topic for c in reading.manifest.channels if c.count and c.topic in reading.withheld]:
@@ -87,7 +87,7 @@ def _pack(reading: Reading, out: Path | None, policies: tuple[Path, ...]) -> Pat
 
 
 def _tables(reading: Reading, out: Path | None, kind: str | None, by: str | None, overwrite: bool) -> list[Path]:
-    from g1_flight_recorder.analysis.export import export_channels, export_ticks
+    from g1_flight_recorder.convert.export import export_channels, export_ticks
 
     ending = out.suffix[1:].lower() if out and not out.is_dir() else ""
     if by == "channel" and ending in FORMATS:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
+from g1_common.errors import G1Error
+from g1_common.program import CHECK_FAILED, Number, json_option, print_json
+from g1_common.terminal import progress, say
 from g1_flight_recorder.cli._ros import namespace_option, node_module
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import CHECK_FAILED, Number, json_option, print_json
-from g1_state_tools.terminal import progress, say
 
 
 @click.command()
@@ -32,7 +32,7 @@ def command(note: str, reason: str, wait: bool, namespace: str, timeout: float, 
     Example:
       g1-incident freeze --note "left foot slipped on the mat" --wait
     """
-    from g1_flight_recorder.capture.requests import Request
+    from g1_flight_recorder.recorder.requests import Request
 
     if problem := Request(reason, note).problem():
         raise G1Error(problem)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from g1_common.program import json_option, print_json
+from g1_common.terminal import print_table, printable, say
 from g1_flight_recorder.cli._options import directory_argument
-from g1_state_tools.program import json_option, print_json
-from g1_state_tools.terminal import print_table, printable, say
 
 if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Manifest
@@ -43,7 +43,7 @@ def command(
       g1-incident ls incidents --reason base_tilt --since 2026-12-01
     """
     from g1_flight_recorder.bundle import list_bundles
-    from g1_flight_recorder.bundle.store import is_pinned
+    from g1_flight_recorder.recorder.retention import is_pinned
 
     bundles, problems = list_bundles(directory)
     for problem in problems:

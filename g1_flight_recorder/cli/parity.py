@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_flight_recorder.cli._options import bundles_argument, normalizer_option, policies_option
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import OutputExistsError, atomic_file
-from g1_state_tools.program import (
+from g1_common.errors import G1Error
+from g1_common.files import OutputExistsError, atomic_file
+from g1_common.program import (
     CHECK_FAILED,
     OUT_FILE,
     UNUSABLE,
@@ -21,11 +20,12 @@ from g1_state_tools.program import (
     overwrite_option,
     print_json,
 )
-from g1_state_tools.terminal import print_table, printable, progress
+from g1_common.terminal import print_table, printable, progress
+from g1_flight_recorder.cli._options import bundles_argument, normalizer_option, policies_option
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.replay.findings import JointDifference, Parity
-    from g1_flight_recorder.replay.suite import Checked
+    from g1_flight_recorder.replay.parity.batch import Checked
+    from g1_flight_recorder.replay.parity.result import JointDifference, Parity
 
 _COLOURS = {"pass": "green", "fail": "red"}
 
@@ -63,9 +63,9 @@ def command(
       g1-incident parity incidents/20261225T201608.123Z-7f3a --policy retrained.onnx
       g1-incident parity incidents
     """
-    from g1_flight_recorder.bundle.places import find_bundles, outside_bundles
+    from g1_flight_recorder.bundle.paths import find_bundles, outside_bundles
     from g1_flight_recorder.replay import Tolerance
-    from g1_flight_recorder.replay.suite import check_suite
+    from g1_flight_recorder.replay.parity.batch import check_suite
 
     out = out and outside_bundles(out)
     if out and out.exists() and not overwrite:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import json_option, print_json
+from g1_common.terminal import printable
 from g1_flight_recorder.cli._options import bundles_argument
-from g1_state_tools.program import json_option, print_json
-from g1_state_tools.terminal import printable
 
 
 @click.command()
@@ -23,7 +23,7 @@ def command(bundles: tuple[Path, ...], remove: bool, as_json: bool) -> None:
       g1-incident pin incidents/20261225T201608.123Z-7f3a
     """
     from g1_flight_recorder.bundle.files import bundle_dir
-    from g1_flight_recorder.bundle.store import set_pinned
+    from g1_flight_recorder.recorder.retention import set_pinned
 
     paths = [bundle_dir(bundle).resolve() for bundle in bundles]
     for path in paths:

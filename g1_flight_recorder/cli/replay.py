@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from g1_common.program import CHECK_FAILED, FILE, OUT_DIR, json_option, print_json
+from g1_common.terminal import printable, progress
 from g1_flight_recorder.cli._options import bundle_argument, normalizer_option
-from g1_state_tools.program import CHECK_FAILED, FILE, OUT_DIR, json_option, print_json
-from g1_state_tools.terminal import printable, progress
 
 if TYPE_CHECKING:
     from g1_flight_recorder.replay.physics import Loop, Replay

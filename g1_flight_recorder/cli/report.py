@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import PATH, json_option, overwrite_option, print_json
+from g1_common.terminal import progress
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundle_argument,
@@ -13,8 +15,6 @@ from g1_flight_recorder.cli._options import (
     judging_profile_option,
     sensitive_option,
 )
-from g1_state_tools.program import PATH, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import progress
 
 
 @click.command()
@@ -44,7 +44,7 @@ def command(
     """
     from g1_flight_recorder.analysis.report import write_report
     from g1_flight_recorder.bundle import open_bundle
-    from g1_flight_recorder.bundle.places import find_bundles
+    from g1_flight_recorder.bundle.paths import find_bundles
     from g1_flight_recorder.profile import load_profile
 
     opened = open_bundle(bundle)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
+from g1_common.files import OutputExistsError
+from g1_common.program import OUT_FILE, json_option, overwrite_option, print_json
+from g1_common.terminal import printable, progress, with_progress
 from g1_flight_recorder.cli._options import bundle_argument
-from g1_state_tools.files import OutputExistsError
-from g1_state_tools.program import OUT_FILE, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import printable, progress, with_progress
 
 MAX_STATES = 500
 
@@ -62,8 +62,8 @@ def command(bundle: Path, times_s: list[float], out: Path, without_fault: bool, 
     """
     with progress("Loading MuJoCo"):
         from g1_flight_recorder.bundle import open_bundle
-        from g1_flight_recorder.bundle.places import outside_bundles
-        from g1_flight_recorder.replay import start_states as bridge
+        from g1_flight_recorder.bundle.paths import outside_bundles
+        from g1_flight_recorder.replay.trials import start_states as bridge
         from g1_state_tools.store.start_state import write_start_states
 
     opened, out = open_bundle(bundle), outside_bundles(out)

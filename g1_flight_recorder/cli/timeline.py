@@ -6,6 +6,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.errors import G1Error
+from g1_common.program import json_option, print_json
+from g1_common.terminal import with_progress
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundles_argument,
@@ -13,9 +16,6 @@ from g1_flight_recorder.cli._options import (
     sensitive_option,
 )
 from g1_flight_recorder.cli._timeline_text import print_combined, print_lineage, print_timeline
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import json_option, print_json
-from g1_state_tools.terminal import with_progress
 
 
 @click.command()
@@ -45,10 +45,10 @@ def command(
       g1-incident timeline incidents/20261225T201608.123Z-7f3a
       g1-incident timeline incidents --baseline healthy/20261225T190000.000Z-91c2
     """
-    from g1_flight_recorder.analysis.lineage import lineage
-    from g1_flight_recorder.analysis.order import CAUTION, combine, timeline_of
+    from g1_flight_recorder.analysis.onsets.lineage import lineage
+    from g1_flight_recorder.analysis.onsets.order import CAUTION, combine, timeline_of
     from g1_flight_recorder.analysis.reading import Reading
-    from g1_flight_recorder.bundle.places import find_bundles
+    from g1_flight_recorder.bundle.paths import find_bundles
     from g1_flight_recorder.profile import load_profile
 
     healthy_paths, paths = ([path.resolve() for path in find_bundles(given)] for given in (baselines, bundles))

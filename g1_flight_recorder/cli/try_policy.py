@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from g1_state_tools.program import CHECK_FAILED, FILE, Number, batch_options, controller_option, json_option, print_json
-from g1_state_tools.terminal import output_to_stderr, print_table, printable, progress
+from g1_common.program import CHECK_FAILED, FILE, Number, batch_options, controller_option, json_option, print_json
+from g1_common.terminal import output_to_stderr, print_table, printable, progress
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.replay.trials import StateResult
+    from g1_flight_recorder.replay.trials.run import StateResult
 
 
 @click.command()
@@ -59,7 +59,7 @@ def command(
         raise click.UsageError("--policy is for the demo's controller. Your --controller loads its own.")
 
     with progress("Loading MuJoCo"):
-        from g1_flight_recorder.replay.trials import Setup, last_avoidable, try_policy
+        from g1_flight_recorder.replay.trials.run import Setup, last_avoidable, try_policy
 
     setup = Setup(policy and policy.absolute(), duration, noise, seed, without_fault, controller=controller)
     with output_to_stderr():

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import CHECK_FAILED, json_option, print_json
+from g1_common.terminal import printable, progress
 from g1_flight_recorder.cli._options import bundle_argument, normalizer_option, policies_option
-from g1_state_tools.program import CHECK_FAILED, json_option, print_json
-from g1_state_tools.terminal import printable, progress
 
 _COLOURS = {"pass": "green", "fail": "red", "not_checked": "yellow"}
 

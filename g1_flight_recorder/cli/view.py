@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import PATH, json_option, overwrite_option, print_json
+from g1_common.terminal import print_notes, progress
 from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
-from g1_state_tools.program import PATH, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import print_notes, progress
 
 
 @click.command()
@@ -27,7 +27,7 @@ def command(bundle: Path, out: Path | None, include_sensitive: bool, overwrite: 
       g1-incident view incidents/20261225T201608.123Z-7f3a --out fall.mcap
     """
     from g1_flight_recorder.analysis.reading import Reading
-    from g1_flight_recorder.analysis.viewer import write_view
+    from g1_flight_recorder.convert.viewer import write_view
 
     with progress("Writing the viewer's file"):
         reading = Reading(bundle, include_sensitive=include_sensitive)

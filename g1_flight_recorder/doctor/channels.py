@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from g1_flight_recorder.capture.robot_clock import estimate_offsets
+from g1_flight_recorder.bundle.robot_clock import estimate_offsets
+from g1_flight_recorder.cdr.layout import DecodeError
+from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding, Status
-from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.robot import wire
-from g1_flight_recorder.robot.joints import SLOTS
-from g1_flight_recorder.signals.layout import DecodeError
+from g1_flight_recorder.robots import wire
+from g1_flight_recorder.robots.joints import SLOTS
 
 SLOW, FAST = 0.8, 1.25
 # A channel is judged once this many messages were due. A silence is long from this many periods, and this time, on.
@@ -27,7 +27,7 @@ PADDING_BYTES = 3
 _UNITREE = "Build unitree_hg and unitree_go from the unitree_ros2 that fits the robot's firmware, and source them."
 
 
-def check_channel(profile: Profile, heard: Heard, seconds: float, graph: Mapping[str, str]) -> Check:
+def check_channel(profile: Profile, heard: ChannelStats, seconds: float, graph: Mapping[str, str]) -> Check:
     """Judge one channel after listening for `seconds`. `graph` has the type of each topic that has a publisher."""
     channel, offered = heard.channel, heard.facts.offered
     qos = [
@@ -62,7 +62,7 @@ def check_channel(profile: Profile, heard: Heard, seconds: float, graph: Mapping
     return Check(channel.topic, "; ".join(parts), facts, [*findings, *_robot(profile, heard)])
 
 
-def _type(heard: Heard) -> Iterator[Finding]:
+def _type(heard: ChannelStats) -> Iterator[Finding]:
     is_unitrees = (heard.facts.type or "").startswith("unitree_")
     for problem in heard.facts.problems:
         advice = "Build and source the package of the publisher's type. The channel's type must be that one."
@@ -85,7 +85,7 @@ def _type(heard: Heard) -> Iterator[Finding]:
             yield Finding("problem", detail, _UNITREE)
 
 
-def _presence(heard: Heard, seconds: float, graph: Mapping[str, str]) -> Iterator[Finding]:
+def _presence(heard: ChannelStats, seconds: float, graph: Mapping[str, str]) -> Iterator[Finding]:
     channel = heard.channel
     if heard.count or channel.optional:
         return
@@ -102,7 +102,7 @@ def _presence(heard: Heard, seconds: float, graph: Mapping[str, str]) -> Iterato
         yield Finding("problem", "It has a publisher, and nothing arrived.", advice)
 
 
-def _flow(heard: Heard, seconds: float) -> Iterator[Finding]:
+def _flow(heard: ChannelStats, seconds: float) -> Iterator[Finding]:
     # The rate at which it is sent: a lossy link is no reason to change the profile.
     measured_hz = heard.rate_hz and heard.rate_hz * (1 + (heard.lost or 0) / heard.count)
     expected_hz = heard.channel.rate_hz
@@ -130,7 +130,7 @@ def _flow(heard: Heard, seconds: float) -> Iterator[Finding]:
         yield Finding(status if stopped else "warning", detail, "Check the link, and the load on both computers.")
 
 
-def _ring(profile: Profile, heard: Heard) -> Iterator[Finding]:
+def _ring(profile: Profile, heard: ChannelStats) -> Iterator[Finding]:
     channel = heard.channel
     needed = heard.bytes_for(profile.hold_ns(channel))
     if needed > channel.max_bytes:
@@ -141,7 +141,7 @@ def _ring(profile: Profile, heard: Heard) -> Iterator[Finding]:
         yield Finding("problem" if cuts_window else "warning", detail, advice)
 
 
-def _robot(profile: Profile, heard: Heard) -> Iterator[Finding]:
+def _robot(profile: Profile, heard: ChannelStats) -> Iterator[Finding]:
     if not (heard.role.name == "low_state" and heard.ticks and heard.last and heard.schema):
         return
     if not (columns := heard.schema.columns([heard.last[0]])):

@@ -7,19 +7,19 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from g1_flight_recorder.capture.workspace import store_key
+from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding, size_text
-from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.safety.tap_link import socket_name
-from g1_flight_recorder.safety.tap_server import is_listening
+from g1_flight_recorder.recorder.workspace import store_key
+from g1_flight_recorder.safety.tap.link import socket_name
+from g1_flight_recorder.safety.tap.server import is_listening
 
 # The recorder, its writer and the authority, apart from rings and incidents.
 PROCESS_BYTES = 400 * 2**20
 FEW_INCIDENTS = 10
 
 
-def check_network(rmw: str, channels: Sequence[Heard], environment: Mapping[str, str]) -> Check:
+def check_network(rmw: str, channels: Sequence[ChannelStats], environment: Mapping[str, str]) -> Check:
     """Where DDS is looking, and what to try if it finds nothing."""
     domain = environment.get("ROS_DOMAIN_ID") or "0"
     is_local = environment.get("ROS_LOCALHOST_ONLY") == "1"
@@ -39,7 +39,7 @@ def check_network(rmw: str, channels: Sequence[Heard], environment: Mapping[str,
     return Check("network", summary, {"rmw": rmw, "domain": domain, "local_only": is_local}, findings)
 
 
-def check_receive_times(channels: Sequence[Heard]) -> Check:
+def check_receive_times(channels: Sequence[ChannelStats]) -> Check:
     """How exactly a message's arrival is known."""
     uncertainty_ns = max(heard.facts.receive_uncertainty_ns for heard in channels)
     facts = {"uncertainty_ns": uncertainty_ns}
@@ -72,7 +72,7 @@ def check_relay(profile: Profile) -> list[Check]:
     return [Check("relay", f"nothing listens on {name}", {"socket": name, "listening": False}, [finding])]
 
 
-def incident_bytes(profile: Profile, channels: Sequence[Heard]) -> int:
+def incident_bytes(profile: Profile, channels: Sequence[ChannelStats]) -> int:
     """The size of one incident before compression, at the rates that were heard."""
     return sum(heard.bytes_for(profile.pre_ns(heard.channel) + profile.post_ns(heard.channel)) for heard in channels)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding
-from g1_flight_recorder.doctor.heard import Heard
+from g1_flight_recorder.message_codes import STATE_NAMES, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile.safety import Button, StateSettings
 from g1_flight_recorder.safety.guards import Guard
-from g1_flight_recorder.safety.latch import STATE_NAMES, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.safety.watch import GuardWatch
 
 _WHEN_TRIPPED = {
@@ -18,7 +18,7 @@ _WHEN_TRIPPED = {
 }
 
 
-def check_guards(watch: GuardWatch, channels: Sequence[Heard]) -> list[Check]:
+def check_guards(watch: GuardWatch, channels: Sequence[ChannelStats]) -> list[Check]:
     """One check for each guard, from a watch that was fed all that was heard."""
     if not watch.guards.guards:
         finding = Finding("warning", "Only a request will make an incident.", "List guards in the profile.")

@@ -4,9 +4,9 @@ The Gymnasium wrapper is `record_incidents` in `g1_flight_recorder.embedded.gym`
 """
 
 from g1_flight_recorder.embedded.names import RecorderError
+from g1_flight_recorder.embedded.output import SavedIncident
 from g1_flight_recorder.embedded.recorder import Recorder
 from g1_flight_recorder.embedded.sampling import Sampling
-from g1_flight_recorder.embedded.shelf import SavedIncident
-from g1_flight_recorder.safety.tap_identity import Policy
+from g1_flight_recorder.safety.tap.identity import Policy
 
 __all__ = ["Policy", "Recorder", "RecorderError", "Sampling", "SavedIncident"]

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_flight_recorder.embedded.env_masks import EnvSet, as_set
 from g1_flight_recorder.embedded.names import KEYFRAME, RecorderError
-from g1_flight_recorder.embedded.sets import EnvSet, as_set
 
 # Scales a row so that its sum can't overflow.
 _TINY = 2.0**-40

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from g1_flight_recorder.embedded import arrays
-from g1_flight_recorder.embedded.desk import Desk, Step
+from g1_flight_recorder.embedded.env_masks import EnvSet, as_set, members
+from g1_flight_recorder.embedded.incidents import LatestStep, OpenIncidents
 from g1_flight_recorder.embedded.names import KEYFRAME, OF_THE_STEP, RecorderError
 from g1_flight_recorder.embedded.run import Setting
 from g1_flight_recorder.embedded.sampling import Sampling
-from g1_flight_recorder.embedded.sets import EnvSet, as_set, members
 from g1_flight_recorder.embedded.watch import NEXT_OBSERVATION, Resets, Watch
 from g1_flight_recorder.embedded.windows import Windows
-from g1_flight_recorder.safety.tap_identity import Policy
+from g1_flight_recorder.safety.tap.identity import Policy
 
 _NO_RESETS = Resets()
 
@@ -75,14 +75,14 @@ class Feed:
 
     def step(
         self,
-        desk: Desk,
+        desk: OpenIncidents,
         signals: Any,
         ends: tuple[Any, Any],
         terminal: Any,
         sound: Collection[str],
         next_observation: Any,
         final_observation: Any,
-    ) -> Step:
+    ) -> LatestStep:
         """Copy and judge a step. Nothing moves on until all of it has proved usable.
 
         Args:
@@ -116,9 +116,9 @@ class Feed:
         windows.write_keyframes(number, self._keyframes)
         self.next_step, self.added, self._keyframes = number + 1, {}, {}
         self._observed = next_observation is not None
-        return Step(number, watch, outcome, resets, self._observed, final)
+        return LatestStep(number, watch, outcome, resets, self._observed, final)
 
-    def restart(self, desk: Desk, envs: EnvSet) -> None:
+    def restart(self, desk: OpenIncidents, envs: EnvSet) -> None:
         """These environments begin an episode with the coming step."""
         self._ended &= ~envs
         self._begin_episodes(desk, envs & self._stepped, self.next_step)
@@ -137,7 +137,7 @@ class Feed:
                 ) from None
         return as_set(mask[: self.windows.kept])
 
-    def _begin_episodes(self, desk: Desk, envs: EnvSet, step: int) -> None:
+    def _begin_episodes(self, desk: OpenIncidents, envs: EnvSet, step: int) -> None:
         if envs and self._watch:
             desk.episode_ids.increment(envs)
             desk.episode_starts.assign(envs, step)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from g1_common.errors import require
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.names import RecorderError
+from g1_flight_recorder.embedded.output import SavedIncident
 from g1_flight_recorder.embedded.recorder import Named, Recorder
-from g1_flight_recorder.embedded.shelf import SavedIncident
-from g1_state_tools.errors import require
 
 if TYPE_CHECKING:
     import gymnasium

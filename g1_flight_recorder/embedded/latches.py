@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from g1_flight_recorder.embedded.sets import EnvSet
+from g1_flight_recorder.embedded.env_masks import EnvSet
+from g1_flight_recorder.message_codes import OK, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import GuardSettings
-from g1_flight_recorder.safety.latch import OK, TRIPPED, UNAVAILABLE
 
 
 class BatchLatch:

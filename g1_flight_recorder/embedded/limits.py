@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import CommandEnvelope, Custom, GuardSettings
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.safety.guards import Guard, build_guards, envelope
 from g1_flight_recorder.safety.guards.base import LARGEST, RangeGuard
-from g1_flight_recorder.safety.latch import Change, Evidence, Latch
+from g1_flight_recorder.safety.latch import Change, ChangeDetail, Latch
 from g1_flight_recorder.signals.role import Values
 from g1_flight_recorder.signals.roles.user import COLUMN_OF
 
@@ -64,7 +64,7 @@ class Limit:
             masks.append(within if within.ndim == 1 else ~arrays.any_in_row(~within))
         return masks
 
-    def explain(self, row: NDArray[np.float64]) -> Evidence:
+    def explain(self, row: NDArray[np.float64]) -> ChangeDetail:
         """What is wrong with one environment's values."""
         values = tilt_rad(row[None]) if self._from_quaternion else np.atleast_1d(row[self.columns])
         return explain(self.signal, values, self.labels, self.lower, self.upper, self.unit)
@@ -104,7 +104,7 @@ def _tilt_test(bound_rad: float, is_floor: bool) -> Callable[[Any], Any]:
 
 def explain(
     name: str, values: Any, labels: tuple[str, ...], lower: Any = -LARGEST, upper: Any = LARGEST, unit: str = ""
-) -> Evidence:
+) -> ChangeDetail:
     """The words that the authority would have for these values. Empty if they are in range."""
     changes: list[Change] = []
     Latch(name, GuardSettings(), changes, True, None).bound([0], Values(values[None], labels), lower, upper, 0, unit)

@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.capture.evidence import Evidence, plain_rows
-from g1_flight_recorder.capture.state import ChannelFacts, Qos
-from g1_flight_recorder.embedded.clip import EPISODE_ENDS, Clip
+from g1_flight_recorder.bundle.evidence import Evidence, plain_rows
+from g1_flight_recorder.bundle.incident import ChannelFacts, Qos
+from g1_flight_recorder.cdr.encode import by_letter, definition_text, encode, header, type_name
+from g1_flight_recorder.embedded.env_window import EPISODE_ENDS, EnvWindow
 from g1_flight_recorder.embedded.names import ACKED, FEET, JOINTS, OF_THE_STEP, POLICY, USER_TOPIC
 from g1_flight_recorder.embedded.run import Setting
 from g1_flight_recorder.embedded.watch import Watch
 from g1_flight_recorder.host import SIM_CLOCK
+from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import RoleName
-from g1_flight_recorder.safety.arbiter import SOURCE_CANDIDATE
 from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.safety.latch import TRIPPED, UNAVAILABLE
-from g1_flight_recorder.safety.latch import Evidence as Why
-from g1_flight_recorder.signals.encode import by_letter, definition_text, encode, header, type_name
+from g1_flight_recorder.safety.latch import ChangeDetail
 
 Fields = dict[str, Any]
 
@@ -30,7 +29,7 @@ _JOINT_STATE = "sensor_msgs/JointState"
 _UNKNOWN = np.full(3, math.nan)
 
 
-def as_evidence(clip: Clip, setting: Setting, watch: Watch) -> Evidence:
+def as_evidence(clip: EnvWindow, setting: Setting, watch: Watch) -> Evidence:
     """The incident with its channels. A signal goes into a standard message if it has all that one needs."""
     bag = _Bag(clip, setting)
     bag.control()
@@ -46,7 +45,7 @@ def as_evidence(clip: Clip, setting: Setting, watch: Watch) -> Evidence:
 
 
 class _Bag:
-    def __init__(self, clip: Clip, setting: Setting) -> None:
+    def __init__(self, clip: EnvWindow, setting: Setting) -> None:
         self.channels: list[Channel] = []
         self.facts: dict[str, ChannelFacts] = {}
         self.messages: dict[str, tuple[NDArray[Any], Sequence[bytes]]] = {}
@@ -101,7 +100,7 @@ class _Bag:
         states = np.asarray(clip.guard_states)
         for row, column in np.argwhere(np.diff(states, axis=0, prepend=UNAVAILABLE)).tolist():
             guard, state, time_ns = watch.guards[column], int(states[row, column]), self._time_ns(clip.ticks[row] + 1)
-            why = watch.explain(guard, clip.at(row)) if state == TRIPPED else Why()
+            why = watch.explain(guard, clip.at(row)) if state == TRIPPED else ChangeDetail()
             asked = state == TRIPPED and time_ns >= clip.incident.t0_ns
             for reason in clip.incident.reasons:
                 if asked and reason.guard_bits and (reason.reason, reason.time_ns) == (guard, time_ns):
@@ -230,7 +229,7 @@ def _columns(name: str, width: int, labels: Sequence[str]) -> list[str]:
     return [name] if width == 1 and not labels else [f"{name}[{label}]" for label in labels or range(width)]
 
 
-def _physics_step(clip: Clip, step: int) -> int:
+def _physics_step(clip: EnvWindow, step: int) -> int:
     """The physics step in which a step begins, by the keyframes' counters. Without keyframes it is 0."""
     known = [(after + 1, int(keyframe.get("physics_step", 0))) for after, keyframe in clip.keyframes.items()]
     if not known:

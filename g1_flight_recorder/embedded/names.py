@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from g1_flight_recorder.safety.tap_identity import Policy, names
+from g1_common.errors import G1Error
+from g1_flight_recorder.safety.tap.identity import Policy, names
 from g1_flight_recorder.signals.roles.sensors import WXYZ, XYZ
-from g1_state_tools.errors import G1Error
 
 ACTIONS = ("raw_action", "composed_action", "applied_action")
 POLICY = ("observation", "recurrent_state", "controller_state", *ACTIONS)

@@ -10,21 +10,21 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from g1_flight_recorder.capture.requests import Request
-from g1_flight_recorder.capture.state import MANUAL, Origin, Run
-from g1_flight_recorder.capture.workspace import store_key
-from g1_flight_recorder.embedded.clip import EPISODE_ENDS
-from g1_flight_recorder.embedded.desk import Desk
+from g1_flight_recorder.bundle.incident import MANUAL, Origin, Run
+from g1_flight_recorder.embedded.env_masks import members
+from g1_flight_recorder.embedded.env_window import EPISODE_ENDS
 from g1_flight_recorder.embedded.feed import Feed
+from g1_flight_recorder.embedded.incidents import OpenIncidents
 from g1_flight_recorder.embedded.names import OF_THE_LOOP, Labels, RecorderError
+from g1_flight_recorder.embedded.output import OutputDirectory, SavedIncident, log
 from g1_flight_recorder.embedded.run import ProfileLike, Setting, Stint, training_profile
 from g1_flight_recorder.embedded.sampling import Sampler, Sampling, whole_number
-from g1_flight_recorder.embedded.sets import members
-from g1_flight_recorder.embedded.shelf import SavedIncident, Shelf, log
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.robot.joints import joints_of
-from g1_flight_recorder.safety.tap_identity import Policy, names, script_revision
+from g1_flight_recorder.recorder.requests import Request
+from g1_flight_recorder.recorder.workspace import store_key
+from g1_flight_recorder.robots.joints import joints_of
+from g1_flight_recorder.safety.tap.identity import Policy, names, script_revision
 
 Autoreset = Literal["disabled", "next_step", "same_step"]
 Named = Mapping[str, Any] | Sequence[Mapping[str, Any] | None]
@@ -124,12 +124,12 @@ class Recorder:
             "control_period_s": float(period_s),
             "extra": {str(key): str(value) for key, value in (extra or {}).items()},
         }
-        shelf = Shelf(directory, resolved.store)
+        shelf = OutputDirectory(directory, resolved.store)
         origin = Origin(kind="embedded", host=socket.gethostname(), store_key=store_key(shelf.directory))
         run = Run(profile=resolved, clock_id=SIM_CLOCK, origin=origin)
         setting = Setting(run, to_ns(float(period_s)), columns, identity, first_env_id)
         self._feed = Feed(setting, num_envs, autoreset or "disabled", sampling, policy)
-        self._desk = Desk(setting, self._feed.windows, shelf, Sampler(sampling, time.monotonic), stint)
+        self._desk = OpenIncidents(setting, self._feed.windows, shelf, Sampler(sampling, time.monotonic), stint)
         self._closed = False
         if policy:
             shelf.keep(policy)

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from g1_flight_recorder.capture.state import Run
+from g1_flight_recorder.bundle.incident import Run
 from g1_flight_recorder.embedded.limits import SUPPORTED
 from g1_flight_recorder.embedded.names import USER_TOPIC, Labels, RecorderError
 from g1_flight_recorder.profile import Channel, Profile, load_profile, parse_profile
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.profile.safety import Authority, Guards, GuardSettings
+from g1_flight_recorder.profile.safety import AuthoritySettings, Guards, GuardSettings
 from g1_flight_recorder.safety.guards import build_guards
-from g1_flight_recorder.safety.tap_identity import Policy, new_run_id
+from g1_flight_recorder.safety.tap.identity import Policy, new_run_id
 
 ProfileLike = Profile | Mapping[str, Any] | str | os.PathLike[str] | None
 
@@ -75,7 +75,7 @@ def training_profile(given: ProfileLike, robot: str) -> Profile:
         log.warning("These guards have no input in a training loop, and are left out: %s.", ", ".join(left_out))
     changes = {
         "guards": guards,
-        "authority": Authority(mode="active"),
+        "authority": AuthoritySettings(mode="active"),
         "channels": (Channel(topic=USER_TOPIC),),
         "robot": profile.robot.model_copy(update={"name": str(robot) or profile.robot.name}),
         "healthy_period_s": None,

@@ -10,8 +10,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from g1_flight_recorder.embedded.env_masks import EnvSet, members
 from g1_flight_recorder.embedded.names import RecorderError
-from g1_flight_recorder.embedded.sets import EnvSet, members
 
 
 @dataclass(frozen=True, kw_only=True)

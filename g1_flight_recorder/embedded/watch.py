@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.embedded import arrays
+from g1_flight_recorder.embedded.env_masks import EnvSet
 from g1_flight_recorder.embedded.latches import BatchLatch
 from g1_flight_recorder.embedded.limits import Columns, build_limits, explain
-from g1_flight_recorder.embedded.sets import EnvSet
 from g1_flight_recorder.embedded.windows import Windows
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import GuardSettings
-from g1_flight_recorder.safety.latch import Evidence
+from g1_flight_recorder.safety.latch import ChangeDetail
 
 
 class Resets(NamedTuple):
@@ -36,7 +36,7 @@ class Resets(NamedTuple):
         return frozenset((*self.spoilt, *(self.mended if self.lacking >> env & 1 else ())))
 
 
-class Outcome(NamedTuple):
+class StepTrips(NamedTuple):
     """One step, on the host. `trips` has the environments in which each guard has just tripped, in order of bit."""
 
     terminated: EnvSet
@@ -72,7 +72,7 @@ class Watch:
         resets: Resets,
         idle: EnvSet,
         seen: bool,
-    ) -> Outcome:
+    ) -> StepTrips:
         """Judge what a step has written to the windows.
 
         Args:
@@ -108,7 +108,7 @@ class Watch:
             )
             unwell = ~well if limit.hysteresis else ~inside
             trips[limit.guard] = self._latches[limit.guard].judge(step, sampled, ~inside, unwell)
-        return Outcome(terminated & running, ended, trips)
+        return StepTrips(terminated & running, ended, trips)
 
     def restart(self, envs: EnvSet) -> None:
         """These environments begin a new episode."""
@@ -119,12 +119,12 @@ class Watch:
         """An environment's guard states in some of the last steps, one row a step."""
         return [[latch.state(step, env) for latch in self._latches.values()] for step in steps]
 
-    def explain(self, guard: str, values: Mapping[str, NDArray[np.float64]]) -> Evidence:
+    def explain(self, guard: str, values: Mapping[str, NDArray[np.float64]]) -> ChangeDetail:
         """Why a guard is tripped, from one environment's values in one step."""
         for limit in self._limits:
             if limit.guard == guard:
-                return limit.explain(values[limit.source]) if limit.source in values else Evidence()
+                return limit.explain(values[limit.source]) if limit.source in values else ChangeDetail()
         for name, row in values.items():
             if not np.isfinite(row).all():
                 return explain(name, row, self._columns[name][1] if name in self._columns else ())
-        return Evidence()
+        return ChangeDetail()

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.names import RecorderError
-from g1_flight_recorder.signals.encode import encode
 
 Keyframe = dict[str, Any]
 _Path = tuple[object, ...]

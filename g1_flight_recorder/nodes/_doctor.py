@@ -10,12 +10,13 @@ from pathlib import Path
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from g1_flight_recorder.capture.clocks import MonotonicClock
+from g1_common import fastdds
+from g1_common.node import ros_node
 from g1_flight_recorder.doctor import computer
+from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.channels import check_channel
 from g1_flight_recorder.doctor.findings import Check
 from g1_flight_recorder.doctor.guards import check_guards
-from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.nodes._intake import Intake
 from g1_flight_recorder.nodes._raw import ros_name
@@ -23,10 +24,9 @@ from g1_flight_recorder.nodes.recorder import host_time_ns
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.channel import RUN_IDENTITY
+from g1_flight_recorder.recorder.clocks import MonotonicClock
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.safety.watch import GuardWatch
-from g1_state_tools.nodes import _fastdds as fastdds
-from g1_state_tools.nodes._shell import ros_node
 
 # Listening is timed from the first message of every required channel, but discovery gets no longer than this.
 DISCOVERY_S = 4.0
@@ -42,7 +42,7 @@ class Listener:
         # The identity comes first, since it names the joints of the others.
         channels = sorted(profile.recorded, key=lambda channel: channel.topic != RUN_IDENTITY)
         self._intakes = [Intake(node, channel, to_ns(profile.rings.drain_period_s)) for channel in channels]
-        self.heard = {channel.topic: Heard(channel) for channel in channels}
+        self.heard = {channel.topic: ChannelStats(channel) for channel in channels}
         self._looked_s = 0.0
 
     def step(self) -> None:

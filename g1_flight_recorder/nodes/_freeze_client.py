@@ -11,11 +11,11 @@ from typing import Any
 import rclpy
 from rclpy.node import Node
 
+from g1_common.errors import G1Error
+from g1_common.node import LATCHED, ros_node
 from g1_flight_recorder.msg import IncidentCommitted, RecorderStatus
 from g1_flight_recorder.nodes._status import RECENT_COMMITS
 from g1_flight_recorder.srv import FreezeIncident
-from g1_state_tools.errors import G1Error
-from g1_state_tools.nodes._shell import LATCHED, ros_node
 
 RESEND_S = 1.0
 

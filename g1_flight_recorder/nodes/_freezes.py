@@ -9,7 +9,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
-from g1_flight_recorder.nodes._aside import Aside
+from g1_flight_recorder.nodes._log import Aside
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.srv import FreezeIncident
 

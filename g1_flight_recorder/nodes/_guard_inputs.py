@@ -9,18 +9,18 @@ from collections.abc import Iterable
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from g1_flight_recorder.capture.clocks import leading_stamp_ns
+from g1_common.errors import G1Error
+from g1_flight_recorder.cdr.definitions import installed_definition
+from g1_flight_recorder.cdr.encode import shipped_schema, type_name
+from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.host import SIM_CLOCK
-from g1_flight_recorder.nodes._aside import Aside
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox
+from g1_flight_recorder.nodes._log import Aside
 from g1_flight_recorder.nodes._raw import Taken, ros_name
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
+from g1_flight_recorder.recorder.clocks import leading_stamp_ns
 from g1_flight_recorder.safety.authority import Authority
-from g1_flight_recorder.signals.definitions import installed_definition
-from g1_flight_recorder.signals.encode import shipped_schema, type_name
-from g1_flight_recorder.signals.schema import schema_for
-from g1_state_tools.errors import G1Error
 
 LOOKS_PER_ROUND = 4
 

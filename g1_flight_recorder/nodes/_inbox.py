@@ -10,8 +10,8 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.nodes._raw import Taken, message_class, subscribe, take
-from g1_state_tools.errors import G1Error
 
 DEPTH = 2000
 STREAM = QoSProfile(depth=DEPTH)

@@ -13,13 +13,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from g1_flight_recorder.capture.clocks import MonotonicClock
-from g1_flight_recorder.capture.records import Sample
-from g1_flight_recorder.capture.state import ChannelFacts, Qos
+from g1_flight_recorder.bundle.incident import ChannelFacts, Qos
+from g1_flight_recorder.bundle.records import Sample
+from g1_flight_recorder.cdr.definitions import installed_definition
+from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.nodes._raw import Taken, message_class, ros_name, subscribe, take
 from g1_flight_recorder.profile import Channel
-from g1_flight_recorder.signals.definitions import installed_definition
-from g1_flight_recorder.signals.layout import DecodeError
+from g1_flight_recorder.recorder.clocks import MonotonicClock
 
 # The most that Fast DDS holds for a subscription. A channel's rate is no guide: a simulator can outrun real time.
 DEPTH = 5000

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from rclpy.node import Node
 
+from g1_common.errors import G1Error
+from g1_common.node import LATCHED, STOP_CHECK_S
+from g1_flight_recorder.cdr.encode import encode, shipped_schema
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.nodes._raw import Taken, message_class, ros_name
-from g1_flight_recorder.signals.encode import encode, shipped_schema
-from g1_state_tools.errors import G1Error
-from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S
 
 ORDER = ("simulator", "authority", "controller")
 TURNS, TURN_TYPE = "/lockstep", "std_msgs/msg/String"

@@ -9,10 +9,10 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from g1_flight_recorder.bundle.station import Committed, Station
+from g1_common.node import LATCHED
 from g1_flight_recorder.msg import ChannelStatus, IncidentCommitted, RecorderStatus
 from g1_flight_recorder.nodes._intake import Intake
-from g1_state_tools.nodes._shell import LATCHED
+from g1_flight_recorder.recorder.service import Committed, RecorderService
 
 PERIOD_NS = 10**9
 # A client that connects late still finds the commit that it waits for.
@@ -22,7 +22,7 @@ RECENT_COMMITS = QoSProfile(depth=32, durability=DurabilityPolicy.TRANSIENT_LOCA
 class StatusPublisher:
     """Publishes every second, and at once when an incident moves on."""
 
-    def __init__(self, node: Node, station: Station, intakes: Sequence[Intake]) -> None:
+    def __init__(self, node: Node, station: RecorderService, intakes: Sequence[Intake]) -> None:
         self._node = node
         self._station = station
         self._intakes = intakes

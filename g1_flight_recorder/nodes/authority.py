@@ -13,20 +13,19 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
+from g1_common.node import parameter, run
+from g1_flight_recorder.cdr.encode import encode, shipped_schema, type_name
 from g1_flight_recorder.host import SIM_CLOCK, boot_id
-from g1_flight_recorder.nodes._aside import Aside
+from g1_flight_recorder.message_codes import GRANTED, OK, REVOKED, STATE_NAMES
 from g1_flight_recorder.nodes._freezes import Freezes
 from g1_flight_recorder.nodes._guard_inputs import GuardInputs
 from g1_flight_recorder.nodes._inbox import Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
+from g1_flight_recorder.nodes._log import Aside
 from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED
 from g1_flight_recorder.safety.authority import RENEWALS_PER_LEASE, Authority
-from g1_flight_recorder.safety.latch import OK, STATE_NAMES
-from g1_flight_recorder.signals.encode import encode, shipped_schema, type_name
-from g1_state_tools.nodes._shell import parameter, run
 
 # Guards that only record are judged in batches, which costs far less than one message at a time.
 BATCH_S = 0.05

@@ -9,20 +9,20 @@ from pathlib import Path
 
 from rclpy.node import Node
 
+from g1_common.node import parameter, run, spinning
+from g1_flight_recorder.cdr.encode import shipped_schema, stamp_ns
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
 from g1_flight_recorder.nodes._raw import Taken
 from g1_flight_recorder.profile import load_profile
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guards import envelope
-from g1_flight_recorder.signals.encode import shipped_schema, stamp_ns
 from g1_flight_recorder.sim import messages
-from g1_flight_recorder.sim.controller import Controller
+from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import fault_named
 from g1_flight_recorder.sim.records import ImuReading, JointReading
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
-from g1_state_tools.nodes._shell import parameter, run, spinning
 
 INPUTS = ("/imu", "/joint_states", "/authority")
 
@@ -32,7 +32,7 @@ def control(node: Node, stop: threading.Event) -> None:
     profile = load_profile(parameter(node, "profile", "demo", "The profile that gives the mode and the envelope."))
     fault = fault_named(parameter(node, "fault", "push", "What goes wrong. Give the simulator the same."))
     policy = parameter(node, "policy", "", "An ONNX file with the G1 walking observation. Empty is the demo's.")
-    controller = Controller(Path(policy).resolve() if policy else None, fault, envelope(profile, JOINT_NAMES))
+    controller = SimController(Path(policy).resolve() if policy else None, fault, envelope(profile, JOINT_NAMES))
     run_id = uuid.uuid4().hex[:16]
 
     inbox, outbox = Inbox(node), Outbox(node, {topic: TYPES[topic] for topic in FROM_CONTROLLER})
@@ -53,7 +53,7 @@ def control(node: Node, stop: threading.Event) -> None:
             lockstep.hand_on(turn)
 
 
-def _receive(controller: Controller, taken: dict[str, list[Taken]]) -> None:
+def _receive(controller: SimController, taken: dict[str, list[Taken]]) -> None:
     for topic, reading in (("/imu", ImuReading), ("/joint_states", JointReading)):
         for payload, info in taken[topic][-1:]:
             message = shipped_schema(TYPES[topic]).decode(payload)

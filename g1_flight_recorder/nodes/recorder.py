@@ -19,20 +19,20 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
 
-from g1_flight_recorder.bundle.station import Station
-from g1_flight_recorder.capture.clocks import MonotonicClock, SimClock, leading_stamp_ns
-from g1_flight_recorder.capture.requests import Reply, Request
-from g1_flight_recorder.capture.sizing import sizing_warning, smallest_message_bytes
-from g1_flight_recorder.capture.state import Origin
+from g1_common.errors import G1Error
+from g1_common.node import parameter, run
+from g1_flight_recorder.bundle.incident import Origin
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.nodes._intake import Intake
 from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
 from g1_flight_recorder.nodes._status import StatusPublisher
 from g1_flight_recorder.profile import Channel, Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock, leading_stamp_ns
+from g1_flight_recorder.recorder.requests import Reply, Request
+from g1_flight_recorder.recorder.service import RecorderService
+from g1_flight_recorder.recorder.sizing import sizing_warning, smallest_message_bytes
 from g1_flight_recorder.srv import FreezeIncident
-from g1_state_tools.errors import G1Error
-from g1_state_tools.nodes._shell import parameter, run
 
 NODE_NAME = "flight_recorder"
 SERVICE_TYPE = "g1_flight_recorder/srv/FreezeIncident"
@@ -76,7 +76,7 @@ class RecorderNode:
             rmw=get_rmw_implementation_identifier(),
             namespace=node.get_namespace(),
         )
-        self._station = Station(profile, output_dir, self._clock, origin, self._warn)
+        self._station = RecorderService(profile, output_dir, self._clock, origin, self._warn)
         self._intakes = [Intake(node, channel, period_ns) for channel in profile.recorded]
         for intake in self._intakes:
             longest_ns = profile.hold_ns(intake.channel) + profile.post_ns(intake.channel)

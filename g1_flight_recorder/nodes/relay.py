@@ -9,12 +9,12 @@ from contextlib import closing
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from g1_common.node import LATCHED, STOP_CHECK_S, parameter, run, spinning
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.msg import Authority, GuardEvent, PolicyStep, RunIdentity
 from g1_flight_recorder.safety.arbiter import Grant
-from g1_flight_recorder.safety.tap_link import socket_name
-from g1_flight_recorder.safety.tap_server import TOPICS, TapServer
-from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run, spinning
+from g1_flight_recorder.safety.tap.link import socket_name
+from g1_flight_recorder.safety.tap.server import TOPICS, TapServer
 
 # A recorder that starts late still learns of each controller that is running.
 IDENTITIES = QoSProfile(depth=8, durability=DurabilityPolicy.TRANSIENT_LOCAL)

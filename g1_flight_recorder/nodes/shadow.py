@@ -19,21 +19,21 @@ import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
+from g1_common.errors import G1Error
+from g1_common.files import OutputExistsError
+from g1_common.node import STOP_CHECK_S, parameter, run, spinning
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.cdr.definitions import installed_definition
+from g1_flight_recorder.cdr.encode import encode, shipped_schema, type_name
+from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.msg import ShadowStep
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.replay.shadow import Fields, Shadow
-from g1_flight_recorder.signals.definitions import installed_definition
-from g1_flight_recorder.signals.encode import encode, shipped_schema, type_name
 from g1_flight_recorder.signals.named import Signals, Source
 from g1_flight_recorder.signals.role import role_of
-from g1_flight_recorder.signals.schema import schema_for
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import OutputExistsError
-from g1_state_tools.nodes._shell import STOP_CHECK_S, parameter, run, spinning
 
 STEPS, IDENTITY = "/policy_step", "/run_identity"
 SENSOR_ROLES = ("imu", "joints", "low_state")

@@ -10,19 +10,19 @@ from typing import Any
 
 from rclpy.node import Node
 
+from g1_common.node import LATCHED, STOP_CHECK_S, parameter, run, spinning
+from g1_flight_recorder.cdr.encode import encode, header, shipped_schema, stamp_ns, type_name
+from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
 from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, Taken
 from g1_flight_recorder.profile import load_profile
-from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import encode, header, shipped_schema, stamp_ns, type_name
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.faults import fault_named
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command
 from g1_flight_recorder.sim.schedule import PATIENCE_S, WALK_S, Schedule
 from g1_flight_recorder.sim.topics import FROM_SIMULATOR, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, World
-from g1_state_tools.nodes._shell import LATCHED, STOP_CHECK_S, parameter, run, spinning
 
 STATUS, COMMITTED = "/recorder_status", "/incident_committed"
 INPUTS = ("/joint_command", "/guard_event")

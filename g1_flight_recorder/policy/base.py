@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 Vector = NDArray[np.float64]
 
@@ -23,7 +23,7 @@ class SizeError(PolicyError):
     """A policy or a normaliser was given more or fewer values than it takes."""
 
 
-class Policy(ABC):
+class PolicyRunner(ABC):
     """A checkpoint, ready to run on the CPU. Its caller holds the recurrent state.
 
     Attributes:

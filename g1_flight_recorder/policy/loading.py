@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from g1_flight_recorder.policy.base import Policy
+from g1_flight_recorder.policy.base import PolicyRunner
 from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
 from g1_flight_recorder.policy.torch_policy import TorchPolicy
 
@@ -16,7 +16,7 @@ def is_archive(path: Path) -> bool:
         return file.read(4) == b"PK\x03\x04"
 
 
-def load_policy(path: str | Path, recurrent_names: Sequence[str] = ()) -> Policy:
+def load_policy(path: str | Path, recurrent_names: Sequence[str] = ()) -> PolicyRunner:
     """An ONNX or TorchScript policy. TorchScript can run any code, so give only a file that you trust.
 
     Args:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from g1_flight_recorder.policy.base import Policy, PolicyError, SizeError, Vector
+from g1_common.documents import each_key_once
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, SizeError, Vector
 from g1_flight_recorder.policy.loading import load_policy
-from g1_state_tools.documents import each_key_once
 
 Normalizer = Callable[[ArrayLike], Vector]
 
@@ -64,10 +64,10 @@ class Statistics:
         return numbers
 
 
-class Normalized(Policy):
+class Normalized(PolicyRunner):
     """A policy behind its normaliser."""
 
-    def __init__(self, policy: Policy, normalizer: Normalizer) -> None:
+    def __init__(self, policy: PolicyRunner, normalizer: Normalizer) -> None:
         self._policy, self._normalizer = policy, normalizer
         self.path, self.sha256, self.dtype, self.metadata = policy.path, policy.sha256, policy.dtype, policy.metadata
         self.observation_size, self.action_size = policy.observation_size, policy.action_size

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_files
 from g1_flight_recorder.policy.base import PolicyError
-from g1_state_tools.errors import require
 
 STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Sqrt", "Clip", "Cast", "Identity")

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy.base import Policy, PolicyError, Vector, flatten, unflatten
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Vector, flatten, unflatten
 from g1_flight_recorder.policy.onnx_graph import checked_operators
-from g1_state_tools.errors import require
 
 # A model with a loop in it may never return.
 MAX_STEP_S = 10.0
@@ -23,7 +23,7 @@ MAX_INPUT_VALUES = 1 << 24
 _DTYPES = {"float": "float32", "double": "float64", **{name: name for name in ("float16", "int64", "int32", "bool")}}
 
 
-class OnnxPolicy(Policy):
+class OnnxPolicy(PolicyRunner):
     """Runs on one CPU thread, so that every process gets the same action from the same observation.
 
     The action is the output named `action` or `actions`, or else the first. Inputs that are not recurrent state

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy.base import Policy, PolicyError, Vector, flatten, unflatten
-from g1_state_tools.errors import require
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Vector, flatten, unflatten
 
 
-class TorchPolicy(Policy):
+class TorchPolicy(PolicyRunner):
     """Loading one runs the code in it, so do that only with a file that the user has named.
 
     Args:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.profile.model import Profile
 from g1_flight_recorder.resources import share_dir
-from g1_state_tools.errors import G1Error
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails

@@ -9,9 +9,9 @@ from pydantic import Field, field_validator, model_validator
 from g1_flight_recorder.profile.base import Number, PreWindow, Seconds, Section, to_ns
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED, DEFAULT_CHANNELS, Channel
 from g1_flight_recorder.profile.onsets import Onsets
-from g1_flight_recorder.profile.robot import Robot
-from g1_flight_recorder.profile.safety import Authority, Guards
-from g1_flight_recorder.profile.storage import Rings, Store
+from g1_flight_recorder.profile.robot import RobotSettings
+from g1_flight_recorder.profile.safety import AuthoritySettings, Guards
+from g1_flight_recorder.profile.storage import Rings, StoreSettings
 
 MAX_CHANNELS = 500
 
@@ -31,12 +31,12 @@ class Profile(Section):
         default=None, gt=0, le=1e8, description="Capture a healthy baseline this often."
     )
     channels: tuple[Channel, ...] = Field(default=DEFAULT_CHANNELS, min_length=1, max_length=MAX_CHANNELS)
-    robot: Robot = Robot()
+    robot: RobotSettings = RobotSettings()
     guards: Guards = Guards()
-    authority: Authority = Authority()
+    authority: AuthoritySettings = AuthoritySettings()
     onsets: Onsets = Onsets()
     rings: Rings = Rings()
-    store: Store = Store()
+    store: StoreSettings = StoreSettings()
 
     @field_validator("robot", "guards", "authority", "onsets", "rings", "store", mode="before")
     @classmethod

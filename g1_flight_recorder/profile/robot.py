@@ -7,7 +7,7 @@ from pydantic import Field
 from g1_flight_recorder.profile.base import Section
 
 
-class Robot(Section):
+class RobotSettings(Section):
     """What the profile says of the robot. A run identity, where there is one, says more."""
 
     name: str | None = Field(

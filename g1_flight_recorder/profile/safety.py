@@ -167,7 +167,7 @@ class Guards(Section):
         return built_in | {guard.name: bit for bit, guard in enumerate(self.custom, FIRST_CUSTOM_BIT)}
 
 
-class Authority(Section):
+class AuthoritySettings(Section):
     """Who may move the robot."""
 
     mode: Literal["shadow", "canary", "active"] = "shadow"
@@ -179,7 +179,7 @@ class Authority(Section):
     )
 
     @model_validator(mode="after")
-    def _alpha_fits_the_mode(self) -> Authority:
+    def _alpha_fits_the_mode(self) -> AuthoritySettings:
         if self.mode == "canary" and not 0 < (self.alpha or 0) < 1:
             raise ValueError("canary mode needs an alpha above 0 and below 1")
         if self.mode == "active" and self.alpha not in (None, 1):

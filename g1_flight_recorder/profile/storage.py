@@ -18,7 +18,7 @@ class Rings(Section):
     drain_period_s: Number = Field(default=0.05, ge=0.001, le=0.5, description="How often messages are taken from DDS.")
 
 
-class Store(Section):
+class StoreSettings(Section):
     """Limits on the output directory."""
 
     max_bytes: Size | None = Field(

@@ -5,9 +5,9 @@ result = check_parity("incidents/20261225T201608.123Z-7f3a")  # result.ok, resul
 The physics needs MuJoCo, so it is imported apart, from `g1_flight_recorder.replay.physics`.
 """
 
-from g1_flight_recorder.replay.findings import Parity
-from g1_flight_recorder.replay.parity import check_parity, verify_with_parity
-from g1_flight_recorder.replay.policy_files import pack_with_policy
-from g1_flight_recorder.replay.tolerance import Tolerance
+from g1_flight_recorder.replay.parity.check import check_parity, verify_with_parity
+from g1_flight_recorder.replay.parity.policy_files import pack_with_policy
+from g1_flight_recorder.replay.parity.result import Parity
+from g1_flight_recorder.replay.parity.tolerance import Tolerance
 
 __all__ = ["Parity", "Tolerance", "check_parity", "pack_with_policy", "verify_with_parity"]

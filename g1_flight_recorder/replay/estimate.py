@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
+from g1_common.errors import G1Error
+from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
 from g1_flight_recorder.sim.observation import ACTION_SCALE, GAIT_PERIOD_S, OBSERVATION_SIZE, STAND, Memory
 from g1_flight_recorder.sim.placement import place_base
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Drive, Vector
 from g1_flight_recorder.sim.world import World
-from g1_state_tools.errors import G1Error
 
 # A sample older than this says too little about a walking robot.
 MAX_AGE_NS = 100_000_000

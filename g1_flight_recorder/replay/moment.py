@@ -6,22 +6,22 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.replay.estimate import MODEL_DIFFERENCES, estimate, measured_span_ns
-from g1_flight_recorder.replay.recording import Recording, follow
+from g1_flight_recorder.replay.recording import SimRecording, follow
 from g1_flight_recorder.sim.controller import HISTORY_NS
 from g1_flight_recorder.sim.observation import Memory
 from g1_flight_recorder.sim.plugin import plugin_state
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, ImuReading, JointReading, Vector
 from g1_flight_recorder.sim.world import STEPS_PER_TICK, World
-from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes.mujoco_state import save_state
 
 MAX_TICKS_FROM_KEYFRAME = 60 * 10**9 // CONTROL_PERIOD_NS
 
 
 @dataclass(frozen=True)
-class Moment:
+class SimState:
     """The robot on a tick boundary, before that tick's command.
 
     Attributes:
@@ -58,11 +58,11 @@ def usable_range_s(bundle: Bundle) -> tuple[float, float]:
     Raises:
         G1Error: The bundle has neither keyframes nor a G1's measurements.
     """
-    first_ns, last_ns = _span_ns(Recording(bundle))
+    first_ns, last_ns = _span_ns(SimRecording(bundle))
     return (first_ns - bundle.signals.t0_ns) / 1e9, (last_ns - bundle.signals.t0_ns) / 1e9
 
 
-def moment_at(bundle: Bundle, time_s: float) -> Moment:
+def moment_at(bundle: Bundle, time_s: float) -> SimState:
     """The moment at a time in seconds from t0.
 
     With keyframes it is exact, and lies at the last control tick at or before that time. Without, it is estimated.
@@ -70,7 +70,7 @@ def moment_at(bundle: Bundle, time_s: float) -> Moment:
     Raises:
         G1Error: The time is outside `usable_range_s`, or the records that it needs were lost.
     """
-    recording, t0_ns = Recording(bundle), bundle.signals.t0_ns
+    recording, t0_ns = SimRecording(bundle), bundle.signals.t0_ns
     first_ns, last_ns = _span_ns(recording)
     if not (math.isfinite(time_s * 1e9) and first_ns <= (time_ns := t0_ns + round(time_s * 1e9)) <= last_ns):
         # Rounded inward, so that both ends can be typed as they are shown.
@@ -79,10 +79,10 @@ def moment_at(bundle: Bundle, time_s: float) -> Moment:
     if recording.keyframes:
         return _restored(recording, time_ns // CONTROL_PERIOD_NS)
     world, memory, assumed = estimate(bundle.signals, time_ns)
-    return Moment(time_ns, (time_ns - t0_ns) / 1e9, world, memory, [], True, [*assumed, *MODEL_DIFFERENCES])
+    return SimState(time_ns, (time_ns - t0_ns) / 1e9, world, memory, [], True, [*assumed, *MODEL_DIFFERENCES])
 
 
-def _span_ns(recording: Recording) -> tuple[int, int]:
+def _span_ns(recording: SimRecording) -> tuple[int, int]:
     if not recording.keyframes:
         try:
             return measured_span_ns(recording.signals)
@@ -96,7 +96,7 @@ def _span_ns(recording: Recording) -> tuple[int, int]:
     return int(first) * CONTROL_PERIOD_NS, max(recording.steps) * CONTROL_PERIOD_NS
 
 
-def _restored(recording: Recording, tick: int) -> Moment:
+def _restored(recording: SimRecording, tick: int) -> SimState:
     time_ns, until_step = tick * CONTROL_PERIOD_NS, tick * STEPS_PER_TICK
     time_s = (time_ns - recording.signals.t0_ns) / 1e9
     keyframe = next(frame for frame in reversed(recording.keyframes) if frame.physics_step <= until_step)
@@ -108,10 +108,10 @@ def _restored(recording: Recording, tick: int) -> Moment:
     memory = recording.memory(tick)
     if memory is None:
         raise G1Error(f"{recording.bundle.path} lost the policy step at {time_s:+.3f} s. Choose another time.")
-    return Moment(time_ns, time_s, world, memory, _held_readings(recording, time_ns), False, assumed)
+    return SimState(time_ns, time_s, world, memory, _held_readings(recording, time_ns), False, assumed)
 
 
-def _held_readings(recording: Recording, time_ns: int) -> list[ImuReading | JointReading]:
+def _held_readings(recording: SimRecording, time_ns: int) -> list[ImuReading | JointReading]:
     """The controller takes each sensor's last reading of a period, and keeps the newest however old it gets."""
     newest_ns = [
         int(source.time_ns[source.time_ns < time_ns].max(initial=0))

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import Bundle
-from g1_flight_recorder.signals.encode import stamp_ns
+from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.sim.model import PHYSICS_STEP_NS
 from g1_flight_recorder.sim.observation import Memory
 from g1_flight_recorder.sim.records import Command, Drive, ImuReading, JointReading
 from g1_flight_recorder.sim.world import Ack, World
-from g1_state_tools.errors import G1Error
 
 # By physics step, the commands that take effect, and whether a fault's effect is in them already.
 Script = dict[int, list[tuple[Command, bool]]]
@@ -31,7 +31,7 @@ def follow(script: Script, world: World, steps: int) -> Iterator[Ack | None]:
         yield None
 
 
-class Recording:
+class SimRecording:
     """The run that was in control at t0. In a bundle with keyframes, window time is simulated time.
 
     Attributes:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.policy.base import Policy, PolicyError, SizeError
-from g1_flight_recorder.replay.rerun import Rerun
-from g1_flight_recorder.robot.joints import JOINT_NAMES, in_slot_order
+from g1_flight_recorder.cdr.encode import header, stamp_ns
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, SizeError
+from g1_flight_recorder.replay.parity.rerun import Rerun
+from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signal, Signals
-from g1_flight_recorder.signals.encode import header, stamp_ns
 from g1_flight_recorder.sim.observation import STAND, Memory, build_observation, joint_targets
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, ImuReading, JointReading, Vector
 
@@ -35,7 +35,7 @@ class Shadow:
         identity: The latest decoded RunIdentity. Its action scale and default pose give the joint targets.
     """
 
-    def __init__(self, policy: Policy, velocity: Vector = STAND) -> None:
+    def __init__(self, policy: PolicyRunner, velocity: Vector = STAND) -> None:
         self.identity: Any = None
         self.sequence = 0
         self._policy = policy

@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from g1_state_tools.errors import G1Error
-
-# As in Authority.msg.
-WAITING, GRANTED, REVOKED = 0, 1, 2
-# As in PolicyStep.msg.
-SOURCE_NONE, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING = 0, 1, 2, 3
+from g1_common.errors import G1Error
+from g1_flight_recorder.message_codes import (
+    GRANTED,
+    REVOKED,
+    SOURCE_BASELINE,
+    SOURCE_CANDIDATE,
+    SOURCE_DAMPING,
+    WAITING,
+)
 
 
 class Grant(NamedTuple):

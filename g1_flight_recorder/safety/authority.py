@@ -5,18 +5,18 @@ from __future__ import annotations
 import secrets
 from typing import Any, NamedTuple
 
+from g1_flight_recorder.cdr.encode import header
+from g1_flight_recorder.message_codes import GRANTED, REVOKED, TRIPPED, WAITING
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, WAITING, Grant
+from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.safety.latch import TRIPPED
 from g1_flight_recorder.safety.watch import GuardWatch
-from g1_flight_recorder.signals.encode import header
 
 RENEWALS_PER_LEASE = 5
 
 
-class Outcome(NamedTuple):
+class AuthorityUpdate(NamedTuple):
     """What to send, in this order: the Authority message if `announce`, then each event and its freeze."""
 
     announce: bool
@@ -57,7 +57,7 @@ class Authority:
             fields["tripped_bits"] |= 1 << self.watch.guards.bits[guard.name]
         return fields
 
-    def update(self, now_ns: int) -> Outcome:
+    def update(self, now_ns: int) -> AuthorityUpdate:
         """Judge what was fed up to `now_ns`."""
         before = (self.epoch, self._owner)
         events = self.watch.advance(now_ns)
@@ -74,7 +74,7 @@ class Authority:
         announce = bool(events) or before != (self.epoch, self._owner) or now_ns >= self._renew_ns
         if announce:
             self._renew_ns = now_ns + self._lease_ns // RENEWALS_PER_LEASE
-        return Outcome(announce, events)
+        return AuthorityUpdate(announce, events)
 
     def rearm(self, now_ns: int) -> tuple[bool, str]:
         """End a revocation unless a guard is tripped. Gives whether that was accepted, and a sentence."""

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from g1_flight_recorder.cdr.encode import header
+from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guards import Guard, build_guards
-from g1_flight_recorder.safety.latch import TRIPPED, Evidence
+from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.samples import Samples
-from g1_flight_recorder.signals.encode import header
 
 
 class Event(NamedTuple):
@@ -22,7 +23,7 @@ class Event(NamedTuple):
     bit: int
     state: int
     action: str
-    evidence: Evidence
+    evidence: ChangeDetail
     tripped_bits: int = 0
 
     @property
@@ -69,7 +70,7 @@ class GuardSet:
     def report(self, time_ns: int, violation: Violation) -> None:
         """Trip the guard that an arbiter names, if it is switched on."""
         if (guard := self.guards.get(violation.guard)) and not guard.lacks_input:
-            guard.report(time_ns, Evidence(violation.detail, violation.subject, violation.value, violation.limit))
+            guard.report(time_ns, ChangeDetail(violation.detail, violation.subject, violation.value, violation.limit))
 
     def end_run(self, time_ns: int) -> None:
         """Disarm the guards on a controller that has ended its run cleanly."""

@@ -12,16 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_flight_recorder.message_codes import OK, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.signals.role import Values
 
-# As in GuardEvent.msg.
-UNAVAILABLE, OK, TRIPPED = 0, 1, 2
-STATE_NAMES = ("unavailable", "ok", "tripped")
 
-
-class Evidence(NamedTuple):
+class ChangeDetail(NamedTuple):
     """Why a state changed. `subject` is the joint, topic or controller concerned."""
 
     detail: str = ""
@@ -36,7 +33,7 @@ class Change(NamedTuple):
     time_ns: int
     latch: Latch
     state: int
-    evidence: Evidence
+    evidence: ChangeDetail
 
 
 class Latch:
@@ -63,13 +60,13 @@ class Latch:
         self._lapsed = False
         self._last_ns = self._changed_ns = 0
         self._excused_ns = (0, 0)
-        self._turning: tuple[int, Evidence] | None = None
+        self._turning: tuple[int, ChangeDetail] | None = None
 
     def judge(
         self,
         times_ns: Sequence[int],
         bad: Sequence[bool],
-        explain: Callable[[int], Evidence],
+        explain: Callable[[int], ChangeDetail],
         well: Sequence[bool] | None = None,
     ) -> None:
         """Take each sample's verdict. `well` is what a tripped latch needs, if more than not being bad."""
@@ -81,22 +78,22 @@ class Latch:
                     self.unarmed_because = f"not armed, as {explain(row).detail}"
                     continue
                 turning = self._turning
-                self._become(time_ns, OK, Evidence())
+                self._become(time_ns, OK, ChangeDetail())
                 self._turning = turning
             contrary = bad[row] if self.state == OK else well[row] if well else not bad[row]
             if not contrary:
                 self._turning = None
                 continue
-            self._turning = self._turning or (time_ns, explain(row) if self.state == OK else Evidence())
+            self._turning = self._turning or (time_ns, explain(row) if self.state == OK else ChangeDetail())
             if time_ns - self._turning[0] >= self._waits_ns[self.state]:
-                self._turn(time_ns, explain(row) if self.state == OK else Evidence())
+                self._turn(time_ns, explain(row) if self.state == OK else ChangeDetail())
 
     def all_well(self, times_ns: Sequence[int]) -> None:
         """`judge` for samples that are all healthy. It costs next to nothing while the latch is ok."""
         if self.state == OK and not self._turning and times_ns[-1] - self._last_ns <= (self._timeout_ns or math.inf):
             self._last_ns = times_ns[-1]
         else:
-            self.judge(times_ns, [False] * len(times_ns), lambda _: Evidence())
+            self.judge(times_ns, [False] * len(times_ns), lambda _: ChangeDetail())
 
     def bound(
         self, times_ns: Sequence[int], signal: Values, lower: Any, upper: Any, hysteresis: float, unit: str
@@ -109,17 +106,17 @@ class Latch:
         values, inside = signal.values.reshape(len(times_ns), -1), inside.reshape(len(times_ns), -1)
         well = (values >= lower + hysteresis) & (values <= upper - hysteresis)
 
-        def explain(row: int) -> Evidence:
+        def explain(row: int) -> ChangeDetail:
             return _worst(self.name, values[row], signal.labels, lower, upper, unit)
 
         self.judge(times_ns, (~inside.all(axis=1)).tolist(), explain, well.all(axis=1).tolist())
 
-    def pulse(self, time_ns: int, evidence: Evidence) -> None:
+    def pulse(self, time_ns: int, evidence: ChangeDetail) -> None:
         """Trip now, with no debounce, and clear unless this is repeated."""
         self.advance(time_ns)
         if self.state != TRIPPED:
             self._become(time_ns, TRIPPED, evidence)
-        self._turning = (time_ns, Evidence())
+        self._turning = (time_ns, ChangeDetail())
 
     def advance(self, now_ns: int) -> None:
         """Let time pass with no sample."""
@@ -140,16 +137,16 @@ class Latch:
         """Become unavailable, until the next sample arms it."""
         self.unarmed_because, self._lapsed, self._turning = "", False, None
         if self.state != UNAVAILABLE:
-            self._become(time_ns, UNAVAILABLE, Evidence(why))
+            self._become(time_ns, UNAVAILABLE, ChangeDetail(why))
 
     def _silent_since(self) -> int:
         from_ns, until_ns = self._excused_ns
         return self._last_ns + max(until_ns - max(from_ns, self._last_ns), 0)
 
-    def _turn(self, time_ns: int, evidence: Evidence) -> None:
+    def _turn(self, time_ns: int, evidence: ChangeDetail) -> None:
         self._become(time_ns, TRIPPED if self.state == OK else OK, evidence)
 
-    def _become(self, time_ns: int, state: int, evidence: Evidence) -> None:
+    def _become(self, time_ns: int, state: int, evidence: ChangeDetail) -> None:
         self.state, self._lapsed, self._turning, self.unarmed_because = state, False, None, ""
         # The end of a run can be heard after a later sample. Changes must still sort in the order they were made.
         self._changed_ns = max(time_ns, self._changed_ns)
@@ -175,24 +172,24 @@ class Silence(Latch):
         if self.state == OK and times_ns[-1] - self._last_ns <= self._limit_ns:
             self._last_ns = times_ns[-1]
         else:
-            self.judge(times_ns, [False] * len(times_ns), lambda _: Evidence())
+            self.judge(times_ns, [False] * len(times_ns), lambda _: ChangeDetail())
 
     def advance(self, now_ns: int) -> None:
         if now_ns - self._last_ns > self._limit_ns and now_ns > (due_ns := self._silent_since() + self._limit_ns):
             self._turning = None
             if self.state == OK:
                 limit_s = self._limit_ns / 1e9
-                evidence = Evidence(f"{self.name} was silent for {limit_s:g} s", self.name, limit_s, limit_s)
+                evidence = ChangeDetail(f"{self.name} was silent for {limit_s:g} s", self.name, limit_s, limit_s)
                 self._become(due_ns, TRIPPED, evidence)
 
 
-def _worst(name: str, values: NDArray[Any], labels: Sequence[str], lower: Any, upper: Any, unit: str) -> Evidence:
+def _worst(name: str, values: NDArray[Any], labels: Sequence[str], lower: Any, upper: Any, unit: str) -> ChangeDetail:
     values, lower, upper = np.broadcast_arrays(values.astype(np.float64), lower, upper)
     with np.errstate(over="ignore"):
         column = int(np.maximum(lower - values, values - upper).argmax())  # A NaN counts as the greatest.
     subject = labels[column] if column < len(labels) else f"[{column}]" if len(values) > 1 else ""
     what, value = f"{name} of {subject}" if subject else name, float(values[column])
     if not math.isfinite(value):
-        return Evidence(f"{what} is {value}", subject, value, math.nan)
+        return ChangeDetail(f"{what} is {value}", subject, value, math.nan)
     side, limit = ("below", lower[column]) if value < lower[column] else ("above", upper[column])
-    return Evidence(f"{what} is {f'{value:.4g} {unit}'.strip()}, {side} {limit:.4g}", subject, value, float(limit))
+    return ChangeDetail(f"{what} is {f'{value:.4g} {unit}'.strip()}, {side} {limit:.4g}", subject, value, float(limit))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.signals.layout import DecodeError
+from g1_flight_recorder.cdr.layout import DecodeError
+from g1_flight_recorder.cdr.schema import Columns
 from g1_flight_recorder.signals.role import Context, Quantity, Values
-from g1_flight_recorder.signals.schema import Columns
 
 # For more messages than this, NumPy is quicker than a look at each.
 MAX_GLANCED = 8

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from g1_flight_recorder.cdr.layout import SEQUENCE, DecodeError
+from g1_flight_recorder.cdr.schema import Columns, Schema, schema_for
+from g1_flight_recorder.message_codes import TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
-from g1_flight_recorder.safety.latch import TRIPPED, UNAVAILABLE
 from g1_flight_recorder.safety.runs import Runs
 from g1_flight_recorder.safety.samples import MessageSamples, Samples, field_signal
-from g1_flight_recorder.signals.layout import SEQUENCE, DecodeError
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers, role_of
 from g1_flight_recorder.signals.roles.control import input_ages
-from g1_flight_recorder.signals.schema import Columns, Schema, schema_for
 
 BATCH_NS = 50_000_000
 

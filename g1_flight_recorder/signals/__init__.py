@@ -1,4 +1,4 @@
-"""Messages to and from bytes, and channels to named signals by each channel's role."""
+"""Channels as named signals, by each channel's role."""
 
 from g1_flight_recorder.signals.named import Signal, Signals
 

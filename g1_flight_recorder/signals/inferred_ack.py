@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot.joints import joints_of
+from g1_flight_recorder.robots.joints import joints_of
 from g1_flight_recorder.signals.named import Signal, Signals
 
 # Feedback that comes later than this says nothing about a command.

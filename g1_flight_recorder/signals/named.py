@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from g1_common.errors import G1Error
+from g1_flight_recorder.cdr.layout import DecodeError
+from g1_flight_recorder.cdr.schema import Columns, Schema
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.signals.layout import DecodeError
 from g1_flight_recorder.signals.role import Context, Role
-from g1_flight_recorder.signals.schema import Columns, Schema
-from g1_state_tools.errors import G1Error
 
 
 class NoSuchSignalError(G1Error, KeyError):
@@ -43,6 +43,16 @@ class Signal:
     unit: str
     topic: str
     inferred: bool = False
+
+    def rows_at(self, times_ns: ArrayLike) -> NDArray[np.intp]:
+        """The row of the latest sample at or before each time, or -1 before the first sample."""
+        order = np.argsort(self.time_ns, kind="stable")  # Stamps need not follow the order of arrival.
+        return np.asarray(np.append(-1, order)[np.searchsorted(self.time_ns[order], times_ns, "right")])
+
+    def at(self, times_ns: ArrayLike) -> NDArray[np.float64]:
+        """The latest sample at or before each time, or NaN before the first sample."""
+        unknown = np.full((1, *self.values.shape[1:]), np.nan)
+        return np.asarray(np.concatenate([self.values, unknown])[self.rows_at(times_ns)])
 
 
 @dataclass(frozen=True)

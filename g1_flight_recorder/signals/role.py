@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from g1_flight_recorder.cdr.schema import Columns, Schema
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
-from g1_flight_recorder.signals.schema import Columns, Schema
 
 
 class Values(NamedTuple):

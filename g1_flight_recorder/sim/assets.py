@@ -13,8 +13,8 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import atomic_file, sha256_file
+from g1_common.errors import G1Error
+from g1_common.files import atomic_file, sha256_file
 
 
 class Wheel(NamedTuple):

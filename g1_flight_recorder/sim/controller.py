@@ -10,15 +10,16 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from g1_flight_recorder.policy.base import Policy
+from g1_common.errors import G1Error
+from g1_flight_recorder.message_codes import SOURCE_BASELINE
+from g1_flight_recorder.policy.base import PolicyRunner
 from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, Arbiter, Decision, Grant
+from g1_flight_recorder.robots.joints import JOINT_NAMES
+from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.observation import OBSERVATION_SIZE, STAND, Memory, build_observation, joint_targets
 from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, Drive, ImuReading, JointReading, Vector
-from g1_state_tools.errors import G1Error
 
 CONTROLLER = "g1_walk"
 BASELINE, CANDIDATE = "stand", "walk"
@@ -29,7 +30,7 @@ _LEFT_SHOULDER = JOINT_NAMES.index("left_shoulder_pitch_joint")
 Reading = TypeVar("Reading", ImuReading, JointReading)
 
 
-class Step(NamedTuple):
+class ControlTick(NamedTuple):
     """One control tick. `policy` names the policy that `observation` and `raw_action` belong to."""
 
     imu: ImuReading
@@ -65,7 +66,7 @@ class SensorLink:
         return _newest(self.imu, until_ns), _newest(self.joints, until_ns)
 
 
-class Controller:
+class SimController:
     """Turns readings into a drive, once a tick.
 
     Both policies are one checkpoint: the candidate is told to walk, and the baseline to stand.
@@ -78,11 +79,13 @@ class Controller:
 
     def __init__(
         self,
-        policy: Policy | Path | None = None,
+        policy: PolicyRunner | Path | None = None,
         fault: Fault = NO_FAULT,
         envelope: tuple[Vector, Vector] | None = None,
     ) -> None:
-        self.policy = policy if isinstance(policy, Policy) else OnnxPolicy(Path(policy or assets.fetch(assets.POLICY)))
+        self.policy = (
+            policy if isinstance(policy, PolicyRunner) else OnnxPolicy(Path(policy or assets.fetch(assets.POLICY)))
+        )
         sizes = (self.policy.observation_size or OBSERVATION_SIZE, self.policy.action_size or len(JOINT_NAMES))
         if sizes != (OBSERVATION_SIZE, len(JOINT_NAMES)):
             raise G1Error(
@@ -103,7 +106,7 @@ class Controller:
         if not self.fault.acts("link-loss", grant.issued_ns):
             self.arbiter.update(grant)
 
-    def tick(self, now_ns: int, readings: tuple[ImuReading, JointReading] | None = None) -> Step | None:
+    def tick(self, now_ns: int, readings: tuple[ImuReading, JointReading] | None = None) -> ControlTick | None:
         """The step at `now_ns`, from the link's readings or those given. None while the policy is stalled."""
         if self.fault.acts("policy-stall", now_ns):
             return None
@@ -127,7 +130,7 @@ class Controller:
         # The tick in which the arbiter refuses the candidate still records it: that action is the evidence.
         policy = CANDIDATE if decision.alpha or (decision.violation and self._candidate_had_share) else BASELINE
         self._candidate_had_share = decision.alpha > 0
-        return Step(
+        return ControlTick(
             imu, joints, memory, policy, seen[policy], raw[policy], decision, drive, self.fault.sensor_delay_ns(now_ns)
         )
 

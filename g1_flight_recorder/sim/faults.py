@@ -6,7 +6,7 @@ import json
 import math
 from dataclasses import asdict, dataclass
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 START_S = 4.5
 FOR_EVER_S = 1e9

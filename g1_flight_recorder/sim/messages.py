@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from g1_flight_recorder.cdr.encode import by_letter, encode, header
 from g1_flight_recorder.host import SIM_CLOCK
+from g1_flight_recorder.message_codes import SOURCE_BASELINE, SOURCE_NONE, TRIPPED
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, SOURCE_NONE
-from g1_flight_recorder.safety.latch import TRIPPED
-from g1_flight_recorder.signals.encode import by_letter, encode, header
-from g1_flight_recorder.sim.controller import BASELINE, CANDIDATE, CONTROLLER, Controller, Step
+from g1_flight_recorder.robots.joints import JOINT_NAMES
+from g1_flight_recorder.sim.controller import BASELINE, CANDIDATE, CONTROLLER, ControlTick, SimController
 from g1_flight_recorder.sim.observation import ACTION_SCALE, joint_targets
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.topics import TYPES
@@ -56,7 +55,7 @@ def run_tick(world: World, command: Command | None) -> Iterator[Message]:
         yield message("/keyframe", now_ns, **world.keyframe())
 
 
-def answer(step: Step | None, now_ns: int, run_id: str, *, last: bool = False) -> Iterator[Message]:
+def answer(step: ControlTick | None, now_ns: int, run_id: str, *, last: bool = False) -> Iterator[Message]:
     """All that the controller publishes in one tick. With no step, that is a command that says "no command"."""
     tick = now_ns // CONTROL_PERIOD_NS
     named = {"controller": CONTROLLER, "run_id": run_id, "tick": tick, "last": last}
@@ -106,7 +105,7 @@ def command_of(decoded: Any) -> Command | None:
     )
 
 
-def identity(controller: Controller, profile: Profile, run_id: str, now_ns: int = 0, **files: str) -> Message:
+def identity(controller: SimController, profile: Profile, run_id: str, now_ns: int = 0, **files: str) -> Message:
     """The run's identity. Nothing in the run is random.
 
     Args:

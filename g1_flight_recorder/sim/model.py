@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-from g1_flight_recorder.robot.joints import JOINTS
+from g1_common.errors import require
+from g1_flight_recorder.robots.joints import JOINTS
 from g1_flight_recorder.sim import assets
-from g1_state_tools.errors import require
 
 if TYPE_CHECKING:
     import mujoco

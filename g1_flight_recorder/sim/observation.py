@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, ImuReading, JointReading, Vector
-from g1_state_tools.errors import G1Error
 
 OBSERVATION_SIZE = 100
 ACTION_SCALE = 0.25

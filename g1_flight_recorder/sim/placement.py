@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from g1_common.errors import require
 from g1_flight_recorder.sim.records import Vector
 from g1_flight_recorder.sim.world import FEET, World
-from g1_state_tools.errors import require
 
 mujoco = require("mujoco", extra="sim")
 

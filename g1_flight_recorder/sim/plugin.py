@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.policy.base import Policy
-from g1_flight_recorder.safety.arbiter import GRANTED, Arbiter, Grant
-from g1_flight_recorder.sim.controller import CONTROLLER, Controller, SensorLink
+from g1_common.errors import G1Error
+from g1_flight_recorder.message_codes import GRANTED
+from g1_flight_recorder.policy.base import PolicyRunner
+from g1_flight_recorder.safety.arbiter import Arbiter, Grant
+from g1_flight_recorder.sim.controller import CONTROLLER, SensorLink, SimController
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.observation import Memory, joint_targets
 from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, Drive, ImuReading, JointReading, Vector
 from g1_flight_recorder.sim.world import World
-from g1_state_tools.errors import G1Error
 
 
 class G1Plugin:
@@ -35,8 +36,8 @@ class G1Plugin:
     name = "g1"
     period_s = CONTROL_PERIOD_NS / 1e9
 
-    def __init__(self, policy: Policy | Path | None = None, fault: Fault = NO_FAULT) -> None:
-        self._controller = Controller(policy, fault)
+    def __init__(self, policy: PolicyRunner | Path | None = None, fault: Fault = NO_FAULT) -> None:
+        self._controller = SimController(policy, fault)
         self._drive = Drive.to_pose(joint_targets(self._controller.memory.last_action))
         self.stood_in = False
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot.joints import JOINTS
-from g1_flight_recorder.signals.encode import stamp_ns
+from g1_flight_recorder.cdr.encode import stamp_ns
+from g1_flight_recorder.robots.joints import JOINTS
 
 Vector = NDArray[np.float64]
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from g1_flight_recorder.cdr.encode import shipped_schema
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.authority import Authority
 from g1_flight_recorder.safety.guards import envelope
-from g1_flight_recorder.signals.encode import shipped_schema
 from g1_flight_recorder.sim import messages
-from g1_flight_recorder.sim.controller import CONTROLLER, Controller
+from g1_flight_recorder.sim.controller import CONTROLLER, SimController
 from g1_flight_recorder.sim.faults import Fault
 from g1_flight_recorder.sim.messages import Message
 from g1_flight_recorder.sim.records import Command, ImuReading, JointReading
@@ -23,12 +23,12 @@ from g1_flight_recorder.sim.world import World
 
 def run(profile: Profile, fault: Fault, run_id: str = "run") -> Iterator[Message]:
     """Every message of a demo, as fast as it can be computed."""
-    controller = Controller(None, fault, envelope(profile, JOINT_NAMES))
+    controller = SimController(None, fault, envelope(profile, JOINT_NAMES))
     return run_from(World(fault), controller, profile, Schedule(profile), run_id)
 
 
 def run_from(
-    world: World, controller: Controller, profile: Profile, schedule: Schedule, run_id: str = "run"
+    world: World, controller: SimController, profile: Profile, schedule: Schedule, run_id: str = "run"
 ) -> Iterator[Message]:
     """The same for a world and a controller in any state. The first period runs under the drive in force."""
     authority = Authority(profile, SIM_CLOCK, world.now_ns)

@@ -1,6 +1,6 @@
 """The topics of the simulated system. None is a topic of the real G1."""
 
-from g1_flight_recorder.signals.encode import type_name
+from g1_flight_recorder.cdr.encode import type_name
 
 FROM_SIMULATOR = {
     "/imu": "sensor_msgs/Imu",

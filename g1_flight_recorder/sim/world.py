@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.robot.joints import JOINT_NAMES, TORQUE_LIMIT_NM
+from g1_common.errors import G1Error, require
+from g1_flight_recorder.robots.joints import JOINT_NAMES, TORQUE_LIMIT_NM
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.model import PHYSICS_STEP_NS, load_model
 from g1_flight_recorder.sim.records import (
@@ -21,7 +22,6 @@ from g1_flight_recorder.sim.records import (
     JointReading,
     Vector,
 )
-from g1_state_tools.errors import G1Error, require
 from g1_state_tools.lanes.mujoco_state import model_sha256, restore_state, save_state
 
 mujoco = require("mujoco", extra="sim")

@@ -1,6 +1,6 @@
 """The `g1-state` program. Each public module here is one command."""
 
-from g1_state_tools.program import Program
+from g1_common.program import Program
 
 HELP = """Fold recorded demos into start states, and check that they restore.
 

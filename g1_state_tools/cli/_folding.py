@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_state_tools.program import FILE, Command
+from g1_common.program import FILE, Command
 
 if TYPE_CHECKING:
     from g1_state_tools.omnigibson import Rules

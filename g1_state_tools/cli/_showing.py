@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from g1_state_tools.terminal import print_table
+from g1_common.terminal import print_table
 
 _FACTS = (
     "raw_name",

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import CHECK_FAILED, OUT_DIR, batch_options, json_option, print_json
+from g1_common.terminal import printable
 from g1_state_tools.cli._folding import fold_options, load_rules
-from g1_state_tools.program import CHECK_FAILED, OUT_DIR, batch_options, json_option, print_json
-from g1_state_tools.terminal import printable
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from g1_state_tools.program import CHECK_FAILED, FILE, Number, controller_option, json_option, print_json
-from g1_state_tools.terminal import output_to_stderr, with_progress
+from g1_common.program import CHECK_FAILED, FILE, Number, controller_option, json_option, print_json
+from g1_common.terminal import output_to_stderr, with_progress
 
 MAX_STEPS = 10_000
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from g1_common.program import CHECK_FAILED, FILE, OUT_FILE, json_option, overwrite_option, print_json
+from g1_common.terminal import progress, say
 from g1_state_tools.cli._folding import fold_options, load_rules
-from g1_state_tools.program import CHECK_FAILED, FILE, OUT_FILE, json_option, overwrite_option, print_json
-from g1_state_tools.terminal import progress, say
 
 
 @click.command()

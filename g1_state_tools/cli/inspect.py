@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from g1_common.errors import G1Error
+from g1_common.program import FILE, json_option, print_json
 from g1_state_tools.cli._folding import demo_option, load_rules, rules_option
-from g1_state_tools.errors import G1Error
-from g1_state_tools.program import FILE, json_option, print_json
 
 if TYPE_CHECKING:
     from g1_state_tools.omnigibson import Rules, SceneState

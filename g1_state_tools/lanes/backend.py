@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.fold import Delta, fold
 from g1_state_tools.store.compare import differences
 from g1_state_tools.store.start_state import Entries, Scene, StartState, open_lane_file, write_start_states

@@ -16,7 +16,7 @@ from g1_state_tools.store.start_state import Entries, StartState
 
 
 @dataclass(frozen=True)
-class Finding:
+class Comparison:
     """The largest difference in one comparison. With no tolerance it is measured and not judged."""
 
     check: str
@@ -38,7 +38,7 @@ def check_restore(
     steps: int,
     grasps: Mapping[str, str] | None = None,
     max_drift: float | None = None,
-) -> Iterator[Finding]:
+) -> Iterator[Comparison]:
     """Run `steps` steps from a start state, then reach the same moments again in each way that a lane offers.
 
     Args:
@@ -54,13 +54,13 @@ def check_restore(
     actions = [backend.probe_action(rng) for _ in range(steps)]
     half = steps // 2
 
-    def repeated(check: str, meaning: str, expected: Sequence[Entries], actual: Sequence[Entries]) -> Finding:
+    def repeated(check: str, meaning: str, expected: Sequence[Entries], actual: Sequence[Entries]) -> Comparison:
         found: dict[str, float] = {}
         for first, second in zip(expected, actual, strict=True):
             found |= {name: max(error, found.get(name, 0)) for name, error in backend.compare(first, second).items()}
         report = RestoreReport.of(found, 0)
         tolerance = drift if check.endswith("_drift") else backend.tolerance
-        return Finding(check, meaning, report.max_abs_error, report.worst, tolerance)
+        return Comparison(check, meaning, report.max_abs_error, report.worst, tolerance)
 
     if start is None:
         _run(lane, actions)
@@ -99,5 +99,5 @@ def _folded(lane: Lane, frame: int) -> StartState:
         return lane.backend.fold(Path(folder, "trajectory.h5"), frame)
 
 
-def _loaded(check: str, meaning: str, report: RestoreReport) -> Finding:
-    return Finding(check, meaning, report.max_abs_error, report.worst, report.tolerance, report.notes)
+def _loaded(check: str, meaning: str, report: RestoreReport) -> Comparison:
+    return Comparison(check, meaning, report.max_abs_error, report.worst, report.tolerance, report.notes)

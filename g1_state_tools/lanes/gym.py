@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from g1_state_tools.errors import require
+from g1_common.errors import require
 from g1_state_tools.lanes.backend import Backend, LaneError
 from g1_state_tools.lanes.lane import Lane
 from g1_state_tools.lanes.start_files import read_start_state, start_state_indices

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from g1_state_tools.errors import name_some
+from g1_common.errors import name_some
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, Rollout, StepResult, as_lane_error
 from g1_state_tools.lanes.start_files import read_start_state
 from g1_state_tools.store.lane_files import derived_provenance

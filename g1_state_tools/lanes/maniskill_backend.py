@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import require
+from g1_common.errors import require
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, StepResult
 from g1_state_tools.store.compare import differences, with_signs_of
 from g1_state_tools.store.maniskill_episodes import ASLEEP

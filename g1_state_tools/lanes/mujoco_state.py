@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from g1_state_tools.errors import G1Error, require
+from g1_common.errors import G1Error, require
 
 if TYPE_CHECKING:
     import mujoco

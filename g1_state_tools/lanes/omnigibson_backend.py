@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import name_some
+from g1_common.errors import name_some
 from g1_state_tools.lanes._omnigibson import dicts, transitions, vector, workarounds
 from g1_state_tools.lanes._omnigibson.rollout import DemoRollout
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, Rollout, StepResult

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson import read_skill_states, read_state
 from g1_state_tools.store import lane_files, maniskill_episodes
 from g1_state_tools.store.lane_files import lane_format, refuse_recording

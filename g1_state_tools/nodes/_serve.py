@@ -12,8 +12,8 @@ from typing import Any
 
 from rclpy.node import Node
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.nodes._shell import main_node, spin
+from g1_common.errors import G1Error
+from g1_common.node import main_node, spin
 
 
 def serve(name: str, offer_services: Callable[[Node], object]) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from rclpy.node import Node
 
+from g1_common.errors import G1Error
+from g1_common.node import parameter
 from g1_flight_recorder.srv import FoldDemo
-from g1_state_tools.errors import G1Error
 from g1_state_tools.nodes._serve import answering, request_path, serve
-from g1_state_tools.nodes._shell import parameter
 from g1_state_tools.omnigibson import FoldRequest, FoldResult, Rules, read_rules
 from g1_state_tools.recordings import fold_file
 

@@ -9,12 +9,12 @@ from typing import Any
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
+from g1_common.node import parameter
 from g1_flight_recorder.srv import LaneCheckpoint, LoadStartState, SaveTrajectory, StepLane
 from g1_state_tools.lanes import Lane, LaneError, open_backend
 from g1_state_tools.lanes.lane import parse_grasps
 from g1_state_tools.lanes.scenes import FORMS
 from g1_state_tools.nodes._serve import answering, request_path, serve
-from g1_state_tools.nodes._shell import parameter
 
 # Services are answered one at a time, so a call must end before the lane can be reset.
 MAX_STEPS_PER_CALL = 10_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 _MAX_BYTES = 16 << 20
 _PREPOSITIONS = ("next to", "from", "in", "into", "on", "onto", "to", "under", "with")

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error, name_some
-from g1_state_tools.files import sha256_file
+from g1_common.errors import G1Error, name_some
+from g1_common.files import sha256_file
 from g1_state_tools.fold import FrameError, check_frame, frame_at
 from g1_state_tools.omnigibson.annotation import Skill, read_annotation
 from g1_state_tools.omnigibson.layout import Floats, Layout

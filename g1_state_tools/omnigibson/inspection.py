@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error, name_some
+from g1_common.errors import G1Error, name_some
 from g1_state_tools.fold import FrameError, check_frame
 from g1_state_tools.omnigibson.layout import Floats, KeyPath, uuid
 from g1_state_tools.omnigibson.objects import decode_object

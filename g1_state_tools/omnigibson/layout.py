@@ -43,13 +43,13 @@ class Field(NamedTuple):
     fields: tuple[Field, ...] = ()
 
 
-class Step(NamedTuple):
+class ParseStep(NamedTuple):
     """Skip `fixed` floats and `per_count` times the last count, then act on a field of this `role`."""
 
     fixed: int
     per_count: int
     role: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ParseStep, ...] = ()
 
 
 class Layout:
@@ -127,20 +127,20 @@ def read_count(row: Floats, at: int) -> int | None:
     return int(value) if 0 <= value <= len(row) and value.is_integer() else None
 
 
-def _compile(fields: tuple[Field, ...]) -> tuple[Step, ...]:
+def _compile(fields: tuple[Field, ...]) -> tuple[ParseStep, ...]:
     steps, fixed, per_count = [], 0, 0
     for field in fields:
         if field.role != "value":
-            steps.append(Step(fixed, per_count, field.role, _compile(field.fields) if field.fields else ()))
+            steps.append(ParseStep(fixed, per_count, field.role, _compile(field.fields) if field.fields else ()))
             fixed = per_count = 0
         elif field.shape[:1] == (COUNTED,):
             per_count += math.prod(field.shape[1:])
         else:
             fixed += math.prod(field.shape)
-    return (*steps, Step(fixed, per_count, "value"))
+    return (*steps, ParseStep(fixed, per_count, "value"))
 
 
-def _walk(steps: tuple[Step, ...], row: Floats, at: int) -> tuple[int, int]:
+def _walk(steps: tuple[ParseStep, ...], row: Floats, at: int) -> tuple[int, int]:
     """The end of a payload, which is past the row's if it is malformed, and its last count."""
     malformed = len(row) + 1, 0
     count = 0

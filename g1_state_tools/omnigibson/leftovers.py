@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson.recording import Demo, Recording
 from g1_state_tools.omnigibson.rows import Roster
 from g1_state_tools.omnigibson.transitions import Transition, net_change, read_transitions

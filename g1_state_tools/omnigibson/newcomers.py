@@ -13,7 +13,7 @@ from g1_state_tools.omnigibson.layout import COUNTED, Field, Floats, Layout, lay
 from g1_state_tools.omnigibson.objects import CONTROLLER_KEYS, UNMEASURED_CONTROLLERS, state_fields
 from g1_state_tools.omnigibson.rows import RowError
 from g1_state_tools.omnigibson.rules import MAX_JOINTS, Rules
-from g1_state_tools.omnigibson.scene import InitInfo, Scene, category, lookup
+from g1_state_tools.omnigibson.scene import InitInfo, SceneFile, category, lookup
 
 _POSE = (Field(("root_link", "pos"), (3,)), Field(("root_link", "ori"), (4,)))
 _VELOCITY = (Field(("root_link", "lin_vel"), (3,)), Field(("root_link", "ang_vel"), (3,)))
@@ -35,7 +35,7 @@ class Newcomers:
         sources: Where each learnt layout came from.
     """
 
-    def __init__(self, scene: Scene, rules: Rules) -> None:
+    def __init__(self, scene: SceneFile, rules: Rules) -> None:
         self.init_info: dict[str, InitInfo] = dict(scene.init_info)
         self.sources: dict[str, str] = {}
         self._old = scene.generation == "1.1"

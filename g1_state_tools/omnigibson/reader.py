@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error, name_some
+from g1_common.errors import G1Error, name_some
 from g1_state_tools.fold import Delta
 from g1_state_tools.omnigibson.layout import Floats, uuid
 from g1_state_tools.omnigibson.leftovers import Log

@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error, name_some
+from g1_common.errors import G1Error, name_some
 from g1_state_tools.omnigibson.layout import Floats
 from g1_state_tools.omnigibson.scene import lookup, read_scene
 from g1_state_tools.store.hdf5 import json_of, open_hdf5, text_of

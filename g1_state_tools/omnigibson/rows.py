@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from g1_state_tools.errors import G1Error, name_some
+from g1_common.errors import G1Error, name_some
 from g1_state_tools.omnigibson.layout import Floats, Layout, read_count, uuid
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS
 

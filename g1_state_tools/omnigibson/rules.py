@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from g1_state_tools.documents import each_key_once
-from g1_state_tools.errors import G1Error
+from g1_common.documents import each_key_once
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson.objects import STATE_NAMES
 
 MAX_JOINTS = 256

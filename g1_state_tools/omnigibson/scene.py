@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson.layout import Floats, Layout
 from g1_state_tools.omnigibson.objects import CONTROLLER_KEYS, encode_object
 from g1_state_tools.omnigibson.systems import system_kinds
@@ -18,7 +18,7 @@ COUNTERS = {"ToggledOn": "hand_in_marker_steps", "SlicerActive": "delay_counter"
 
 
 @dataclass
-class Scene:
+class SceneFile:
     """What a scene file says.
 
     Attributes:
@@ -49,13 +49,13 @@ class Scene:
         return 0 if self.generation == "1.1" else 7
 
 
-def read_scene(document: Any, where: str) -> Scene:
+def read_scene(document: Any, where: str) -> SceneFile:
     """Read a parsed scene file. `where` names it in errors."""
     try:
         registries = document["state"].get("registry", document["state"])
         objects = registries["object_registry"]
         in_task = (lookup(document, "metadata", "task", "inst_to_name") or {}).values()
-        scene = Scene(
+        scene = SceneFile(
             _generation(document["state"], objects),
             systems={name: system_kinds(state) for name, state in registries["system_registry"].items()},
             task_systems=[name for name in in_task if isinstance(name, str) and name not in objects],

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.omnigibson.layout import GRASP_FLOATS, GRASP_MARKER, Floats, Layout, Step, uuid
+from g1_state_tools.omnigibson.layout import GRASP_FLOATS, GRASP_MARKER, Floats, Layout, ParseStep, uuid
 from g1_state_tools.omnigibson.rows import OBJECT_REGISTRY, SYSTEM_REGISTRY, Roster
 from g1_state_tools.omnigibson.systems import SYSTEM_LAYOUTS
 
@@ -119,7 +119,7 @@ class _Walk:
         ends[order] = at
         return ends, [np.concatenate(column) for column in zip(*entries, strict=True)]
 
-    def _run(self, steps: tuple[Step, ...], at: Ints) -> tuple[Ints, Ints]:
+    def _run(self, steps: tuple[ParseStep, ...], at: Ints) -> tuple[Ints, Ints]:
         counts = np.zeros_like(at)
         for fixed, per_count, role, inner in steps:
             at = at + (fixed + per_count * counts)

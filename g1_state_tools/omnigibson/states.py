@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from g1_state_tools.errors import G1Error, name_some
+from g1_common.errors import G1Error, name_some
 from g1_state_tools.fold import fold
 from g1_state_tools.omnigibson.convert import Conversion
 from g1_state_tools.omnigibson.layout import Floats, Layout, fields_from_json, layout_of

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson.scene import InitInfo, lookup
 
 

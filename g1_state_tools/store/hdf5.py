@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 
 
 @contextmanager

@@ -10,8 +10,8 @@ from typing import Any
 
 import h5py
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sha256_file
+from g1_common.errors import G1Error
+from g1_common.files import sha256_file
 from g1_state_tools.fold import frame_at
 from g1_state_tools.store import maniskill_episodes, start_state, trajectory
 from g1_state_tools.store.compare import differences

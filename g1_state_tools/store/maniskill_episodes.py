@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.store.start_state import Entries, Scene, StartState
 
 FORMAT = "maniskill_episodes"

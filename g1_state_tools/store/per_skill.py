@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import atomic_file
+from g1_common.errors import G1Error
+from g1_common.files import atomic_file
 from g1_state_tools.store.hdf5 import json_of, open_hdf5, text_of
 
 FORMAT = "per_skill_v3"

@@ -14,8 +14,8 @@ import h5py
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import atomic_file
+from g1_common.errors import G1Error
+from g1_common.files import atomic_file
 from g1_state_tools.store.hdf5 import open_hdf5, read_array, write_array
 
 FORMAT = "lane_start_state"

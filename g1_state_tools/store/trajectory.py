@@ -17,7 +17,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.files import atomic_file
+from g1_common.files import atomic_file
 from g1_state_tools.fold import Delta, check_frame, fold
 from g1_state_tools.store.hdf5 import read_array, write_array
 from g1_state_tools.store.start_state import FORMAT_VERSION, Scene, StartState

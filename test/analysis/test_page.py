@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from g1_flight_recorder.analysis.report.samples import MAX_POINTS, thinned
-from g1_flight_recorder.signals.encode import encode, header
+from g1_flight_recorder.cdr.encode import encode, header
 from support.bundles import MS, T0_NS, bundle_of, scripted, scripted_profile, wire_bundle, with_a_secret
 from support.commands import cli
 from support.demos import demo_bundle

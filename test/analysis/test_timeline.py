@@ -3,13 +3,13 @@ import pytest
 
 from g1_flight_recorder.analysis import timeline
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.analysis.tables import tick_table
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.capture.state import ChannelFacts
+from g1_flight_recorder.bundle.incident import ChannelFacts
+from g1_flight_recorder.cdr.encode import definition_text, encode, header
+from g1_flight_recorder.convert.tables import tick_table
 from g1_flight_recorder.embedded import Recorder
 from g1_flight_recorder.profile.loading import load_profile, shipped_profiles
-from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.signals.encode import definition_text, encode, header
+from g1_flight_recorder.robots import kinematics
 from support.bundles import (
     CHANNELS,
     MS,

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from g1_flight_recorder.bundle import verify
-from g1_flight_recorder.capture.evidence import plain_rows
-from g1_flight_recorder.capture.streams import split_streams
-from g1_flight_recorder.signals.encode import encode
+from g1_flight_recorder.bundle.evidence import plain_rows
+from g1_flight_recorder.bundle.streams import split_streams
+from g1_flight_recorder.cdr.encode import encode
 from support.rig import IMU, MS, STEPS, TICK_NS, Rig, S, channel, imu, step
 
 TEXT = {"topic": "/text", "type": "std_msgs/String", "max_bytes": 2000}

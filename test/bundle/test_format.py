@@ -13,9 +13,9 @@ from mcap.stream_reader import StreamReader
 from mcap_ros2.decoder import DecoderFactory
 from rosbags.highlevel import AnyReader
 
+from g1_common.files import OutputExistsError
 from g1_flight_recorder.bundle import Manifest, open_bundle, verify
 from g1_flight_recorder.bundle.writer import commit
-from g1_state_tools.files import OutputExistsError
 from support.demos import demo_bundle
 from support.rig import IMU, Rig
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from g1_flight_recorder.signals.encode import encode, header
+from g1_flight_recorder.cdr.encode import encode, header
 from support.rig import IMU, TICK_NS, Rig, S
 
 COMMANDS = {"topic": "/joint_command", "type": "g1_flight_recorder/JointCommand"}

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from g1_flight_recorder.bundle import BundleError, bag_reader, open_bundle, verify
+from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.cli import main
-from g1_flight_recorder.signals.encode import encode, header
 from support.rig import IMU, MS, Rig, S, imu, step
 from support.tamper import reseal, rewrite_mcap
 

@@ -145,7 +145,7 @@ def on_a_terminal(command):
 
 
 def test_a_line_that_is_said_under_a_bar_erases_the_bar_first():
-    script = "from g1_state_tools.terminal import progress, say\nwith progress('Working'): say('[it] fell')"
+    script = "from g1_common.terminal import progress, say\nwith progress('Working'): say('[it] fell')"
     assert b"\x1b[2K[it] fell\r\n" in on_a_terminal([sys.executable, "-c", script])[1]
 
 

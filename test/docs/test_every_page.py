@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from g1_flight_recorder.profile import Channel, Profile
-from g1_flight_recorder.profile.storage import Rings, Store
+from g1_flight_recorder.profile.storage import Rings, StoreSettings
 from support.not_run import NOT_RUN
 from support.pages import PAGES, ROOT, Block, blocks_of, prose_of, text_of
 from support.reader import PROGRAMS, Reader
@@ -87,5 +87,5 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_recorders_page_has_every_key():
-    keys = (key for model in (Profile, Channel, Rings, Store) for key in model.model_fields)
+    keys = (key for model in (Profile, Channel, Rings, StoreSettings) for key in model.model_fields)
     assert [key for key in keys if f"`{key}" not in text_of("recorder.md")] == []

@@ -11,11 +11,11 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 from g1_flight_recorder.bundle import list_bundles
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.cdr.encode import shipped_schema
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.tap import Policy
-from g1_flight_recorder.safety.tap_link import socket_name
-from g1_flight_recorder.safety.tap_server import TapServer
-from g1_flight_recorder.signals.encode import shipped_schema
+from g1_flight_recorder.safety.tap.link import socket_name
+from g1_flight_recorder.safety.tap.server import TapServer
 from g1_flight_recorder.sim import assets
 from g1_state_tools.lanes import Lane
 from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend

@@ -6,13 +6,13 @@ import subprocess
 import pytest
 from sensor_msgs.msg import Imu
 
-from g1_flight_recorder.capture.state import ChannelFacts, Qos
+from g1_flight_recorder.bundle.incident import ChannelFacts, Qos
 from g1_flight_recorder.doctor import computer
+from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.channels import check_channel
 from g1_flight_recorder.doctor.guards import check_guards
-from g1_flight_recorder.doctor.heard import Heard
 from g1_flight_recorder.profile import parse_profile
-from g1_flight_recorder.robot.wire import LOW_STATE
+from g1_flight_recorder.robots.wire import LOW_STATE
 from g1_flight_recorder.safety.watch import GuardWatch
 from support import unitree_types
 from support.ros import probe
@@ -30,7 +30,7 @@ def g1(channel=(), **settings):
 def hear(profile, numbers=range(1, 301), period_ms=10, message=low_state, publishers=1, **facts):
     """Three seconds of listening."""
     known = {"type": LOW_STATE, "definition": DEFINITION, "offered": (Qos(reliable=True),), **facts}
-    heard = Heard(profile.channels[0], ChannelFacts(**known), publishers)
+    heard = ChannelStats(profile.channels[0], ChannelFacts(**known), publishers)
     heard.add([(message(tick=n * period_ms), n * period_ms * MS, 0, n, 0) for n in numbers])
     heard.wait_until(3000 * MS)
     return heard

@@ -4,10 +4,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from g1_flight_recorder.embedded.env_masks import EnvCounts, as_set, members
 from g1_flight_recorder.embedded.latches import BatchLatch
-from g1_flight_recorder.embedded.sets import Numbers, as_set, members
+from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.profile.safety import GuardSettings
-from g1_flight_recorder.safety.latch import TRIPPED, Evidence, Latch
+from g1_flight_recorder.safety.latch import ChangeDetail, Latch
 
 ENVS, PERIOD_NS = 9, 20_000_000
 waits_s = st.sampled_from([0, 0.02, 0.03, 0.06])
@@ -23,7 +24,7 @@ def test_each_environment_follows_the_authoritys_latch(debounce_s, clear_s, at_o
         before = [latch.state for latch in singles]
         trips = batch.judge(step, (1 << ENVS) - 1, as_set(level == 2), as_set(level > 0))
         for latch, own in zip(singles, level, strict=True):
-            latch.judge([step * PERIOD_NS], [own == 2], lambda _: Evidence(), [own == 0])
+            latch.judge([step * PERIOD_NS], [own == 2], lambda _: ChangeDetail(), [own == 0])
         assert [batch.state(step, env) for env in range(ENVS)] == [latch.state for latch in singles]
         assert members(trips).tolist() == [env for env in range(ENVS) if singles[env].state == TRIPPED != before[env]]
         ended = random.random(ENVS) < 0.05
@@ -34,7 +35,7 @@ def test_each_environment_follows_the_authoritys_latch(debounce_s, clear_s, at_o
 
 @given(st.lists(st.tuples(st.integers(0, (1 << ENVS) - 1), st.none() | st.integers(0, 1 << 40))))
 def test_numbers_behave_as_an_array(changes):
-    numbers, expected = Numbers(), np.zeros(ENVS, np.int64)
+    numbers, expected = EnvCounts(), np.zeros(ENVS, np.int64)
     for envs, value in changes:
         if value is None:
             numbers.increment(envs)

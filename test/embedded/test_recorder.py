@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.embedded import Policy, Recorder, RecorderError
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_state_tools.errors import G1Error
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from support.counting_env import checked
 
 SHORT = {"pre_window_s": 0.1, "post_window_s": 0.06}

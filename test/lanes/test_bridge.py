@@ -5,15 +5,15 @@ import shutil
 
 import pytest
 
+from g1_common.files import sha256_file
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.replay.lane import g1
-from g1_flight_recorder.replay.start_states import start_states
-from g1_flight_recorder.replay.trials import Setup, run_trial
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.signals.encode import encode, header
+from g1_flight_recorder.replay.trials.run import Setup, run_trial
+from g1_flight_recorder.replay.trials.start_states import start_states
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import Fault
-from g1_state_tools.files import sha256_file
 from g1_state_tools.lanes import Lane, read_start_state
 from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from g1_state_tools.store.lane_files import fold_lane_file

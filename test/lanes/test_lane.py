@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.lanes import Lane, LaneError, open_backend, read_start_state
 from g1_state_tools.lanes.lane import parse_grasps
 from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend

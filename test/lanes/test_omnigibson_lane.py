@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from g1_common.errors import G1Error
 from g1_state_tools.cli import main
-from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes import Lane, LaneError, open_backend
 from g1_state_tools.lanes._omnigibson import workarounds
 from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend

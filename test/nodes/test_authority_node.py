@@ -15,8 +15,8 @@ from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from g1_flight_recorder.bundle import verify
+from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.msg import Authority, GuardEvent
-from g1_flight_recorder.signals.encode import stamp_ns
 from support import guards
 from support.ros import LATCHED, NodeProcess, RecorderProcess, probe
 

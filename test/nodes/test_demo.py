@@ -11,16 +11,16 @@ import numpy as np
 import psutil
 import pytest
 
+from g1_common.files import sha256_file
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.capture.workspace import store_key
+from g1_flight_recorder.cdr.encode import shipped_schema, stamp_ns
+from g1_flight_recorder.message_codes import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
 from g1_flight_recorder.profile import load_profile
+from g1_flight_recorder.recorder.workspace import store_key
 from g1_flight_recorder.replay import verify_with_parity
-from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
-from g1_flight_recorder.signals.encode import shipped_schema, stamp_ns
 from g1_flight_recorder.sim.faults import FAULTS
 from g1_flight_recorder.sim.run import run
 from g1_flight_recorder.sim.topics import TYPES
-from g1_state_tools.files import sha256_file
 from support.demos import DEMO, demo_bundle, demo_run
 from support.ros import NodeProcess
 from support.waiting import wait_until

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from g1_common import fastdds
+from g1_common.errors import G1Error
 from g1_flight_recorder.resources import share_dir
-from g1_state_tools.errors import G1Error
-from g1_state_tools.nodes import _fastdds as fastdds
 
 SHIPPED = share_dir("config") / "dds/fastdds.xml"
 WHITELIST = "<transport_descriptors><transport_descriptor><transport_id>eth</transport_id></transport_descriptor></transport_descriptors>"  # noqa: E501

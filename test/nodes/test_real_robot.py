@@ -11,16 +11,16 @@ import pytest
 import yaml
 from std_srvs.srv import Trigger
 
+from g1_common.fastdds import OLD_VARIABLE, VARIABLE
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.checkpoint import checkpoint_sha256
+from g1_flight_recorder.message_codes import SOURCE_BASELINE, SOURCE_CANDIDATE
 from g1_flight_recorder.msg import Authority, GuardEvent
 from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
 from g1_flight_recorder.resources import share_dir
-from g1_flight_recorder.robot.remote import chord_mask
-from g1_flight_recorder.safety.arbiter import SOURCE_BASELINE, SOURCE_CANDIDATE
+from g1_flight_recorder.robots.remote import chord_mask
 from g1_flight_recorder.signals.inferred_ack import infer_acks
 from g1_flight_recorder.sim import assets
-from g1_state_tools.nodes._fastdds import OLD_VARIABLE, VARIABLE
 from support import cyclone, unitree_types
 from support.g1_run import g1_run
 from support.ros import NodeProcess, RecorderProcess, probe

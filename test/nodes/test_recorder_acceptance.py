@@ -5,8 +5,8 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Imu
 
 from g1_flight_recorder.bundle import verify
+from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.msg import PolicyStep, RunIdentity
-from g1_flight_recorder.signals.encode import encode, header
 from support.rig import IMU, STEPS, TICK_NS, S, before_t0, channel, imu, step
 from support.ros import LATCHED, RecorderProcess, probe
 

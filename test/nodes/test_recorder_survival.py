@@ -10,7 +10,7 @@ import pytest
 from std_msgs.msg import Int64
 
 from g1_flight_recorder.bundle import list_bundles, verify
-from g1_flight_recorder.capture.workspace import store_key
+from g1_flight_recorder.recorder.workspace import store_key
 from support.ros import NodeProcess, RecorderProcess, probe
 from support.waiting import wait_until
 

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson import reader
 from support.omnigibson_demos import generate, row_of, transition, write_raw
 from support.omnigibson_folds import APPLE, CUP, PICNIC, folded, still

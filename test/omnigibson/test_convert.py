@@ -2,7 +2,7 @@
 
 import pytest
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson import FoldRequest, Rules, fold_demo, read_rules, read_skill_states
 from support.omnigibson_demos import row_of, write_raw
 from support.omnigibson_folds import CUP, PICNIC, annotation, folded

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson import uuid
 from g1_state_tools.omnigibson.objects import decode_object, encode_object
 from support.omnigibson_demos import row_of, write_raw

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.policy import onnx_policy
 from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.loading import load_policy
-from g1_state_tools.errors import G1Error
 from support.policies import act, save, weights, write_policy
 
 SEEN = np.linspace(-1, 1, 5)

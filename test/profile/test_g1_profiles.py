@@ -2,7 +2,7 @@
 
 import pytest
 
-from g1_flight_recorder.capture.records import HEADER_BYTES
+from g1_flight_recorder.bundle.records import HEADER_BYTES
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.safety.watch import GuardWatch
 from support.unitree import low_cmd, low_state

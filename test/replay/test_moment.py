@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.replay.moment import moment_at, usable_range_s
-from g1_flight_recorder.signals.encode import encode
-from g1_state_tools.errors import G1Error
 from support.bundles import MS, T0_NS, scripted
 from support.demos import demo_bundle
 from support.policy_runs import rewritten

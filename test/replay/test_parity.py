@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.replay import Tolerance, check_parity
-from g1_flight_recorder.safety.tap_identity import Policy
-from g1_state_tools.errors import G1Error
+from g1_flight_recorder.safety.tap.identity import Policy
 from support.policies import JOINTS, weights, with_changed_tensor, write_policy
 from support.policy_runs import POSE, SCALE, edited, ours, policy_bundle, small_steps
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.replay import check_parity
-from g1_state_tools.errors import G1Error
 from support.policies import act, weights, write_policy
 from support.policy_runs import edited, policy_bundle, small_steps
 

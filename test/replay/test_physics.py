@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.replay.physics import replay
-from g1_flight_recorder.replay.signature import Signature, Trip
+from g1_flight_recorder.replay.physics.signature import Signature, Trip
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import FAULTS, Fault
-from g1_state_tools.errors import G1Error
 from support.commands import g1_incident
 from support.demos import demo_bundle
 from support.policies import write_nan_when_walking, write_policy

@@ -6,10 +6,10 @@ import zipfile
 import numpy as np
 import pytest
 
+from g1_common.errors import G1Error
 from g1_flight_recorder.checkpoint import checkpoint_sha256
 from g1_flight_recorder.replay import check_parity, pack_with_policy, verify_with_parity
 from g1_flight_recorder.replay.physics import replay
-from g1_state_tools.errors import G1Error
 from support.policies import weights, write_policy
 from support.policy_runs import policy_bundle, small_steps
 

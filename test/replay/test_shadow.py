@@ -10,7 +10,7 @@ import pytest
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.replay.shadow import Shadow
-from g1_flight_recorder.robot.wire import TICK_CLOCK_ID
+from g1_flight_recorder.robots.wire import TICK_CLOCK_ID
 from g1_flight_recorder.sim import assets
 from support.demos import demo_bundle
 from support.policies import weights, write_policy

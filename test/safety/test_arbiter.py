@@ -6,17 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from g1_flight_recorder.safety.arbiter import (
+from g1_common.errors import G1Error
+from g1_flight_recorder.message_codes import (
     GRANTED,
     REVOKED,
     SOURCE_BASELINE,
     SOURCE_CANDIDATE,
     SOURCE_DAMPING,
     WAITING,
-    Arbiter,
-    Grant,
 )
-from g1_state_tools.errors import G1Error
+from g1_flight_recorder.safety.arbiter import Arbiter, Grant
 
 LEASE = 100
 BASELINE, CANDIDATE = [0.0, 0.5], [1.0, -0.5]

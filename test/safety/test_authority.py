@@ -1,9 +1,9 @@
 import pytest
 
+from g1_flight_recorder.cdr.encode import shipped_schema
+from g1_flight_recorder.message_codes import GRANTED, REVOKED, WAITING
 from g1_flight_recorder.profile import ProfileError, load_profile, parse_profile
-from g1_flight_recorder.safety.arbiter import GRANTED, REVOKED, WAITING
 from g1_flight_recorder.safety.authority import Authority
-from g1_flight_recorder.signals.encode import shipped_schema
 from support.guards import MS, command, feed, identity, imu, message, profile, report
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from g1_flight_recorder.message_codes import OK, UNAVAILABLE
 from g1_flight_recorder.safety.guard_set import GuardSet
-from g1_flight_recorder.safety.latch import OK, UNAVAILABLE
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Values
 from support.guards import MS, profile, story

@@ -10,20 +10,13 @@ import uuid
 import numpy as np
 import pytest
 
-from g1_flight_recorder.safety.arbiter import (
-    GRANTED,
-    REVOKED,
-    SOURCE_BASELINE,
-    SOURCE_CANDIDATE,
-    SOURCE_DAMPING,
-    Arbiter,
-    Grant,
-)
+from g1_common.errors import G1Error
+from g1_flight_recorder.cdr.encode import shipped_schema
+from g1_flight_recorder.message_codes import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
+from g1_flight_recorder.safety.arbiter import Arbiter, Grant
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
-from g1_flight_recorder.safety.tap_link import address
-from g1_flight_recorder.safety.tap_server import TapServer
-from g1_flight_recorder.signals.encode import shipped_schema
-from g1_state_tools.errors import G1Error
+from g1_flight_recorder.safety.tap.link import address
+from g1_flight_recorder.safety.tap.server import TapServer
 
 JOINTS = ("left_knee_joint", "left_hip_pitch_joint")
 HOUR_NS = 3600 * 10**9

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from g1_flight_recorder.safety.latch import OK, UNAVAILABLE
+from g1_flight_recorder.cdr.encode import definition_text
+from g1_flight_recorder.cdr.schema import Schema
+from g1_flight_recorder.message_codes import OK, UNAVAILABLE
 from g1_flight_recorder.safety.watch import GuardWatch, run_guards
-from g1_flight_recorder.signals.encode import definition_text
-from g1_flight_recorder.signals.schema import Schema
 from support import unitree, unitree_types
 from support.guards import CHANNELS, MS, command, feed, identity, imu, message, profile, report, story
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from g1_flight_recorder.cdr.encode import encode, shipped_schema
 from g1_flight_recorder.profile import Channel, Profile
-from g1_flight_recorder.signals.encode import encode, shipped_schema
 from g1_flight_recorder.signals.named import Signals, Source
 from g1_flight_recorder.signals.role import role_of
 

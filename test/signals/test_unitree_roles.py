@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import pytest
 
+from g1_flight_recorder.cdr.schema import Schema
 from g1_flight_recorder.profile import Channel
-from g1_flight_recorder.robot import wire
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robots import wire
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.signals.role import role_of
-from g1_flight_recorder.signals.schema import Schema
 from support import unitree_types
 from support.unitree import low_cmd, low_state, signals, source
 

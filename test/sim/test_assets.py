@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
+from g1_common.errors import G1Error
+from g1_common.files import sha256_file
 from g1_flight_recorder.sim import assets
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import sha256_file
 
 
 @pytest.fixture

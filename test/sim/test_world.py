@@ -4,16 +4,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from g1_flight_recorder.robot import joints
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_common.errors import G1Error
+from g1_flight_recorder.robots import joints
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
-from g1_flight_recorder.sim.controller import Controller
+from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import FAULTS, NO_FAULT, Fault, fault_named
 from g1_flight_recorder.sim.model import load_model
 from g1_flight_recorder.sim.plugin import G1Plugin
 from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.world import World
-from g1_state_tools.errors import G1Error
 from g1_state_tools.lanes.mujoco_state import restore_state, save_state
 
 
@@ -24,7 +24,7 @@ def walk(world, plugin, ticks):
 
 
 def test_our_joint_table_agrees_with_the_makers_model_and_policy():
-    model, controller = load_model(), Controller()
+    model, controller = load_model(), SimController()
     assert tuple(model.joint(index).name for index in range(1, model.njnt)) == joints.JOINT_NAMES
     assert json.loads(controller.policy.metadata["dof_names"]) == list(joints.JOINT_NAMES)
     np.testing.assert_allclose(model.jnt_range[1:].T, [joints.LOWER_RAD, joints.UPPER_RAD], atol=1e-9)
@@ -97,4 +97,4 @@ def test_an_unknown_fault_lists_the_known_ones():
 
 def test_a_policy_of_another_shape_is_refused(test_data):
     with pytest.raises(G1Error, match="maps 103 values to 29"):
-        Controller(test_data / "policies/mujoco_playground/g1_policy.onnx")
+        SimController(test_data / "policies/mujoco_playground/g1_policy.onnx")

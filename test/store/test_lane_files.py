@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from g1_common.errors import G1Error
+from g1_common.files import OutputExistsError, sha256_file
 from g1_state_tools.cli import main
-from g1_state_tools.errors import G1Error
-from g1_state_tools.files import OutputExistsError, sha256_file
 from g1_state_tools.lanes import Lane, read_start_state
 from g1_state_tools.store.lane_files import describe_lane_file, fold_lane_file, lane_format, lane_state_differences
 from support.toy_lane import Wiggler, bits, run, saved_start, toy

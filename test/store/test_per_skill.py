@@ -5,7 +5,7 @@ import json
 import h5py
 import pytest
 
-from g1_state_tools.errors import G1Error
+from g1_common.errors import G1Error
 from g1_state_tools.omnigibson import FoldRequest, fold_demo, read_skill_states, read_state
 from support.omnigibson_demos import row_of, write_raw
 from support.omnigibson_folds import CUP, PICNIC

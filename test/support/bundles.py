@@ -4,13 +4,13 @@ from collections import defaultdict
 
 import numpy as np
 
+from g1_flight_recorder.bundle.evidence import Evidence, plain_rows
+from g1_flight_recorder.bundle.ids import IdSource
+from g1_flight_recorder.bundle.incident import ChannelFacts, Incident, Reason, Run
 from g1_flight_recorder.bundle.writer import commit
-from g1_flight_recorder.capture.evidence import Evidence, plain_rows
-from g1_flight_recorder.capture.ids import IdSource
-from g1_flight_recorder.capture.state import ChannelFacts, Incident, Reason, Run
+from g1_flight_recorder.cdr.encode import definition_text, encode, header
 from g1_flight_recorder.profile import load_profile, parse_profile
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.signals.encode import definition_text, encode, header
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from support import unitree, unitree_types
 
 MS, S = 10**6, 10**9

@@ -6,10 +6,10 @@ import gymnasium
 import numpy as np
 
 from g1_flight_recorder.embedded import Policy
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.robots.joints import JOINT_NAMES
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
-from g1_flight_recorder.sim.controller import Controller
+from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import NO_FAULT
 from g1_flight_recorder.sim.model import load_model
 from g1_flight_recorder.sim.observation import ACTION_SCALE, Memory, build_observation, joint_targets
@@ -21,7 +21,7 @@ _model = cache(load_model)
 
 @cache
 def controller():
-    return Controller()
+    return SimController()
 
 
 def _gains():

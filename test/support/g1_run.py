@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from g1_flight_recorder.safety.arbiter import GRANTED, Grant
-from g1_flight_recorder.sim.controller import Controller
+from g1_flight_recorder.message_codes import GRANTED
+from g1_flight_recorder.safety.arbiter import Grant
+from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import Fault
 from g1_flight_recorder.sim.records import DEFAULT_POSE, Command
 from g1_flight_recorder.sim.world import STEPS_PER_TICK, World
@@ -16,7 +17,7 @@ FIRST_TICK, PUSH_TICK, END_TICK = 100, 200, 300
 @cache
 def g1_run():
     """`imu` and `joints` (position, velocity, torque) for each 2 ms step; the rest for each 20 ms tick."""
-    world, controller = World(Fault("push", PUSH_TICK / 50, 0.2, 600.0)), Controller()
+    world, controller = World(Fault("push", PUSH_TICK / 50, 0.2, 600.0)), SimController()
     rows = {name: [] for name in ("imu", "joints", "drive", "observation", "action")}
     for tick in range(END_TICK):
         if tick == FIRST_TICK:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from g1_flight_recorder.cdr.encode import encode, header, shipped_schema
+from g1_flight_recorder.message_codes import STATE_NAMES
 from g1_flight_recorder.profile import parse_profile
-from g1_flight_recorder.safety.latch import STATE_NAMES
-from g1_flight_recorder.signals.encode import encode, header, shipped_schema
 
 MS = 1_000_000
 OURS = "g1_flight_recorder/msg/"

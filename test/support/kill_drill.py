@@ -17,8 +17,8 @@ from collections import Counter
 from pathlib import Path
 
 from g1_flight_recorder.bundle import list_bundles, verify
+from support.recorder_services import InlineWriter, StationRig
 from support.rig import IMU, S, before_t0
-from support.stations import InlineWriter, StationRig
 
 WATCHED = ("spool", "workspace", "recorder", "ring", "station", "worker", "writer", "salvage", "bag", "files")
 SETTINGS = {"channels": [IMU], "pre_window_s": 0.4, "post_window_s": 0.2, "slack_s": 0.1, "sim": False}

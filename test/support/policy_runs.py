@@ -5,14 +5,14 @@ import time
 import numpy as np
 
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.bundle.evidence import Evidence, plain_rows
+from g1_flight_recorder.bundle.ids import IdSource
+from g1_flight_recorder.bundle.incident import ChannelFacts, Incident, Origin, Reason, Run
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.writer import commit
-from g1_flight_recorder.capture.evidence import Evidence, plain_rows
-from g1_flight_recorder.capture.ids import IdSource
-from g1_flight_recorder.capture.state import ChannelFacts, Incident, Origin, Reason, Run
+from g1_flight_recorder.cdr.encode import definition_text, encode, header, type_name
 from g1_flight_recorder.profile import parse_profile
-from g1_flight_recorder.safety.tap_identity import Policy
-from g1_flight_recorder.signals.encode import definition_text, encode, header, type_name
+from g1_flight_recorder.safety.tap.identity import Policy
 from support import policies
 
 PERIOD_NS = 20_000_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from g1_flight_recorder.robot.joints import JOINT_NAMES
+from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim.records import DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.world import World
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from g1_flight_recorder.capture.state import Reason
-from g1_flight_recorder.robot.joints import JOINT_NAMES
-from g1_flight_recorder.robot.quaternions import tilt_rad
-from g1_flight_recorder.robot.wire import LOW_CMD, LOW_STATE
+from g1_flight_recorder.bundle.incident import Reason
+from g1_flight_recorder.robots.joints import JOINT_NAMES
+from g1_flight_recorder.robots.quaternions import tilt_rad
+from g1_flight_recorder.robots.wire import LOW_CMD, LOW_STATE
 from g1_flight_recorder.sim import assets
 from support import unitree
 from support.g1_run import g1_run

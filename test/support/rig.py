@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.bundle.ids import IdSource
+from g1_flight_recorder.bundle.incident import ChannelFacts, Origin, Qos
 from g1_flight_recorder.bundle.writer import commit
-from g1_flight_recorder.capture.clocks import MonotonicClock, SimClock
-from g1_flight_recorder.capture.evidence import load_spool
-from g1_flight_recorder.capture.ids import IdSource
-from g1_flight_recorder.capture.recorder import Recorder
-from g1_flight_recorder.capture.requests import Request
-from g1_flight_recorder.capture.spool import remove_spool
-from g1_flight_recorder.capture.state import ChannelFacts, Origin, Qos
-from g1_flight_recorder.capture.workspace import Workspace, store_key
+from g1_flight_recorder.cdr.encode import definition_text, encode, header, shipped_schema
 from g1_flight_recorder.profile import parse_profile
-from g1_flight_recorder.signals.encode import definition_text, encode, header, shipped_schema
+from g1_flight_recorder.recorder.capture import Capture
+from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+from g1_flight_recorder.recorder.requests import Request
+from g1_flight_recorder.recorder.spool import remove_spool
+from g1_flight_recorder.recorder.spooled_evidence import load_spool
+from g1_flight_recorder.recorder.workspace import Workspace, store_key
 
 MS, S = 10**6, 10**9
 TICK_NS = 20 * MS
@@ -54,7 +54,7 @@ class Rig:
     def start(self):
         """What takes samples and requests."""
         workspace = Workspace(self.profile, self.out)
-        self.recorder = Recorder(self.profile, workspace, self.clock, IdSource(), Origin(store_key=store_key(self.out)))
+        self.recorder = Capture(self.profile, workspace, self.clock, IdSource(), Origin(store_key=store_key(self.out)))
         return self.recorder
 
     def host_time(self):

@@ -16,9 +16,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.capture.workspace import store_key
 from g1_flight_recorder.cli._ros import parameter_args
 from g1_flight_recorder.msg import IncidentCommitted, RecorderStatus
+from g1_flight_recorder.recorder.workspace import store_key
 from g1_flight_recorder.srv import FreezeIncident
 from support.waiting import wait_until
 

@@ -8,8 +8,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from g1_flight_recorder.signals.definitions import join_msg_texts
-from g1_flight_recorder.signals.schema import schema_for
+from g1_flight_recorder.cdr.definitions import join_msg_texts
+from g1_flight_recorder.cdr.schema import schema_for
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "test" / "unitree_types"

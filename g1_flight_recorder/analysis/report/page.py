@@ -9,24 +9,24 @@ from typing import Any
 
 import yaml
 
+from g1_common.documents import with_nulls
+from g1_common.errors import require
+from g1_common.files import atomic_file
 from g1_flight_recorder.analysis.derived import latest
-from g1_flight_recorder.analysis.onset import Onset
-from g1_flight_recorder.analysis.order import CAUTION, Timeline, tie_labels, timeline_of
+from g1_flight_recorder.analysis.onsets.onset import Onset
+from g1_flight_recorder.analysis.onsets.order import CAUTION, Timeline, tie_labels, timeline_of
 from g1_flight_recorder.analysis.pose import motion
 from g1_flight_recorder.analysis.reading import Bundles, Reading, read_each
 from g1_flight_recorder.analysis.report.plots import Plots
 from g1_flight_recorder.analysis.report.samples import packed
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.files import DamagedFileError
-from g1_flight_recorder.bundle.places import outside_bundles
+from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robot import kinematics
-from g1_flight_recorder.robot.quaternions import roll_pitch_yaw
-from g1_state_tools.documents import with_nulls
-from g1_state_tools.errors import require
-from g1_state_tools.files import atomic_file
+from g1_flight_recorder.robots import kinematics
+from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 
 MAX_FRAMES = 1500
 # A page that begins with this is one of ours, and may be written again.

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.analysis.derived import column_names, table
-from g1_flight_recorder.analysis.fields import fields_of
-from g1_flight_recorder.analysis.lineage import SOURCES
-from g1_flight_recorder.analysis.onset import Onset
+from g1_flight_recorder.analysis.onsets.lineage import SOURCES
+from g1_flight_recorder.analysis.onsets.onset import Onset
+from g1_flight_recorder.analysis.onsets.rules import RULES
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.report.samples import packed, thinned
-from g1_flight_recorder.analysis.rules import RULES
 from g1_flight_recorder.signals import Signal
+from g1_flight_recorder.signals.fields import fields_of
 from g1_flight_recorder.signals.named import Source
 
 MAX_JOINTS = 100
@@ -45,7 +45,7 @@ _SHOWN_ELSEWHERE |= {
 }
 
 
-class Line(NamedTuple):
+class Trace(NamedTuple):
     """One trace. A `held` value stays until the next sample."""
 
     name: str
@@ -64,7 +64,7 @@ class Group:
     texts: list[tuple[float, str]] = field(default_factory=list)
 
 
-class Section(NamedTuple):
+class PageSection(NamedTuple):
     """A part of the page. `more` is folded away."""
 
     anchor: str
@@ -81,30 +81,30 @@ class Plots:
         self._reading, self._onsets = reading, onsets
         self.figures: list[dict[str, Any]] = []
         self.times: dict[str, int] = {}
-        self.sections: list[Section] = []
+        self.sections: list[PageSection] = []
         for part in (self._body, self._joints, self._actions, self._timing, self._authority, self._others):
             with reading.attempt(f"The section {part.__name__[1:]}"):
                 section = part()
                 self.sections += [section] if section.groups or section.more else []
 
-    def _body(self) -> Section:
-        return Section("body", "Attitude and base", self._whole(_BODY))
+    def _body(self) -> PageSection:
+        return PageSection("body", "Attitude and base", self._whole(_BODY))
 
-    def _timing(self) -> Section:
+    def _timing(self) -> PageSection:
         groups = self._whole(_TIMING)
         paced = [s for s in self._reading.sources.values() if s.role.name in ("policy_step", "low_command", "command")]
         lines = []
         for source in paced:
             time_s = (np.sort(source.time_ns) - self._reading.t0_ns) / 1e9
-            lines += [Line(source.topic, time_s[1:], np.diff(time_s).round(7))] if len(time_s) > 1 else []
+            lines += [Trace(source.topic, time_s[1:], np.diff(time_s).round(7))] if len(time_s) > 1 else []
         if lines:
             groups.append(Group("", [self._figure("time between commands", "s", lines, broken=False)]))
-        return Section("timing", "Latency", groups)
+        return PageSection("timing", "Latency", groups)
 
-    def _authority(self) -> Section:
-        return Section("authority", "Authority", self._whole(_AUTHORITY))
+    def _authority(self) -> PageSection:
+        return PageSection("authority", "Authority", self._whole(_AUTHORITY))
 
-    def _joints(self) -> Section:
+    def _joints(self) -> PageSection:
         signal = self._reading.signal
         measured, targets, torque = signal("joint_position"), derived.targets(self._reading), signal("joint_torque")
         groups, asked = [], signal("torque_mismatch")
@@ -125,7 +125,7 @@ class Plots:
             groups.append(Group(joint, plots, self._of(joint)))
         return self._folded("joints", "Joints: commanded against measured, and torque", groups)
 
-    def _actions(self) -> Section:
+    def _actions(self) -> PageSection:
         raw, composed, applied = (self._reading.signal(f"{name}_action") for name in ("raw", "composed", "applied"))
         groups = []
         for joint in self._suspects_first(raw, composed, applied, lead="raw_action"):
@@ -141,7 +141,7 @@ class Plots:
             groups.append(Group(title, plots, self._of(joint, "raw_action")))
         return self._folded("actions", "Actions: raw, composed and applied", groups)
 
-    def _others(self) -> Section:
+    def _others(self) -> PageSection:
         shown = {*_BODY, *_TIMING, *_AUTHORITY, *_SHOWN_ELSEWHERE}
         names = [signal.name for signal in self._reading.signals() if signal.name not in shown]
         # With no joints to look at, the observation is the state.
@@ -157,14 +157,14 @@ class Plots:
                 groups += [group for group in [self._unknown(source)] if group.plots or group.texts]
         rest = self._whole(name for name in names if name not in first)
         if not self.sections:
-            return Section("others", "Channels", groups + rest)
-        return Section("others", "Other channels", groups, rest, f"{sum(len(g.plots) for g in rest)} more signals")
+            return PageSection("others", "Channels", groups + rest)
+        return PageSection("others", "Other channels", groups, rest, f"{sum(len(g.plots) for g in rest)} more signals")
 
     def _unknown(self, source: Source) -> Group:
         """A channel with no role: plots of its numbers, and those of its texts that are nearest to the trigger."""
         order, units = np.argsort(source.time_ns, kind="stable"), self._reading.tracks[source.topic].channel.units
         time_s = (source.time_ns[order] - self._reading.t0_ns) / 1e9
-        parts: dict[str, list[Line]] = {}
+        parts: dict[str, list[Trace]] = {}
         texts = []
         for found in fields_of(source, MAX_ITEMS):
             parent, _, last = found.path.rpartition(".")
@@ -175,7 +175,7 @@ class Plots:
             else:
                 key = parent if parent and last in tuple("xyzw") else found.path
                 lines = [
-                    Line(name.removeprefix(key).lstrip("."), time_s, each[order]) for name, each in found.columns()
+                    Trace(name.removeprefix(key).lstrip("."), time_s, each[order]) for name, each in found.columns()
                 ]
                 parts.setdefault(key, []).extend(lines)
         plots = []
@@ -186,11 +186,11 @@ class Plots:
         new = [(float(time_s[row]), text) for row, text in enumerate(said) if text and said[row - 1 : row] != [text]]
         return Group(source.topic, plots, texts=sorted(sorted(new, key=lambda line: abs(line[0]))[:MAX_TEXTS]))
 
-    def _folded(self, anchor: str, title: str, groups: list[Group]) -> Section:
+    def _folded(self, anchor: str, title: str, groups: list[Group]) -> PageSection:
         for group in groups:
             group.plots = [number for number in group.plots if number >= 0]
         rest = groups[SUSPECTS:]
-        return Section(anchor, title, groups[:SUSPECTS], rest, f"The other {len(rest)} joints, by first onset")
+        return PageSection(anchor, title, groups[:SUSPECTS], rest, f"The other {len(rest)} joints, by first onset")
 
     def _suspects_first(self, *signals: Signal | None, lead: str = "") -> list[str]:
         joints = list(dict.fromkeys(name for signal in signals if signal for name in column_names(signal)))
@@ -218,22 +218,22 @@ class Plots:
                 columns = np.argsort(-np.ptp(np.nan_to_num(values), axis=0), kind="stable")[:MAX_LINES].tolist()
                 title += f", the {len(columns)} of {len(labels)} that vary most"
             held = signal.values.dtype.kind != "f" or signal.name in _AUTHORITY
-            lines = [Line(labels[column], signal.time_s, values[:, column], held) for column in columns]
+            lines = [Trace(labels[column], signal.time_s, values[:, column], held) for column in columns]
             onsets, states = self._of(None, signal.name), _STATES.get(signal.name, ())
             plots.append(self._figure(title, signal.unit, lines, onsets, states, broken=not held))
         return [Group("", plots)] if plots else []
 
     @staticmethod
-    def _lines(signal: Signal | None, joint: str, name: str, *, held: bool = False) -> list[Line]:
+    def _lines(signal: Signal | None, joint: str, name: str, *, held: bool = False) -> list[Trace]:
         if not signal or joint not in (labels := column_names(signal)):
             return []
-        return [Line(name, signal.time_s, signal.values.reshape(len(signal.time_s), -1)[:, labels.index(joint)], held)]
+        return [Trace(name, signal.time_s, signal.values.reshape(len(signal.time_s), -1)[:, labels.index(joint)], held)]
 
     def _figure(
         self,
         title: str,
         unit: str,
-        lines: Sequence[Line],
+        lines: Sequence[Trace],
         onsets: Sequence[Onset] = (),
         states: Sequence[str] = (),
         *,

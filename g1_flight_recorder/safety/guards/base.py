@@ -7,10 +7,11 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from g1_flight_recorder.message_codes import OK, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Channel, Profile, ProfileError
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import Action, GuardSettings, LimitSettings, StateSettings
-from g1_flight_recorder.safety.latch import OK, TRIPPED, UNAVAILABLE, Change, Evidence, Latch
+from g1_flight_recorder.safety.latch import Change, ChangeDetail, Latch
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Role
 
@@ -52,7 +53,7 @@ class Guard(Generic[Settings]):
         """Judge new samples."""
         raise NotImplementedError
 
-    def report(self, time_ns: int, evidence: Evidence) -> None:
+    def report(self, time_ns: int, evidence: ChangeDetail) -> None:
         """The controller's arbiter found this violation."""
         self.latch("arbiter", "the arbiter's report", on_commands=True, holds=True).pulse(time_ns, evidence)
 

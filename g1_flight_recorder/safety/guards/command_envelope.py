@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from g1_flight_recorder.message_codes import SOURCE_DAMPING
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import CommandEnvelope
-from g1_flight_recorder.robot.joints import joints_of
-from g1_flight_recorder.safety.arbiter import SOURCE_DAMPING
+from g1_flight_recorder.robots.joints import joints_of
 from g1_flight_recorder.safety.guards.base import Guard
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Values

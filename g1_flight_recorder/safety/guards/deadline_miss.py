@@ -6,10 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
+from g1_flight_recorder.message_codes import SOURCE_NONE
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import DeadlineMiss
-from g1_flight_recorder.safety.arbiter import SOURCE_NONE
 from g1_flight_recorder.safety.guards.base import Guard
 from g1_flight_recorder.safety.latch import Silence
 from g1_flight_recorder.safety.samples import Samples

@@ -6,7 +6,7 @@ import numpy as np
 
 from g1_flight_recorder.profile.safety import StateSettings
 from g1_flight_recorder.safety.guards.base import Guard, LimitGuard
-from g1_flight_recorder.safety.latch import Evidence
+from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.samples import Samples
 
 
@@ -61,10 +61,10 @@ class MotorFault(Guard[StateSettings]):
             return
         codes, latch = signal.values.reshape(len(samples.times_ns), -1), self.latch(samples.source, "motor_fault")
 
-        def explain(row: int) -> Evidence:
+        def explain(row: int) -> ChangeDetail:
             column = int(np.flatnonzero(codes[row])[0])
             motor, code = signal.labels[column] if signal.labels else f"motor {column}", codes[row, column].item()
-            return Evidence(f"{motor} reports the fault code {code}", motor, float(code))
+            return ChangeDetail(f"{motor} reports the fault code {code}", motor, float(code))
 
         if codes.any():
             latch.judge(samples.times_ns, [bool(row.any()) for row in codes], explain)

@@ -6,11 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from g1_flight_recorder.message_codes import UNAVAILABLE
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import Action, Button
-from g1_flight_recorder.robot.remote import ChordError, chord_mask
+from g1_flight_recorder.robots.remote import ChordError, chord_mask
 from g1_flight_recorder.safety.guards.base import Guard
-from g1_flight_recorder.safety.latch import UNAVAILABLE, Evidence
+from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.samples import Samples, field_signal
 
 
@@ -46,7 +47,7 @@ class HumanStop(Guard[Button]):
             latch = self.latch(source, "remote_buttons", on_commands=True)
             held = [int(mask) & self._mask == self._mask for mask in buttons.values.tolist()]
             if any(held):
-                latch.judge(times_ns, held, lambda _: Evidence(f"{self._chord} is held on the remote", source, 1.0))
+                latch.judge(times_ns, held, lambda _: ChangeDetail(f"{self._chord} is held on the remote", source, 1.0))
             else:
                 latch.all_well(times_ns)
         for topic, field in self.fields:
@@ -55,7 +56,7 @@ class HumanStop(Guard[Button]):
                 # A switch may publish only when it moves, so its last position holds.
                 down = np.any(flag.values.reshape(len(times_ns), -1) != 0, axis=1).tolist()
                 latch = self.latch(source, name, on_commands=True, holds=True)
-                latch.judge(times_ns, down, lambda _: Evidence(f"the button on {source} is down", source, 1.0))
+                latch.judge(times_ns, down, lambda _: ChangeDetail(f"the button on {source} is down", source, 1.0))
             self.problem = samples.problems.get(name, self.problem)
 
     def end_run(self, time_ns: int) -> None:

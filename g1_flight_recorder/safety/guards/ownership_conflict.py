@@ -7,7 +7,7 @@ from collections import deque
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import OwnershipConflict
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
-from g1_flight_recorder.safety.latch import Evidence
+from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.runs import VACANT_NS
 from g1_flight_recorder.safety.samples import Samples
 
@@ -51,15 +51,15 @@ class Ownership(Guard[OwnershipConflict]):
                 times_ns.append(time_ns)
                 conflicts.append(conflict)
         latch = self.latch(samples.source, "a command", on_commands=True)
-        latch.judge(times_ns, [bool(found) for found in conflicts], lambda row: conflicts[row] or Evidence())
+        latch.judge(times_ns, [bool(found) for found in conflicts], lambda row: conflicts[row] or ChangeDetail())
 
-    def _conflict(self, time_ns: int, controller: str, run_id: str) -> Evidence | None:
+    def _conflict(self, time_ns: int, controller: str, run_id: str) -> ChangeDetail | None:
         if controller in self.settings.allow and controller != self._owner:
             return None
         if self._owner is None or (not self.profile.authority.owner and time_ns - self._heard_ns > VACANT_NS):
             self._owner = controller
         if controller != self._owner:
-            return Evidence(f"{controller} sent a command, and the owner is {self._owner}", controller)
+            return ChangeDetail(f"{controller} sent a command, and the owner is {self._owner}", controller)
         self._heard_ns = time_ns
         # A new run may be a restart. It is a second copy if the run before it speaks again.
         if run_id not in self._runs:
@@ -67,5 +67,5 @@ class Ownership(Guard[OwnershipConflict]):
         elif run_id != self._runs[-1]:
             self._runs.remove(run_id)
             self._runs.append(run_id)
-            return Evidence(f"two runs of {controller} send commands: {self._runs[-2]} and {run_id}", controller)
+            return ChangeDetail(f"two runs of {controller} send commands: {self._runs[-2]} and {run_id}", controller)
         return None

@@ -10,7 +10,7 @@ from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.safety import StaleSensor
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
-from g1_flight_recorder.safety.latch import Evidence, Silence
+from g1_flight_recorder.safety.latch import ChangeDetail, Silence
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Role, Values, role_of
 
@@ -90,7 +90,7 @@ class Stale(Guard[StaleSensor]):
 
     def _judge_change(self, source: str, sensor: str, now_ns: int, still_s: float, limit_s: float) -> None:
         where = f"{sensor} on {source}" if source else sensor
-        evidence = Evidence(f"the values of {where} have not changed for {still_s:.3g} s", source, still_s, limit_s)
+        evidence = ChangeDetail(f"the values of {where} have not changed for {still_s:.3g} s", source, still_s, limit_s)
         self.latch(source, where, holds=True).judge([now_ns], [still_s > limit_s], lambda _: evidence)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from g1_flight_recorder.cdr.schema import Columns
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers
-from g1_flight_recorder.signals.schema import Columns
 
 _OURS = "g1_flight_recorder/msg/"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.cdr.schema import Columns
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers
-from g1_flight_recorder.signals.schema import Columns
 
 XYZ = ("x", "y", "z")
 WXYZ = ("w", "x", "y", "z")

@@ -8,12 +8,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robot import wire
-from g1_flight_recorder.robot.joints import JOINTS, MOTOR_SLOTS, SLOTS
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.cdr.schema import Columns, Schema
+from g1_flight_recorder.robots import wire
+from g1_flight_recorder.robots.joints import JOINTS, MOTOR_SLOTS, SLOTS
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.signals.role import Context, Quantity, Role, SourceClock, Values, numbers
 from g1_flight_recorder.signals.roles.sensors import WXYZ, XYZ
-from g1_flight_recorder.signals.schema import Columns, Schema
 
 TICK_CLOCK = SourceClock(wire.TICK_CLOCK_ID, lambda columns: wire.tick_ns(columns["tick"]), may_repeat=True)
 

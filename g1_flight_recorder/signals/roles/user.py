@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from g1_flight_recorder.robot.quaternions import tilt_rad
+from g1_flight_recorder.cdr.schema import Columns
+from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values
-from g1_flight_recorder.signals.schema import Columns
 
 # These keep their meaning when they come without the rest of an Imu, an Odometry or a FootContacts.
 _UNITS = {

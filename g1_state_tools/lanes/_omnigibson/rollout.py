@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_state_tools.files import atomic_file
+from g1_common.files import atomic_file
 from g1_state_tools.lanes._omnigibson.dicts import floats, to_json
 from g1_state_tools.lanes._omnigibson.transitions import BEFORE_START, population, transition
 from g1_state_tools.omnigibson.layout import Floats

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from g1_state_tools.errors import name_some
+from g1_common.errors import name_some
 from g1_state_tools.lanes._omnigibson.dicts import to_json
 from g1_state_tools.lanes.backend import LaneError
 from g1_state_tools.omnigibson.layout import Floats, Layout, uuid

@@ -15,7 +15,7 @@ from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 from g1_dds import LowState, participant
 
-from g1_flight_recorder.robot.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
+from g1_flight_recorder.robots.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
 from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
 

@@ -1,0 +1,38 @@
+"""Which bundles a user's paths name, and which paths lie inside one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from g1_common.errors import G1Error
+from g1_flight_recorder.bundle.files import MANIFEST, MCAP, bundle_dir
+from g1_flight_recorder.bundle.reader import bundle_paths
+
+
+def find_bundles(paths: Sequence[Path]) -> list[Path]:
+    """The bundles among the paths and in the folders among them, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        is_folder = path.is_dir() and not (path / MANIFEST).exists() and not (path / MCAP).exists()
+        if is_folder:
+            # One that has lost its manifest must show as a problem, not vanish from the list.
+            inside = sorted({*bundle_paths(path), *(file.parent for file in path.glob(f"[!.]*/{MCAP}"))})
+        else:
+            inside = [bundle_dir(path)]
+        if not inside:
+            raise G1Error(f"{path} holds no bundle. Give a bundle, or the recorder's output directory.")
+        found |= {bundle.resolve(): bundle for bundle in inside}
+    return list(found.values())
+
+
+def outside_bundles(path: str | Path) -> Path:
+    """`path`, if writing there changes no bundle."""
+    path = Path(path).expanduser()
+    place = path.resolve()
+    for folder in (place, *place.parents, path.parent.resolve()):
+        if (folder / MANIFEST).exists() and (folder / MCAP).exists():
+            raise G1Error(
+                f"{path} is inside the bundle {folder}, which is never changed. Give another place with --out"
+            )
+    return path

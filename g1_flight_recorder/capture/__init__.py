@@ -1,1 +1,0 @@
-"""Rings, clocks and the life of an incident. Plain Python, and handed its clock."""

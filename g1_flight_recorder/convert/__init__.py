@@ -1,0 +1,1 @@
+"""Bundles from other recordings, and other tools' files from bundles."""

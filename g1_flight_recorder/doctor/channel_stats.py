@@ -1,0 +1,92 @@
+"""What was heard on one channel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from g1_flight_recorder.bundle.incident import ChannelFacts
+from g1_flight_recorder.bundle.records import HEADER_BYTES, Sample
+from g1_flight_recorder.cdr.schema import Schema
+from g1_flight_recorder.profile import Channel
+from g1_flight_recorder.signals.role import Role, role_of
+
+# In a shorter span, a burst would pass for a rate.
+MIN_RATE_SPAN_NS = 200_000_000
+
+
+@dataclass
+class ChannelStats:
+    """Counts and times. Of the payloads only the last is kept.
+
+    Attributes:
+        skipped: Sequence numbers that never came. It means something only with one publisher.
+        ticks: The source's own time and the receive time of each message, where its role has a clock.
+    """
+
+    channel: Channel
+    facts: ChannelFacts = field(default_factory=ChannelFacts)
+    publishers: int = 0
+    count: int = 0
+    total_bytes: int = 0
+    skipped: int = 0
+    longest_silence_ns: int = 0
+    first_ns: int = 0
+    last: Sample | None = None
+    ticks: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def role(self) -> Role:
+        """What the channel means."""
+        return role_of(self.channel, self.facts.type)
+
+    @property
+    def schema(self) -> Schema | None:
+        """How to read its messages, if that is known."""
+        return self.facts.reading_schema()
+
+    @property
+    def refusal(self) -> str | None:
+        """Why its type gives no signals, if so."""
+        return self.role.refusal(schema) if (schema := self.schema) else None
+
+    @property
+    def rate_hz(self) -> float | None:
+        """From the first message to the last, so the time that discovery took doesn't count."""
+        span_ns = self.last[1] - self.first_ns if self.last else 0
+        return (self.count - 1) * 1e9 / span_ns if span_ns >= MIN_RATE_SPAN_NS else None
+
+    @property
+    def lost(self) -> int | None:
+        """How many messages went missing on the way, or None where there is no telling."""
+        return self.skipped if self.last and self.last[3] and self.facts.publishers_seen <= 1 else None
+
+    def bytes_for(self, span_ns: int) -> int:
+        """The room that `span_ns` of the channel takes in a ring, at the rate that was heard."""
+        if not self.count:
+            return 0
+        rate_hz = min(self.rate_hz or self.channel.rate_hz or 0, self.channel.max_rate_hz or math.inf)
+        return math.ceil(max(rate_hz * span_ns / 1e9, 1) * (self.total_bytes / self.count + HEADER_BYTES))
+
+    def add(self, samples: Sequence[Sample]) -> None:
+        """Take messages in the order of arrival."""
+        for sample in samples:
+            if self.last:
+                self.wait_until(sample[1])
+                self.skipped += max(sample[3] - self.last[3] - 1, 0)
+            else:
+                self.first_ns = sample[1]
+            self.last = sample
+            self.count += 1
+            self.total_bytes += len(sample[0])
+        if samples and (clock := self.role.clock) and (schema := self.schema) and not self.refusal:
+            columns = schema.columns([sample[0] for sample in samples])
+            if columns:
+                receives_ns = [samples[row][1] for row in columns.decodable]
+                self.ticks += zip(clock.read_ns(columns).tolist(), receives_ns, strict=True)
+
+    def wait_until(self, now_ns: int) -> None:
+        """Nothing came between the last message and `now_ns`."""
+        if self.last:
+            self.longest_silence_ns = max(self.longest_silence_ns, now_ns - self.last[1])

@@ -1,0 +1,1 @@
+"""The running recorder: rings, spools, the writer process, salvage and retention. It is handed its clock."""

@@ -1,0 +1,86 @@
+"""A request to freeze, and how it joins an incident."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASON_CHARS, MAX_REASONS, Incident, Reason
+from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+
+MAX_ID_CHARS = 200
+MAX_AGE_NS = 366 * 86_400 * 10**9
+# How far a request's t0 may be ahead of the clock as the recorder has seen it.
+MONOTONIC_LEAD_NS = 100_000_000
+SIM_LEAD_NS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """The fields of FreezeIncident's request."""
+
+    reason: str = ""
+    note: str = ""
+    guard_bits: int = 0
+    t0_ns: int = 0
+    clock_id: str = ""
+    age_ns: int = 0
+    request_id: str = ""
+
+    def problem(self) -> str | None:
+        """Why this request can't be taken, if so."""
+        for name, limit in (("reason", MAX_REASON_CHARS), ("note", MAX_NOTE_CHARS), ("request_id", MAX_ID_CHARS)):
+            if (length := len(getattr(self, name))) > limit:
+                return f"The {name} has {length} characters, and at most {limit} are taken."
+        if not 0 <= self.age_ns <= MAX_AGE_NS:
+            return f"age_ns is {self.age_ns}. It is how long ago the violation was, from 0 to a year."
+        return None
+
+    def as_reason(self, clock: MonotonicClock) -> Reason:
+        """The request at its time: its own t0 if that is on our clock, or else its arrival minus its age."""
+        given = self.clock_id == clock.clock_id and 0 <= self.t0_ns <= _latest_ns(clock)
+        return Reason(
+            reason=self.reason if self.reason.strip() else MANUAL,
+            note=self.note,
+            time_ns=self.t0_ns if given else clock.now_ns - self.age_ns,
+            inferred=not given,
+            guard_bits=self.guard_bits,
+            request_id=self.request_id,
+        )
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The fields of FreezeIncident's reply."""
+
+    accepted: bool
+    message: str
+    incident_id: str = ""
+    merged: bool = False
+    path: str = ""
+
+
+def _latest_ns(clock: MonotonicClock) -> int:
+    if isinstance(clock, SimClock):
+        return clock.now_ns + SIM_LEAD_NS if clock.is_set else (1 << 62) - 1
+    return clock.now_ns + MONOTONIC_LEAD_NS
+
+
+def join(incident: Incident, new: Reason) -> str:
+    """Add a reason to an incident, and say how it went. Only a reason that is new extends the post-window."""
+    same = [reason for reason in incident.reasons if reason.reason == new.reason]
+    twin = next((reason for reason in same if reason.note == new.note), None)
+    # Repeats with notes of their own may fill only half of the list, so that they can't crowd out another reason.
+    if not twin and len(incident.reasons) < (MAX_REASONS // 2 if same else MAX_REASONS):
+        incident.reasons.append(new)
+        if not same:
+            incident.extended_ns = max(new.time_ns, incident.t0_ns, incident.extended_ns or incident.t0_ns)
+        return "Joined the open incident."
+    host = twin or (same or incident.reasons)[-1]
+    host.guard_bits |= new.guard_bits
+    if same:
+        host.count += 1
+        host.last_ns = new.time_ns
+    if twin:
+        return "Joined the open incident, which already has this reason."
+    incident.unlisted_requests += 1
+    return "Joined the open incident. Its list of reasons is full, so this request is counted and its text is not kept."

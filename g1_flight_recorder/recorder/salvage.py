@@ -1,0 +1,179 @@
+"""Takes over what a recorder left behind: its unfinished incidents, and the last window of its rings.
+
+Every step can be repeated, so a crash during the salvage loses nothing and doubles nothing.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from g1_common.files import atomic_file, sync
+from g1_flight_recorder.bundle.ids import ID_PATTERN, IdSource
+from g1_flight_recorder.bundle.incident import CRASH, Drops, Incident, Reason, Run
+from g1_flight_recorder.bundle.records import Record, Scan, frame, scan
+from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.profile.channel import ALWAYS_RECORDED, Channel
+from g1_flight_recorder.recorder.ring import RingTime
+from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, read_records, remove_spool, save_incident
+from g1_flight_recorder.recorder.workspace import (
+    DURABLE_DIR,
+    Workspace,
+    WorkspaceError,
+    read_run,
+    ring_path,
+    spool_copies,
+)
+
+
+@dataclass(frozen=True)
+class _Rings:
+    run: Run
+    scans: list[Scan]
+    last: Record
+    end: RingTime
+
+
+def known_ids(workspace: Workspace) -> list[str]:
+    """The id of every incident in the workspace and its output directory, committed or not."""
+    directories = (workspace.output_dir, workspace.output_dir / DURABLE_DIR, workspace.spool_dir)
+    return [path.name for directory in directories for path in directory.glob("*") if ID_PATTERN.fullmatch(path.name)]
+
+
+def salvage(workspace: Workspace, ids: IdSource, wall_ns: int, log: Callable[[str], None]) -> list[Incident]:
+    """Turn what was left into closed spools, oldest first. The old rings are not needed afterwards."""
+    rings = _read_rings(workspace, log)
+    incidents = _unfinished(workspace, log)
+    covered = False
+    for incident in incidents:
+        if (workspace.output_dir / incident.incident_id).exists():
+            continue  # Committed, and only not cleared away.
+        incident.status = "salvaged"
+        if rings and _runs_into(incident, rings):
+            incident.held_until_ns = incident.cut_ns = rings.end[1]
+            _keep(workspace, incident, rings)
+            covered = True
+        else:
+            incident.cut_ns = max(_last_ns(workspace, incident), incident.t0_ns)
+            _keep(workspace, incident, None)
+    if rings and not covered:
+        incidents.append(_crash_incident(rings, ids.next(wall_ns), wall_ns))
+        _keep(workspace, incidents[-1], rings)
+    return incidents
+
+
+def _read_rings(workspace: Workspace, log: Callable[[str], None]) -> _Rings | None:
+    try:
+        run = read_run(workspace.root)
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        log(f"The rings in {workspace.run_dir} can't be salvaged: their description is damaged.")
+        return None
+    paths = [ring_path(workspace.run_dir, number) for number in range(len(run.profile.recorded))]
+    scans = [scan(run.salt, path.read_bytes() if path.exists() else b"", circular=True) for path in paths]
+    pairs = zip(run.profile.recorded, scans, strict=True)
+    live = [found.records[-1] for channel, found in pairs if _is_a_stream(run, channel, found.records)]
+    if not live:
+        return None
+    last = max(live, key=lambda record: record.receive_ns)
+    return _Rings(run, scans, last, max((r.epoch, r.window_ns) for r in live if r.epoch == last.epoch))
+
+
+def _is_a_stream(run: Run, channel: Channel, records: list[Record]) -> bool:
+    """An identity or a static transform that was latched long ago is no window. A sensor may be latched too."""
+    if not records or not run.channels[channel.topic].latched:
+        return bool(records)
+    recent = len(records) > 1 and records[-1].window_ns - records[-2].window_ns < run.profile.pre_ns(channel)
+    return bool(channel.rate_hz) or (recent and channel not in ALWAYS_RECORDED)
+
+
+def _unfinished(workspace: Workspace, log: Callable[[str], None]) -> list[Incident]:
+    parents = (workspace.spool_dir, workspace.output_dir / DURABLE_DIR)
+    incidents = []
+    for name in sorted({path.name for parent in parents for path in parent.glob("*")}):
+        copies = spool_copies(workspace.root, workspace.output_dir, name)
+        incident = read_incident(copies)
+        if incident and incident.healthy:
+            for copy in copies:  # A run that crashed is no baseline.
+                remove_spool(copy)
+        elif incident and incident.incident_id == name and ID_PATTERN.fullmatch(name):
+            incidents.append(incident)
+        elif any((copy / INCIDENT_FILE).exists() for copy in copies):
+            log(f"The unfinished incident {name} can't be salvaged: its description is damaged. Its files are left.")
+        elif ID_PATTERN.fullmatch(name):
+            for copy in copies:  # It was never accepted, or never durable, or was being cleared away.
+                remove_spool(copy)
+    return incidents
+
+
+def _runs_into(incident: Incident, rings: _Rings) -> bool:
+    """Whether the rings' last window meets the incident's, so that one bundle can hold both."""
+    same_run = (incident.run.salt, incident.epoch) == (rings.run.salt, rings.end[0])
+    reach_ns = incident.window_ns()[1] + to_ns(rings.run.profile.pre_window_s)
+    return same_run and incident.window_ns()[0] < rings.end[1] <= reach_ns
+
+
+def _last_ns(workspace: Workspace, incident: Incident) -> int:
+    """Where the records end, which is before the window does if the post-window wasn't over or wasn't synced."""
+    copies = spool_copies(workspace.root, workspace.output_dir, incident.incident_id)
+    scans = (read_records(incident, copies, number) for number in range(len(incident.run.profile.recorded)))
+    times_ns = (found.rows["window_ns"][found.rows["epoch"] == incident.epoch] for found in scans)
+    last_ns = max((int(each.max()) for each in times_ns if len(each)), default=incident.t0_ns)
+    return last_ns if incident.cut_ns is None else min(last_ns, incident.cut_ns)
+
+
+def _crash_incident(rings: _Rings, incident_id: str, wall_ns: int) -> Incident:
+    epoch, end_ns = rings.end
+    return Incident(
+        incident_id=incident_id,
+        run=rings.run,
+        created_wall_ns=wall_ns,
+        t0_ns=end_ns,
+        reasons=[Reason(reason=CRASH, time_ns=end_ns, inferred=True)],
+        status="salvaged",
+        epoch=epoch,
+        opened_receive_ns=rings.last.receive_ns,
+        cut_ns=end_ns,
+        remarks=["The recorder did not stop cleanly. t0 is the time of the last message that it kept."],
+    )
+
+
+def _keep(workspace: Workspace, incident: Incident, rings: _Rings | None) -> None:
+    spool, durable = spool_copies(workspace.root, workspace.output_dir, incident.incident_id)
+    if rings:
+        incident.run.channels = rings.run.channels
+        for channel, found in zip(rings.run.profile.recorded, rings.scans, strict=True):
+            if found.torn_at_end:
+                drops = incident.drops.setdefault(channel.topic, Drops())
+                drops.torn = max(drops.torn, found.torn_at_end)
+        try:  # On the disk they are durable, and leave room for the new rings.
+            _write_records(durable, rings)
+        except OSError:
+            _write_records(spool, rings)
+    on_disk = False
+    with suppress(OSError):
+        if durable.exists():
+            save_incident(incident, durable, durable=True)
+            sync(durable.parent)
+            sync(workspace.output_dir)
+            on_disk = True
+    try:
+        save_incident(incident, spool)
+    except OSError as error:
+        if not on_disk:
+            places = f"{workspace.output_dir} or {workspace.root.parent}"
+            raise WorkspaceError(
+                f"{incident.incident_id} can't be salvaged: {error.strerror}. Make room in {places}."
+            ) from None
+        (spool / INCIDENT_FILE).unlink(missing_ok=True)
+
+
+def _write_records(directory: Path, rings: _Rings) -> None:
+    os.makedirs(directory, 0o750, exist_ok=True)
+    for number, found in enumerate(rings.scans):
+        with atomic_file(directory / f"{number}.salvaged", overwrite=True) as path:
+            path.write_bytes(b"".join(frame(rings.run.salt, record.payload, *record[:-1]) for record in found.records))

@@ -1,0 +1,237 @@
+"""A whole recorder but for its middleware: salvage at the start, the rings, and the hand-over to the writer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from g1_flight_recorder.bundle.ids import IdSource
+from g1_flight_recorder.bundle.incident import Incident, Origin
+from g1_flight_recorder.bundle.records import Sample
+from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.recorder.capture import Capture
+from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+from g1_flight_recorder.recorder.requests import Reply, Request, join
+from g1_flight_recorder.recorder.salvage import known_ids, salvage
+from g1_flight_recorder.recorder.spool import save_incident
+from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError, store_key
+from g1_flight_recorder.recorder.writer_supervisor import Supervisor
+
+# A salvaged incident waits this long for the request that an authority kept while the recorder was away.
+LATE_REQUEST_NS = 5 * 10**9
+RETRY_NS = 10**9
+SAME_RUN_NS = 100_000_000
+MEND_PERIOD_NS = 2 * 10**9
+SECURE_PERIOD_NS = 500_000_000
+IDENTITY_TYPE = "g1_flight_recorder/msg/RunIdentity"
+
+
+@dataclass(frozen=True)
+class Committed:
+    """A bundle that has appeared."""
+
+    incident: Incident
+    path: Path
+    failed_gates: list[str]
+
+
+class RecorderService:
+    """Call `take` and `freeze` under one lock, and `attend` under it too, always from the same thread.
+
+    Attributes:
+        durable: The ids of unfinished incidents whose pre-window is synced to disk.
+        problems: What is wrong now, by subject.
+    """
+
+    def __init__(
+        self, profile: Profile, output_dir: Path, clock: MonotonicClock, origin: Origin, log: Callable[[str], None]
+    ) -> None:
+        self.workspace = Workspace(profile, output_dir)
+        origin = origin.model_copy(update={"store_key": store_key(self.workspace.output_dir)})
+        try:
+            ids = IdSource(known_ids(self.workspace))
+            salvaged = salvage(self.workspace, ids, clock.wall_ns, log)
+            self.recorder = Capture(profile, self.workspace, clock, ids, origin)
+        except BaseException:
+            self.workspace.unlock()
+            raise
+        self.writer = Supervisor(self.workspace, to_ns(profile.store.writer_timeout_s), log)
+        self.durable: set[str] = set()
+        self.problems: dict[str, str] = {}
+        self.committed = 0
+        self.free_bytes = 0
+        self._clock = clock
+        self._log = log
+        self._stopping = False
+        self._mended_ns = clock.monotonic_ns
+        self._restarts_allowed = 0
+        self._not_before_ns: dict[tuple[str, str], int] = {}
+        self._new_identities: set[str] = set()
+        self._awaiting_requests = {incident.incident_id for incident in salvaged}
+        self._requests_until_ns: int | None = None
+        for incident in salvaged:
+            log(f"Salvaging {incident.incident_id} ({incident.reasons[0].reason!r}) from a recorder that was cut off.")
+            self.recorder.pending[incident.incident_id] = incident
+            for reason in incident.reasons:
+                self.recorder.accept(incident.incident_id, "", reason.request_id)
+
+    def take(self, batches: Mapping[int, Sequence[Sample]]) -> None:
+        """Store new samples by channel number. Advance the clock first."""
+        recorder = self.recorder
+        recorder.take(batches)
+        if recorder.profile.store.policy_dirs:
+            for number, samples in batches.items():
+                if samples and recorder.run.channels[recorder.buffers[number].channel.topic].type == IDENTITY_TYPE:
+                    self._new_identities.add(str(number))
+
+    def freeze(self, request: Request) -> Reply:
+        """Answer a request. One that falls in a salvaged window joins that."""
+        if self._stopping:
+            return Reply(False, "Refused. The recorder is stopping.")
+        self._mend()
+        if not request.problem() and not self.recorder.has_answered(request):
+            for incident_id in sorted(self._awaiting_requests, reverse=True):
+                if reply := self._join_salvaged(self.recorder.pending[incident_id], request):
+                    return reply
+        return self.recorder.freeze(request)
+
+    def attend(self) -> list[Committed]:
+        """Hear the writer and give it work. Never blocks."""
+        now_ns, recorder = self._clock.monotonic_ns, self.recorder
+        committed = [done for report in self.writer.poll(now_ns) if (done := self._hear(report, now_ns))]
+        if now_ns - self._mended_ns >= MEND_PERIOD_NS:
+            self._mend()
+        full = any(spool.out_of_space for spool in recorder.open)
+        self._set_problem(
+            "spool", f"{self.workspace.root.parent} is full, so an incident is losing messages." if full else None
+        )
+        self._requests_until_ns = self._requests_until_ns or now_ns + LATE_REQUEST_NS
+        if now_ns >= self._requests_until_ns or self._stopping:
+            self._awaiting_requests.clear()
+        for spool in recorder.open:
+            incident_id = spool.incident.incident_id
+            if incident_id in recorder.changed and incident_id not in self.problems:
+                self._not_before_ns.pop(("secure", incident_id), None)
+            if spool.copied and not spool.incident.healthy and self._send("secure", incident_id, SECURE_PERIOD_NS):
+                recorder.changed.discard(incident_id)
+        for incident_id in recorder.changed & recorder.pending.keys():
+            # An incident that has to wait behind a commit is made durable meanwhile.
+            if len(recorder.pending) == 1 or self._send("secure", incident_id, SECURE_PERIOD_NS):
+                recorder.changed.discard(incident_id)
+        if not any(job == "commit" for job, _ in self.writer.busy):
+            ready = [incident_id for incident_id in recorder.pending if incident_id not in self._awaiting_requests]
+            # One that keeps failing goes to the back.
+            ready.sort(key=lambda incident_id: self._not_before_ns.get(("commit", incident_id), 0))
+            if ready:
+                self._send("commit", ready[0], 0)
+        self._new_identities -= {number for number in self._new_identities if self._send("policies", number, 0)}
+        return committed
+
+    def stop(self) -> None:
+        """Close the open incidents as they stand. Keep calling `attend` while `worth_waiting`."""
+        self._stopping = True
+        self.recorder.stop()
+        self.problems.clear()
+        self._restarts_allowed = self.writer.restarts + 1
+
+    @property
+    def worth_waiting(self) -> bool:
+        """After `stop`: whether a pending incident may yet be committed."""
+        untried = self.recorder.pending.keys() - self.problems.keys()
+        return bool(untried) and self.writer.restarts <= self._restarts_allowed
+
+    def close(self) -> None:
+        """End the writer and remove the rings. What is not committed stays for the next start."""
+        self.writer.close()
+        if self.recorder.open:
+            self.workspace.unlock()
+        else:
+            self.workspace.release()
+
+    def _mend(self) -> None:
+        self._mended_ns = self._clock.monotonic_ns
+        try:
+            if self.recorder.mend():
+                self._log(f"Something removed {self.workspace.root}. The rings were whole, and are back there.")
+            self._set_problem("rings", None)
+        except (OSError, WorkspaceError) as error:
+            self._set_problem("rings", f"The rings' files are gone, and would not outlive a crash: {error}")
+
+    def _join_salvaged(self, incident: Incident, request: Request) -> Reply | None:
+        reason = request.as_reason(self._clock)
+        if request.clock_id == incident.run.clock_id:
+            reason.time_ns, reason.inferred = request.t0_ns, False
+        elif not request.age_ns or incident.run.clock_id != self._clock.clock_id:
+            return None
+        start_ns, end_ns = incident.window_ns()
+        clock = self._clock
+        # Every simulation has the same clock id. One that began again since the crash is another run.
+        if isinstance(clock, SimClock) and (
+            clock.epoch or (clock.first_ns is not None and clock.first_ns < end_ns - SAME_RUN_NS)
+        ):
+            return None
+        if not start_ns < reason.time_ns <= end_ns + to_ns(incident.run.profile.slack_s):
+            return None
+        join(incident, reason)
+        with suppress(OSError):
+            save_incident(incident, self.workspace.spool_dir / incident.incident_id)
+        message = "Joined the incident that was salvaged from the recorder's crash."
+        return self.recorder.accept(incident.incident_id, message, request.request_id, merged=True)
+
+    def _send(self, job: str, subject: str, period_ns: int) -> bool:
+        now_ns = self._clock.monotonic_ns
+        if now_ns < self._not_before_ns.get((job, subject), 0) or not self.writer.send(job, subject, now_ns):
+            return False
+        self._not_before_ns[job, subject] = now_ns + period_ns
+        return True
+
+    def _hear(self, report: dict[str, Any], now_ns: int) -> Committed | None:
+        job, subject = report.get("job", ""), report.get("subject", "")
+        unfinished = subject in self.recorder.pending or any(
+            s.incident.incident_id == subject for s in self.recorder.open
+        )
+        if "log" in report:
+            self._log(report["log"])
+        elif "free_bytes" in report:
+            self.free_bytes = report["free_bytes"]
+            self._set_problem("store", report["problem"])
+        elif job == "policies":
+            if report.get("lost"):
+                self._new_identities.add(subject)
+        elif unfinished and "error" in report:
+            self._not_before_ns[job, subject] = now_ns + RETRY_NS
+            if not report.get("durable", True):
+                self.durable.discard(subject)
+            if not report.get("lost"):
+                self._set_problem(subject, f"{subject} is held, and can't be written yet: {report['error']}")
+        elif unfinished and job == "secure":
+            self.durable.add(subject)
+            self._set_problem(subject, None)
+        elif unfinished and job == "commit":
+            return self._finish(subject, report)
+        return None
+
+    def _finish(self, incident_id: str, report: dict[str, Any]) -> Committed | None:
+        incident = self.recorder.pending.pop(incident_id)
+        self.durable.discard(incident_id)
+        self.recorder.changed.discard(incident_id)
+        self.problems.pop(incident_id, None)
+        for job in ("secure", "commit"):
+            self._not_before_ns.pop((job, incident_id), None)
+        if report.get("gone"):
+            self._log(f"{incident_id} is lost: something removed its files from {self.workspace.spool_dir}.")
+            return None
+        self.committed += 1
+        return Committed(incident, self.workspace.output_dir / incident_id, report["failed_gates"])
+
+    def _set_problem(self, subject: str, problem: str | None) -> None:
+        if problem is None:
+            self.problems.pop(subject, None)
+            return
+        if subject not in self.problems:
+            self._log(problem)
+        self.problems[subject] = problem

@@ -1,0 +1,150 @@
+"""Finds the files that an identity names by hash, and packs them with their bundle."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from g1_common.errors import G1Error
+from g1_common.files import OutputExistsError, atomic_file
+from g1_flight_recorder.bundle import Bundle, open_bundle
+from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
+from g1_flight_recorder.bundle.paths import outside_bundles
+from g1_flight_recorder.bundle.policy_store import POLICY_DIR, keep_policy, policy_dir
+from g1_flight_recorder.checkpoint import CheckpointError, checkpoint_sha256
+from g1_flight_recorder.policy.loading import is_archive
+from g1_flight_recorder.policy.normalizer import STATISTICS_SUFFIXES
+
+Paths = str | Path | Iterable[str | Path]
+
+
+class MissingPolicyError(G1Error):
+    """The policy or the normaliser that ran is not at hand."""
+
+
+class Named(NamedTuple):
+    """A file that an identity names. `kind` is also the name of the option that gives it."""
+
+    kind: str
+    sha256: str
+    path: str
+
+    @classmethod
+    def checkpoint(cls, identity: Any) -> Named:
+        """The checkpoint of a PolicyIdentity."""
+        return cls("policy", identity.checkpoint_sha256.lower(), identity.checkpoint_path)
+
+    @classmethod
+    def normalizer(cls, identity: Any) -> Named | None:
+        """The normaliser beside it, if it has one."""
+        named = cls("normalizer", identity.normalizer_sha256.lower(), identity.normalizer_path)
+        return named if named.sha256 or named.path else None
+
+
+def by_hash(paths: Paths) -> dict[str, Path]:
+    """Files that the user gave. One may stand alone."""
+    paths = [paths] if isinstance(paths, (str, Path)) else paths
+    return {checkpoint_sha256(path): path for path in (Path(path).expanduser() for path in paths)}
+
+
+def stored(bundle: Bundle, named: Named) -> Path:
+    """The file with this hash in the store beside a bundle. The path in the identity is never opened.
+
+    Raises:
+        MissingPolicyError: It isn't there.
+    """
+    advice = f"Give the file with --{named.kind}. It was {named.path[:300]!r} where it ran."
+    try:
+        folder = policy_dir(bundle.path.resolve().parent, named.sha256)
+    except G1Error:
+        raise MissingPolicyError(f"The run's identity has no SHA-256 for its {named.kind}. {advice}") from None
+    # The largest may be a model's weights, which would be hashed twice.
+    files = sorted((file for file in folder.glob("*") if file.is_file()), key=lambda file: file.stat().st_size)
+    problem = "has another hash now" if files else "is missing"
+    for file in files:
+        try:
+            if checkpoint_sha256(file) == named.sha256:
+                return file
+        except CheckpointError:
+            problem = "lacks a weight file"
+    raise MissingPolicyError(f"The {named.kind} with the SHA-256 {named.sha256} {problem} in {folder.parent}. {advice}")
+
+
+def runnable(bundle: Bundle, named: Named, given: Mapping[str, Path]) -> Path:
+    """The file with this hash among those given, or else a stored one that can't run code."""
+    if named.sha256 in given:
+        return given[named.sha256]
+    path = stored(bundle, named)
+    only_numbers = named.kind == "normalizer" and path.suffix.lower() in STATISTICS_SUFFIXES
+    if is_archive(path) and not only_numbers:
+        raise MissingPolicyError(
+            f"The {named.kind} with the SHA-256 {named.sha256} is TorchScript, which can run any code, so it is "
+            f"loaded only by name. If you trust it, add: --{named.kind} {path}"
+        )
+    return path
+
+
+def recorded_policies(bundle: Bundle) -> dict[str, list[Any]]:
+    """By run id, the run's PolicyIdentity messages: the candidate, then the baseline, where they exist."""
+    return {
+        run.run_id: [policy for policy in (run.candidate, run.baseline) if policy.name or policy.checkpoint_sha256]
+        for run in bundle.signals.messages("identity")
+    }
+
+
+def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Paths = ()) -> Path:
+    """Copy a bundle with the policies that ran in it, laid out so that `parity` and `replay` find them.
+
+    Args:
+        out: A new .zip file, or else a directory, which is made if it is missing.
+        files: Checkpoints and normalisers that are not in the store beside the bundle.
+
+    Raises:
+        G1Error: No policy ran, one is missing, or the output exists.
+    """
+    bundle = open_bundle(bundle)
+    out, sources = outside_bundles(out), _sources(bundle, by_hash(files))
+    name = bundle.path.resolve().name
+    if out.suffix.lower() != ".zip":
+        _lay_out(bundle, sources, out / name)
+        return out
+    with atomic_file(out) as staged, tempfile.TemporaryDirectory(prefix=".pack-", dir=staged.parent) as scratch:
+        _lay_out(bundle, sources, Path(scratch, name))
+        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for file in sorted(file for file in Path(scratch).rglob("*") if file.is_file()):
+                archive.write(file, file.relative_to(scratch))
+    return out
+
+
+def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
+    runs = recorded_policies(bundle)
+    # The latched identity of a run that ended before the window has no steps in it.
+    wanted = {step.run_id for step in bundle.signals.messages("policy_step")} & runs.keys() or runs.keys()
+    policies = [policy for run_id in wanted for policy in runs[run_id]]
+    names = [named for policy in policies for named in (Named.checkpoint(policy), Named.normalizer(policy)) if named]
+    if not names:
+        raise MissingPolicyError(f"{bundle.path} names no policy, so there is none to put in {POLICY_DIR}.")
+    for sha256, path in given.items():
+        if sha256 not in {named.sha256 for named in names}:
+            raise G1Error(f"{path} has the SHA-256 {sha256}, and the policy that ran has {names[0].sha256}.")
+    # Whatever their kind, the files come through one option here.
+    return {named.sha256: given.get(named.sha256) or stored(bundle, named._replace(kind="policy")) for named in names}
+
+
+def _lay_out(bundle: Bundle, sources: Mapping[str, Path], final: Path) -> None:
+    if os.path.lexists(final):
+        raise OutputExistsError(final)
+    final.parent.mkdir(parents=True, exist_ok=True)
+    for sha256, path in sources.items():
+        keep_policy(final.parent, path, sha256, [path.parent, path.resolve().parent])
+    with tempfile.TemporaryDirectory(prefix=".pack-", dir=final.parent) as scratch:
+        staged = Path(scratch, final.name)
+        staged.mkdir(bundle.path.stat().st_mode & 0o777 | 0o700)
+        for name in (MCAP, METADATA, MANIFEST, SUMS):
+            shutil.copy(checked_path(bundle.path, name), staged / name)
+        staged.rename(final)

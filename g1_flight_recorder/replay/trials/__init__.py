@@ -1,0 +1,1 @@
+"""Start states from an incident, and trials of a policy from them."""

@@ -1,1 +1,0 @@
-"""Facts about the Unitree G1."""

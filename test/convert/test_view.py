@@ -1,0 +1,133 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from mcap_ros2.decoder import DecoderFactory
+
+from g1_flight_recorder.bundle import open_bundle, verify
+from g1_flight_recorder.resources import share_dir
+from g1_flight_recorder.robots import kinematics
+from g1_flight_recorder.sim.model import load_model
+from support.bundles import scripted, wire_bundle, with_a_secret
+from support.commands import cli
+from support.demos import demo_bundle
+
+VIEWERS = Path(__file__).parent / "viewers"
+
+
+def parsed(path):
+    """By topic, what both viewers' parsers make of a file."""
+    if not (shutil.which("node") and (VIEWERS / "node_modules").is_dir()):
+        pytest.skip("the viewers' npm parsers are not installed: run .ci/viewers.sh")
+    done = subprocess.run(["node", VIEWERS / "read.cjs", path], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout.replace('"nsec":', '"nanosec":'))  # Lichtblick's name for it.
+    assert found["foxglove"] == found["lichtblick"]
+    return found["lichtblick"]
+
+
+def missing_paths(layout_path, topics):
+    """The paths and topics of a layout that a file can't serve."""
+    layout = json.loads(layout_path.read_text())
+    assert sorted(re.findall(r'"(\w+!\w+)"', json.dumps(layout["layout"]))) == sorted(layout["configById"])
+    missing = []
+    for config in layout["configById"].values():
+        named = [*config.get("topics", ()), *(config[key] for key in ("topicToRender", "topicPath") if key in config)]
+        missing += [topic for topic in named if topic not in topics]
+        for path in (each["value"] for each in config.get("paths", ())):
+            topic, _, rest = re.sub(r"\$(\w+)", lambda name: str(layout["globalVariables"][name[1]]), path).partition(
+                "."
+            )
+            try:
+                value = topics[topic]["first"]
+                for step in re.findall(r"\w+", rest):
+                    value = value[int(step) if step.isdigit() else step]
+            except LookupError:
+                value = {}
+            missing += [path] if isinstance(value, (dict, list)) else []
+    return missing
+
+
+def decoded(path, *topics):
+    with path.open("rb") as file:
+        return list(make_reader(file, decoder_factories=[DecoderFactory()]).iter_decoded_messages(topics))
+
+
+@pytest.fixture(scope="module")
+def knee(tmp_path_factory):
+    bundle, out = demo_bundle(tmp_path_factory, "weak-knee"), tmp_path_factory.mktemp("view") / "knee.mcap"
+    cli("view", bundle, "--out", out)
+    return bundle, out
+
+
+def test_the_viewers_parsers_decode_the_view_and_its_layout_names_only_what_is_there(knee):
+    bundle, out = knee
+    topics, layout = parsed(out), out.with_suffix(".layout.json")
+    assert all(re.match("/(recorded|derived)/", topic) for topic in topics)
+    assert {c.stored_as: c.count for c in open_bundle(bundle).manifest.channels if c.count}.items() <= {
+        topic: found["count"] for topic, found in topics.items()
+    }.items()
+    assert missing_paths(layout, topics) == []
+    assert "/derived/signals/joint_torque.left_knee_joint" in layout.read_text()
+    assert {marker["header"]["frame_id"] for marker in topics["/derived/robot"]["first"]["markers"]} <= set(
+        kinematics.LINK_NAMES
+    )
+
+
+def test_the_shipped_layout_fits_a_plain_bundle(knee):
+    topics = parsed(knee[0] / "incident.mcap")
+    assert missing_paths(share_dir("config") / "bundle.layout.json", topics) == []
+    assert missing_paths(share_dir("config") / "g1_bundle.layout.json", topics)
+
+
+def test_a_real_robots_bundle_has_a_layout_and_a_view(tmp_path):
+    bundle = wire_bundle(tmp_path)
+    assert missing_paths(share_dir("config") / "g1_bundle.layout.json", parsed(bundle / "incident.mcap")) == []
+    assert "No position was recorded" in cli("view", bundle, "--out", tmp_path / "g1.mcap").stderr
+    assert missing_paths(tmp_path / "g1.layout.json", parsed(tmp_path / "g1.mcap")) == []
+
+
+def test_the_transforms_put_every_link_where_the_simulator_had_it(knee):
+    bundle, model = open_bundle(knee[0]), load_model()
+    data, keyframe = mujoco.MjData(model), bundle.signals.messages("keyframe")[28]
+    mujoco.mj_setState(model, data, keyframe.state.copy(), mujoco.mjtState.mjSTATE_INTEGRATION)
+    mujoco.mj_kinematics(model, data)
+    frame = min(decoded(knee[1], "/derived/tf"), key=lambda each: abs(each.message.log_time - data.time * 1e9))
+    poses = {"world": (np.zeros(3), np.array([1.0, 0, 0, 0]))}
+    for each in frame.decoded_message.transforms:
+        (origin, turn), move, own = poses[each.header.frame_id], each.transform.translation, each.transform.rotation
+        position = origin + kinematics.rotate(turn, [move.x, move.y, move.z])
+        poses[each.child_frame_id] = position, kinematics.multiply(turn, [own.w, own.x, own.y, own.z])
+    np.testing.assert_allclose([poses[name][0] for name in kinematics.LINK_NAMES], data.xpos[1:], atol=0.04)
+
+
+def test_each_cylinder_of_the_robot_lies_along_its_bone(knee):
+    (robot,) = decoded(knee[1], "/derived/robot")
+    for bone, marker in zip(kinematics.BONES, robot.decoded_message.markers[::3], strict=True):
+        turn = marker.pose.orientation
+        axis = kinematics.rotate(np.array([turn.w, turn.x, turn.y, turn.z]), [0, 0, marker.scale.z])
+        along = np.subtract(bone.end_m, bone.start_m)
+        assert abs(axis @ along) == pytest.approx(along @ along)
+
+
+def test_onsets_are_log_lines_and_the_bundle_is_untouched(knee):
+    first = decoded(knee[1], "/derived/events")[0].decoded_message
+    assert first.name == "torque_mismatch:left_knee_joint"
+    assert "inside the bundle" in cli("view", knee[0], "--out", knee[0] / "v.mcap", code=2).stderr
+    assert "already exists" in cli("view", knee[0], "--out", knee[1], code=2).stderr
+    assert len(list(knee[0].iterdir())) == 4
+    assert verify(knee[0]).ok
+
+
+def test_a_sensitive_channel_is_left_out_unless_asked_for(tmp_path):
+    bundle, out = scripted(tmp_path, **with_a_secret()), tmp_path / "v.mcap"
+    assert "/secret" in cli("view", bundle, "--out", out).stderr
+    assert not decoded(out, "/recorded/secret")
+    cli("view", bundle, "--out", out, "--overwrite", "--include-sensitive")
+    assert decoded(out, "/recorded/secret")

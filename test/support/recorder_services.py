@@ -1,0 +1,78 @@
+"""A whole recorder, writer included, on an injected clock."""
+
+import io
+import json
+from contextlib import redirect_stdout
+from unittest import mock
+
+from g1_flight_recorder.bundle import list_bundles
+from g1_flight_recorder.bundle.incident import Origin
+from g1_flight_recorder.recorder import service as station_module
+from g1_flight_recorder.recorder.writer_process import Worker
+from support.rig import Rig
+
+
+class InlineWriter:
+    """Does the real writer's jobs when it is polled, in place of a process that does them when it likes."""
+
+    def __init__(self, workspace, *_):
+        self.worker = Worker(workspace.root, workspace.output_dir)
+        self.busy, self.restarts, self.paused = {}, 0, False
+
+    def send(self, job, subject, now_ns):
+        return (job, subject) not in self.busy and not self.busy.update({(job, subject): now_ns})
+
+    def poll(self, _):
+        if self.paused:
+            return []
+        jobs, self.busy = self.busy, {}
+        return [report for job, subject in jobs for report in self.do(job, subject)]
+
+    def do(self, job, subject):
+        with redirect_stdout(io.StringIO()) as output:
+            self.worker.do(job, subject)
+            if job == "commit":
+                self.worker.check_disk()
+        return [json.loads(line) for line in output.getvalue().splitlines()]
+
+    def close(self):
+        pass
+
+
+class StationRig(Rig):
+    """A Rig with salvage at its start and a writer that commits."""
+
+    writer = InlineWriter
+
+    def start(self):
+        self.log, self.committed = [], []
+        with mock.patch.object(station_module, "Supervisor", self.writer):
+            self.station = station_module.Station(self.profile, self.out, self.clock, Origin(), self.log.append)
+        self.recorder = self.station.recorder
+        return self.station
+
+    def drain(self):
+        super().drain()
+        self.committed += self.station.attend()
+
+    def crash(self):
+        self.station.workspace.unlock()
+
+    def stop(self):
+        self.station.stop()
+        while self.station.worth_waiting:
+            self.advance(10**8, clock=False)
+            self.drain()
+        self.station.close()
+        return self.bundles()
+
+    def bundles(self):
+        bundles, problems = list_bundles(self.out)
+        assert not problems
+        return bundles
+
+    def commit(self):
+        """The newest bundle, once nothing is pending."""
+        while self.recorder.pending:
+            self.run(0.02)
+        return self.bundles()[-1:]
