@@ -17,10 +17,10 @@ import numpy as np
 
 from g1_flight_recorder.loopback import claim_domain, confine
 from g1_flight_recorder.message_codes import SOURCE_CANDIDATE
-from g1_flight_recorder.robots.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
 from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
 from g1_flight_recorder.sim.controller import SimController
+from g1_flight_recorder.sim.records import G1
 from g1_flight_recorder.sim.world import World
 
 TARGET_US = 100
@@ -30,7 +30,7 @@ BURST = 10
 
 OBSERVATION = np.random.default_rng(0).normal(size=(1, 100)).astype(np.float32)
 ACTION = OBSERVATION[0, :29].copy()
-TARGET = (LOWER_RAD + UPPER_RAD) / 2
+TARGET = (G1.lower_rad + G1.upper_rad) / 2
 
 
 def grant_for_ever() -> None:
@@ -70,7 +70,10 @@ def measure() -> dict[str, tuple[float, float]]:
 
     loop = SimController(), World()
     tap = Tap(
-        "benchmark", Policy(loop[0].policy.path), arbiter=Arbiter(LOWER_RAD, UPPER_RAD, JOINT_NAMES), robot="g1_29dof"
+        "benchmark",
+        Policy(loop[0].policy.path),
+        arbiter=Arbiter(G1.lower_rad, G1.upper_rad, G1.joint_names),
+        robot="g1_29dof",
     )
     while tap.decide(TARGET, TARGET).source != SOURCE_CANDIDATE:
         time.sleep(0.05)

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robots import kinematics
-from g1_flight_recorder.robots.joints import GROUPS, JOINTS, in_slot_order
 from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 from g1_flight_recorder.signals import Signal
 
@@ -25,7 +23,6 @@ COMMAND_HOLDS_NS = 500_000_000
 # Feedback may still show the command of this long ago.
 FEEDBACK_LAGS_NS = (0, 10_000_000, 20_000_000)
 _LAW = tuple(f"commanded_{name}" for name in ("position", "velocity", "effort", "kp", "kd"))
-_TORQUE_LIMITS_NM = {joint.name: joint.torque_limit_nm for joint in JOINTS}
 
 
 def table(signal: Signal) -> Array:
@@ -107,12 +104,18 @@ def _tracking_error(reading: Reading) -> Signal | None:
     return _like(measured, "tracking_error", "rad", error, joints)
 
 
+def _torque_limits_nm(reading: Reading) -> dict[str, float]:
+    joints = reading.robot.joints if reading.robot else ()
+    return {joint.name: joint.torque_limit_nm for joint in joints if np.isfinite(joint.torque_limit_nm)}
+
+
 def _torque_saturation(reading: Reading) -> Signal | None:
     torque = reading.signal("joint_torque")
-    joints = [joint for joint in torque.labels if joint in _TORQUE_LIMITS_NM] if torque and reading.is_g1 else []
+    limits_nm = _torque_limits_nm(reading)
+    joints = [joint for joint in torque.labels if joint in limits_nm] if torque else []
     if not (torque and joints):
         return None
-    share = abs(by_joint(torque, joints)) / [_TORQUE_LIMITS_NM[joint] for joint in joints]
+    share = abs(by_joint(torque, joints)) / [limits_nm[joint] for joint in joints]
     return _like(torque, "torque_saturation", "", share, joints)
 
 
@@ -126,7 +129,7 @@ def _torque_mismatch(reading: Reading) -> Signal | None:
     if not joints:
         return None
     q, dq, torque = (by_joint(signal, joints) for signal in state)
-    limits_nm = np.array([_TORQUE_LIMITS_NM.get(joint, np.inf) if reading.is_g1 else np.inf for joint in joints])
+    limits_nm = np.array([_torque_limits_nm(reading).get(joint, np.inf) for joint in joints])
     position, velocity, effort, kp, kd = (by_joint(part, joints) for part in law)
     at_rest = kp * position + kd * velocity + effort
     asked = []
@@ -141,11 +144,14 @@ def _torque_mismatch(reading: Reading) -> Signal | None:
 
 
 def _foot_gap(reading: Reading) -> Signal | None:
-    joints = reading.signal("joint_position")
-    # Without the ankles, which mode_pr 1 hides, a sole is off by 2 cm at most.
-    if not (joints and reading.is_g1 and all(name in joints.labels for name in GROUPS["legs"] if "ankle" not in name)):
+    joints, robot = reading.signal("joint_position"), reading.robot
+    if not (joints and robot and (body := robot.kinematics) and len(body.feet) == 2):
         return None
-    return _like(joints, "foot_gap", "m", kinematics.foot_gap_m(in_slot_order(joints.values, joints.labels)))
+    legs = [robot.joint[link.joint] for foot in body.feet for link in body.chain(foot.link) if link.joint]
+    # Without the ankles, which mode_pr 1 hides, a sole is off by 2 cm at most.
+    if not all(joint.name in joints.labels or joint.linkage_motor for joint in legs):
+        return None
+    return _like(joints, "foot_gap", "m", body.foot_gap_m(robot.in_joint_order(joints.values, joints.labels)))
 
 
 def _attitude(reading: Reading) -> Signal | None:

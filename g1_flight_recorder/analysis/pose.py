@@ -9,53 +9,57 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.analysis.derived import Array, table
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.robots import kinematics
-from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order, joints_of
+from g1_flight_recorder.robots.kinematics import Kinematics, Poses
 from g1_flight_recorder.signals import Signal
 
 FRAME_NS = 20_000_000
 
 
 class Motion(NamedTuple):
-    """The joint angles in slot order and the pose of every link, frame by frame. `assumed` is what wasn't measured."""
+    """The joint angles and the pose of every link, frame by frame. `assumed` is what wasn't measured."""
 
+    body: Kinematics
     time_ns: NDArray[np.int64]
     angles_rad: Array
-    poses: kinematics.Poses
+    poses: Poses
     assumed: list[str]
 
 
 def motion(reading: Reading, max_frames: int) -> Motion | None:
-    """Frames 20 ms apart, or further in a long window, with one at the trigger. None unless it is a G1 with joints."""
-    joints = reading.signal("joint_position")
-    if not (joints and reading.is_g1 and set(joints.labels) & set(JOINT_NAMES)):
+    """Frames 20 ms apart, or further in a long window, with one at the trigger. None for an unknown robot."""
+    joints, robot = reading.signal("joint_position"), reading.robot
+    if not (
+        joints and robot and (body := robot.kinematics) and body.bones and set(joints.labels) & set(robot.joint_names)
+    ):
         return None
     first_ns, last_ns = (int(joints.time_ns[row]) - reading.t0_ns for row in (0, -1))
     step_ns = FRAME_NS * (1 + (last_ns - first_ns) // (FRAME_NS * max_frames))
     time_ns = reading.t0_ns + step_ns * np.arange(-(-first_ns // step_ns), last_ns // step_ns + 1)
     if not len(time_ns):
         time_ns = joints.time_ns[:1]
-    angles_rad = in_slot_order(_sampled(joints, time_ns), joints.labels)
+    angles_rad = robot.in_joint_order(_sampled(joints, time_ns), joints.labels)
 
     assumed = []
-    if lacking := [name for name in joints_of(reading.manifest.robot.name) if name not in joints.labels]:
+    if lacking := [name for name in robot.joint_names if name not in joints.labels]:
         assumed.append(f"Drawn at zero, as they were not recorded: {', '.join(lacking)}.")
     place, base_turn = (_of_width(reading, *each) for each in (("base_position", 3), ("base_orientation", 4)))
     # Odometry's yaw goes with its position, and an IMU's need not.
     turn = (base_turn if place else None) or _of_width(reading, "orientation", 4) or base_turn
     quaternion = np.tile([1.0, 0.0, 0.0, 0.0], (len(time_ns), 1))
-    if turn:
+    if turn and (np.linalg.norm(turn.values, axis=1) > 0).any():
         measured = _sampled(turn, time_ns, between=False)
         size = np.linalg.norm(measured, axis=1, keepdims=True)
         np.divide(measured, size, out=quaternion, where=size > 0)
+        if turn is not base_turn:
+            quaternion = body.root_turn(angles_rad, quaternion)
     else:
-        assumed.append("No orientation was recorded, so the pelvis is drawn upright.")
-    poses = kinematics.link_poses(angles_rad, _sampled(place, time_ns) if place else 0.0, quaternion)
+        assumed.append("No orientation was recorded, so the base is drawn upright.")
+    poses = body.link_poses(angles_rad, _sampled(place, time_ns) if place else 0.0, quaternion)
     if not place:
-        radii_m = np.array([bone.radius_m for bone in kinematics.BONES])[:, None]
-        poses.position_m[..., 2] -= (kinematics.bone_ends(poses)[..., 2] - radii_m).min(axis=(1, 2))[:, None]
+        radii_m = np.array([bone.radius_m for bone in body.bones])[:, None]
+        poses.position_m[..., 2] -= (body.bone_ends(poses)[..., 2] - radii_m).min(axis=(1, 2))[:, None]
         assumed.append("No position was recorded, so the robot stays in place, with its lowest point on the floor.")
-    return Motion(time_ns, angles_rad, poses, assumed)
+    return Motion(body, time_ns, angles_rad, poses, assumed)
 
 
 def _of_width(reading: Reading, name: str, width: int) -> Signal | None:

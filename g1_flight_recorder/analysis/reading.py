@@ -12,7 +12,6 @@ import numpy as np
 from g1_common.errors import G1Error, name_some
 from g1_flight_recorder.analysis import derived
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
-from g1_flight_recorder.robots.joints import SLOTS, joints_of
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
 
@@ -26,6 +25,7 @@ class Reading:
     """One bundle, being read.
 
     Attributes:
+        robot: The robot that was recorded, or None if it is unknown.
         withheld: The topics that are left out because they are sensitive.
         notes: What the reader of any result should know, in sentences.
     """
@@ -40,6 +40,7 @@ class Reading:
         self.tracks = {t: track for t, track in self.bundle.evidence.tracks.items() if t not in self.withheld}
         self.sources = {topic: track.source for topic, track in self.tracks.items() if track.source}
         self.recorded = Signals(self.manifest.profile, list(self.sources.values()), self.t0_ns)
+        self.robot = self.recorded.robot
         left_out = f"Left out as sensitive: {', '.join(self.withheld)}. To have them, add --include-sensitive."
         self.notes = [left_out] if self.withheld else []
         self._found: dict[str, Signal | None] = {}
@@ -79,14 +80,6 @@ class Reading:
                 own = Signals(self.manifest.profile, [source], self.t0_ns).get(_USERS)
                 labels += own.labels if own else ()
         return list(dict.fromkeys(label.partition("[")[0] for label in labels))[:MAX_USERS_SIGNALS]
-
-    @cached_property
-    def is_g1(self) -> bool:
-        """Whether the G1's limits and kinematics apply: by the robot's name, or with none, by all of its joints."""
-        if self.manifest.robot.name:
-            return self.manifest.robot.name in SLOTS
-        joints = self.signal("joint_position")
-        return any(joints and set(joints.labels) == joints_of(robot).keys() for robot in SLOTS)
 
     def seconds(self, time_ns: int) -> float:
         """A window time from the trigger."""

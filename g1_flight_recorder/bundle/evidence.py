@@ -16,8 +16,9 @@ from g1_flight_recorder.bundle.streams import Streams, split_streams
 from g1_flight_recorder.cdr.encode import PACKAGE
 from g1_flight_recorder.cdr.packed import select
 from g1_flight_recorder.profile import Channel
+from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.named import Signals, Source
-from g1_flight_recorder.signals.role import NO_ROLE, role_of
+from g1_flight_recorder.signals.role import NO_ROLE
 
 FEW_MESSAGES = 8
 MAX_LATCHED = 256

@@ -23,8 +23,7 @@ from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.cdr.encode import by_letter, definition_text, encode, header
 from g1_flight_recorder.convert import layouts
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robots import kinematics
-from g1_flight_recorder.robots.joints import JOINT_NAMES
+from g1_flight_recorder.robots.kinematics import Bone
 from g1_flight_recorder.signals import Signal
 
 MAX_FRAMES = 6000
@@ -154,11 +153,12 @@ def _events(reading: Reading, timeline: Timeline) -> Topic:
 
 def _robot(reading: Reading, moving: Motion, timeline: Timeline) -> list[Topic]:
     stamps_ns = _log_ns(reading, moving.time_ns)
-    turns = [kinematics.joint_turn(slot, moving.angles_rad[:, slot]).tolist() for slot in range(len(JOINT_NAMES))]
+    root, *limbs = moving.body.links
+    turns = [moving.body.link_turn(link, moving.angles_rad).tolist() for link in limbs]
     transforms, states = [], []
     for frame, stamp_ns in enumerate(stamps_ns):
-        links = [("world", kinematics.ROOT, moving.poses.position_m[frame, 0], moving.poses.quaternion[frame, 0])]
-        links += [(k.parent, k.name, k.offset_m, turn[frame]) for k, turn in zip(kinematics.LINKS, turns, strict=True)]
+        links = [("world", root.name, moving.poses.position_m[frame, 0], moving.poses.quaternion[frame, 0])]
+        links += [(str(k.parent), k.name, k.offset_m, turn[frame]) for k, turn in zip(limbs, turns, strict=True)]
         placed = [
             {
                 "header": header(stamp_ns, parent),
@@ -168,9 +168,13 @@ def _robot(reading: Reading, moving: Motion, timeline: Timeline) -> list[Topic]:
             for parent, name, offset_m, turn in links
         ]
         transforms.append({"transforms": placed})
-        states.append({"header": header(stamp_ns), "name": JOINT_NAMES, "position": moving.angles_rad[frame]})
+        states.append(
+            {"header": header(stamp_ns), "name": moving.body.joint_names, "position": moving.angles_rad[frame]}
+        )
     suspect = next((onset.joint for onset in timeline.onsets if onset.joint), None)
-    markers = [marker | {"id": number} for number, marker in enumerate(_markers(stamps_ns[0], suspect))]
+    markers = [
+        marker | {"id": number} for number, marker in enumerate(_markers(moving.body.bones, stamps_ns[0], suspect))
+    ]
     return [
         _standard("/derived/tf", "tf2_msgs/msg/TFMessage", moving.time_ns, transforms),
         _standard("/derived/joint_states", "sensor_msgs/msg/JointState", moving.time_ns, states),
@@ -178,14 +182,14 @@ def _robot(reading: Reading, moving: Motion, timeline: Timeline) -> list[Topic]:
     ]
 
 
-def _markers(stamp_ns: int, suspect: str | None) -> Iterator[dict[str, Any]]:
+def _markers(bones: Sequence[Bone], stamp_ns: int, suspect: str | None) -> Iterator[dict[str, Any]]:
     """Each bone as a cylinder and two spheres. They are locked to their links, so one message serves throughout."""
-    for bone in kinematics.BONES:
+    for bone in bones:
         start, end, width_m = np.array(bone.start_m), np.array(bone.end_m), 2 * bone.radius_m
         x, y, z = end - start
         length_m = float(np.linalg.norm(end - start))
         # The shortest turn from a cylinder's own axis, z, to the bone's, with the bone taken from its lower end.
-        turn = np.array([length_m + abs(z), *np.copysign(1, z) * np.array([-y, x]), 0])
+        turn = np.array([length_m + abs(z) or 1, *np.copysign(1, z) * np.array([-y, x]), 0])
         rgb = _COLOURS.get("suspect" if suspect in bone.joints else bone.link.partition("_")[0], (0.36, 0.41, 0.47))
         for kind, centre, height_m in (
             (_CYLINDER, (start + end) / 2, length_m),
@@ -194,7 +198,7 @@ def _markers(stamp_ns: int, suspect: str | None) -> Iterator[dict[str, Any]]:
         ):
             yield {
                 "header": header(stamp_ns, bone.link),
-                "ns": "g1",
+                "ns": "robot",
                 "type": kind,
                 "pose": {
                     "position": by_letter("xyz", centre),

@@ -10,7 +10,8 @@ from g1_flight_recorder.bundle.incident import ChannelFacts
 from g1_flight_recorder.bundle.records import HEADER_BYTES, Sample
 from g1_flight_recorder.cdr.schema import Schema
 from g1_flight_recorder.profile import Channel
-from g1_flight_recorder.signals.role import Role, role_of
+from g1_flight_recorder.signals.channel_roles import role_of
+from g1_flight_recorder.signals.role import Role
 
 # In a shorter span, a burst would pass for a rate.
 MIN_RATE_SPAN_NS = 200_000_000

@@ -13,8 +13,7 @@ from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding, Status
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.robots import wire
-from g1_flight_recorder.robots.joints import SLOTS
+from g1_flight_recorder.robots.shipped import shipped_names, shipped_robot
 
 SLOW, FAST = 0.8, 1.25
 # A channel is judged once this many messages were due. A silence is long from this many periods, and this time, on.
@@ -144,16 +143,16 @@ def _ring(profile: Profile, heard: ChannelStats) -> Iterator[Finding]:
 def _robot(profile: Profile, heard: ChannelStats) -> Iterator[Finding]:
     if not (heard.role.name == "low_state" and heard.ticks and heard.last and heard.schema):
         return
-    if not (columns := heard.schema.columns([heard.last[0]])):
-        return
-    machine, name = int(columns["mode_machine"][0]), profile.robot.name
-    # Unitree keeps adding variants, so an unknown one is no finding.
-    if (variant := wire.VARIANTS.get(machine)) and variant != name:
-        detail = f"The robot's mode_machine is {machine}, a {variant}, and robot.name is {name or 'not set'}."
-        yield Finding("problem" if name in SLOTS else "warning", detail, f"Use the profile {variant}.")
-    if columns["mode_pr"][0]:
-        detail = "mode_pr is 1: the ankle and waist slots are motors, so no joint limit applies to them."
-        yield Finding("warning", detail, "Have the controller send mode_pr 0 if the envelope must cover them.")
+    if (columns := heard.schema.columns([heard.last[0]])) and "mode_machine" in heard.role.quantities:
+        machine, name = str(columns["mode_machine"][0]), profile.robot.name
+        # Unitree keeps adding variants, so an unknown one is no finding.
+        variant = next((each for each in shipped_names() if machine in shipped_robot(each).revisions), name)
+        if variant != name:
+            detail = f"The robot's mode_machine is {machine}, a {variant}, and robot.name is {name or 'not set'}."
+            yield Finding("problem" if name in shipped_names() else "warning", detail, f"Use the profile {variant}.")
+        if columns["mode_pr"][0]:
+            detail = "mode_pr is 1: the ankle and waist slots are motors, so no joint limit applies to them."
+            yield Finding("warning", detail, "Have the controller send mode_pr 0 if the envelope must cover them.")
     if heard.rate_hz and len({tick_ns for tick_ns, _ in heard.ticks}) == 1:
         advice = "unitree_mujoco's Python bridge sets no tick. Receive times still hold."
         yield Finding("warning", "Its tick stands still, so the robot's clock says nothing.", advice)

@@ -23,7 +23,7 @@ from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.requests import Request
 from g1_flight_recorder.recorder.workspace import store_key
-from g1_flight_recorder.robots.joints import joints_of
+from g1_flight_recorder.robots.shipped import joint_names_of
 from g1_flight_recorder.safety.tap.identity import Policy, names, script_revision
 
 Autoreset = Literal["disabled", "next_step", "same_step"]
@@ -110,7 +110,10 @@ class Recorder:
                 f"freeze_on has {unknown.pop()!r}. Expected 'terminated', 'timed_out', both or neither."
             )
         first_env_id = whole_number("first_env_id", first_env_id, 0, (1 << 32) - MAX_ENVS)
-        joints = names(robot_joints, "robot_joints") or list(joints_of(resolved.robot.name))
+        known = resolved.robot.resolve()
+        joints = names(robot_joints, "robot_joints") or (
+            list(known.joint_names) if known else joint_names_of(resolved.robot.name or "")
+        )
         columns = Labels(joints, labels or {})
         identity = {
             "controller": "embedded",

@@ -15,13 +15,12 @@ from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
 from g1_flight_recorder.nodes._raw import Taken
 from g1_flight_recorder.profile import load_profile
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guards import envelope
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import fault_named
-from g1_flight_recorder.sim.records import ImuReading, JointReading
+from g1_flight_recorder.sim.records import G1, ImuReading, JointReading
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
 
 INPUTS = ("/imu", "/joint_states", "/authority")
@@ -32,7 +31,7 @@ def control(node: Node, stop: threading.Event) -> None:
     profile = load_profile(parameter(node, "profile", "demo", "The profile that gives the mode and the envelope."))
     fault = fault_named(parameter(node, "fault", "push", "What goes wrong. Give the simulator the same."))
     policy = parameter(node, "policy", "", "An ONNX file with the G1 walking observation. Empty is the demo's.")
-    controller = SimController(Path(policy).resolve() if policy else None, fault, envelope(profile, JOINT_NAMES))
+    controller = SimController(Path(policy).resolve() if policy else None, fault, envelope(profile, G1.joint_names))
     run_id = uuid.uuid4().hex[:16]
 
     inbox, outbox = Inbox(node), Outbox(node, {topic: TYPES[topic] for topic in FROM_CONTROLLER})

@@ -32,8 +32,8 @@ from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.replay.shadow import Fields, Shadow
+from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.named import Signals, Source
-from g1_flight_recorder.signals.role import role_of
 
 STEPS, IDENTITY = "/policy_step", "/run_identity"
 SENSOR_ROLES = ("imu", "joints", "low_state")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from g1_flight_recorder.profile.base import MessageType, Number, PreWindow, Seconds, Section, Size, Topic
+from g1_flight_recorder.profile.signal_fields import SignalFields
 
 MIB = 1 << 20
 
@@ -43,6 +44,7 @@ class Channel(Section):
     role: RoleName | None = Field(
         default=None, description="Which named signals it gives. Follows from the type if left out."
     )
+    signals: SignalFields = Field(default={}, description="For a type that has no role: the field of each signal.")
     rate_hz: Rate | None = Field(default=None, description="Its nominal rate. Without one it has no gaps by time.")
     max_bytes: Size = Field(default=8 * MIB, ge=256, le=1 << 36, description="The size of its ring.")
     pre_window_s: PreWindow | None = Field(default=None, description="Its own pre-window.")

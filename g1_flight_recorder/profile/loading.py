@@ -12,7 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.profile.model import Profile
+from g1_flight_recorder.profile.signal_fields import JOINTS, MAPPABLE
 from g1_flight_recorder.resources import share_dir
+from g1_flight_recorder.robots.shipped import RobotError, refuse_misspelt, shipped_names
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -74,18 +76,57 @@ def load_profile(name_or_file: str | Path | None = None) -> Profile:
         raise ProfileError(f"{path}: not readable as YAML: {error}") from None
     if document is None:
         raise ProfileError(f"{path}: the file is empty. List some channels, or give no profile for the default ones")
-    return parse_profile(document, str(path))
+    return parse_profile(document, str(path), folder=path.parent)
 
 
-def parse_profile(document: object, source: str) -> Profile:
-    """Check plain data as a profile. `source` names it in errors."""
+def parse_profile(document: object, source: str, *, folder: Path = Path()) -> Profile:
+    """Check plain data as a profile. `source` names it in errors. A model file is taken from `folder`."""
     try:
-        return Profile.model_validate(document)
+        profile = Profile.model_validate(document)
+        if profile.robot.model and not profile.robot.description:
+            profile = _with_model_read(profile, folder / Path(profile.robot.model).expanduser())
+        _check_robot(profile)
     except ValidationError as error:
         problems = error.errors()
         # A list whose only item is wrong is also reported as too short.
         causes = [problem for problem in problems if problem["type"] != "too_short"] or problems
         raise ProfileError("\n".join(f"{source}: {_explain(cause)}" for cause in causes[:MAX_ERRORS_SHOWN])) from None
+    except RobotError as error:
+        raise ProfileError(f"{source}: robot: {error}") from None
+    return profile
+
+
+def _with_model_read(profile: Profile, path: Path) -> Profile:
+    from g1_flight_recorder.robots.model_file import describe_model_file
+
+    document = profile.model_dump(exclude_unset=True)
+    document["robot"]["description"] = describe_model_file(path, profile.robot.feet)
+    return Profile.model_validate(document)
+
+
+def _check_robot(profile: Profile) -> None:
+    """Refuses a robot with numbered joints or blind guards. A stored bundle may hold one, and still opens."""
+    name, robot = profile.robot.name, profile.robot.resolve()
+    ways = "For another robot, set robot.model to its URDF or MJCF file, or list its joints in robot.joints"
+    if name and not robot:
+        refuse_misspelt(name)
+    for channel in profile.channels:
+        package = (channel.type or "").partition("/")[0]
+        unitree = channel.role in ("low_state", "low_command", "arm_command") or (
+            channel.type or channel.topic
+        ).lower().endswith(("/lowstate", "/lowcmd"))
+        by_slot = any(MAPPABLE[signal][1] == JOINTS for signal in channel.signals)
+        if not robot and (by_slot or (name and unitree)):
+            known = f"{name} is not one of" if name else "robot.name is not set to one of"
+            raise RobotError(
+                f"{channel.topic} doesn't name its joints, and {known}: {', '.join(shipped_names())}. {ways}"
+            )
+        if robot and robot.wire and unitree and package.startswith("unitree_") and package != robot.wire:
+            raise RobotError(f"a {name} sends {robot.wire} messages, and {channel.topic} has the type {channel.type}")
+    envelope = profile.guards.command_envelope
+    if name and not robot and envelope and not envelope.joints:
+        known = f"{name} is not one of: {', '.join(shipped_names())}"
+        raise RobotError(f"the guard command_envelope needs the joints' limits, and {known}. {ways}")
 
 
 def _explain(error: ErrorDetails) -> str:

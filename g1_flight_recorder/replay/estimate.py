@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
 from g1_flight_recorder.sim.observation import ACTION_SCALE, GAIT_PERIOD_S, OBSERVATION_SIZE, STAND, Memory
 from g1_flight_recorder.sim.placement import place_base
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Drive, Vector
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, G1, Drive, Vector
 from g1_flight_recorder.sim.world import World
 
 # A sample older than this says too little about a walking robot.
@@ -28,7 +27,7 @@ MODEL_DIFFERENCES = (
 )
 
 _NEEDED = ("joint_position", "orientation")
-_LEGS = JOINT_NAMES[:4] + JOINT_NAMES[6:10]
+_LEGS = G1.joint_names[:4] + G1.joint_names[6:10]
 
 
 def measured_span_ns(signals: Signals) -> tuple[int, int]:
@@ -53,7 +52,7 @@ def latest(signals: Signals, name: str, time_ns: int) -> Vector | None:
         return None
     signal, _ = with_whole_rows(signals[name], signals)
     rows = np.flatnonzero((signal.time_ns <= time_ns) & (signal.time_ns >= time_ns - MAX_AGE_NS))
-    needed = [column for column, label in enumerate(signal.labels) if label in JOINT_NAMES] or slice(None)
+    needed = [column for column, label in enumerate(signal.labels) if label in G1.joint_names] or slice(None)
     finite = (row for row in rows[::-1] if np.isfinite(signal.values[row, needed]).all())
     return next((np.array(signal.values[row], np.float64) for row in finite), None)
 
@@ -61,7 +60,7 @@ def latest(signals: Signals, name: str, time_ns: int) -> Vector | None:
 def drives(signals: Signals, after_ns: int, until_ns: int, otherwise: Drive) -> list[tuple[int, Drive]]:
     """The finite commands in (after_ns, until_ns], with their times. What they leave out is taken from `otherwise`."""
     ways = [[f"{prefix}_{name}" for name in Drive._fields] for prefix in ("commanded", "acked")] + [["applied_action"]]
-    names = next((way for way in ways if way[0] in signals and set(signals[way[0]].labels) & set(JOINT_NAMES)), None)
+    names = next((way for way in ways if way[0] in signals and set(signals[way[0]].labels) & set(G1.joint_names)), None)
     if not names:
         return []
     first = signals[names[0]]
@@ -69,9 +68,9 @@ def drives(signals: Signals, after_ns: int, until_ns: int, otherwise: Drive) -> 
     values = np.tile(np.array(otherwise), (len(rows), 1, 1))
     for field, signal in enumerate(map(signals.get, names)):
         if signal and signal.topic == first.topic:
-            joints = [name for name in signal.labels if name in JOINT_NAMES]
+            joints = [name for name in signal.labels if name in G1.joint_names]
             recorded = signal.values[rows][:, [signal.labels.index(name) for name in joints]]
-            values[:, field, [JOINT_NAMES.index(name) for name in joints]] = recorded
+            values[:, field, [G1.joint_names.index(name) for name in joints]] = recorded
     timed = zip(first.time_ns[rows].tolist(), values, strict=True)
     return [(time_ns, Drive(*drive)) for time_ns, drive in timed if np.isfinite(drive).all()]
 
@@ -92,11 +91,11 @@ def estimate(signals: Signals, time_ns: int) -> tuple[World, Memory, list[str]]:
     world = World()
     data, assumed = world.data, ["The orientation is that of the pelvis, and the floor is level."]
     data.qpos[3:7] = quaternion / np.linalg.norm(quaternion)
-    data.qpos[7:] = in_slot_order(measured["joint_position"], signals["joint_position"].labels, DEFAULT_POSE)
+    data.qpos[7:] = G1.in_joint_order(measured["joint_position"], signals["joint_position"].labels, DEFAULT_POSE)
     data.qvel[3:6] = 0 if gyro is None else gyro
-    data.qvel[6:] = 0 if speeds is None else in_slot_order(speeds, signals["joint_velocity"].labels)
+    data.qvel[6:] = 0 if speeds is None else G1.in_joint_order(speeds, signals["joint_velocity"].labels)
     assumed += [f"{name} was not measured, and is zero." for name, value in measured.items() if value is None]
-    if absent := [name for name in JOINT_NAMES if name not in signals["joint_position"].labels]:
+    if absent := [name for name in G1.joint_names if name not in signals["joint_position"].labels]:
         assumed.append(f"These joints were not measured, and rest in their default pose: {', '.join(absent)}.")
     assumed += place_base(world, latest(signals, "base_velocity", time_ns))
 

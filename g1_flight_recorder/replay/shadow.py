@@ -12,10 +12,9 @@ import numpy as np
 from g1_flight_recorder.cdr.encode import header, stamp_ns
 from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, SizeError
 from g1_flight_recorder.replay.parity.rerun import Rerun
-from g1_flight_recorder.robots.joints import JOINT_NAMES, in_slot_order
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.sim.observation import STAND, Memory, build_observation, joint_targets
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, G1, ImuReading, JointReading, Vector
 
 OK = "ok"
 MAX_IMU_AGE_NS = 100_000_000
@@ -81,7 +80,7 @@ class Shadow:
             inputs = list({signal.topic: _reference(signals, signal, at) for signal, at in used}.values())
             fields = self._answer(_request(tick, seen), time_ns, inputs, problem)
             action = self._memory.last_action
-            if fields["status"] == OK and len(fields["raw_action"]) == len(JOINT_NAMES):
+            if fields["status"] == OK and len(fields["raw_action"]) == len(G1.joint_names):
                 action = fields["raw_action"]
                 fields["composed_action"] = joint_targets(action)
             self._memory = Memory(action, self._memory.gait_tick + 1, self._memory.command)
@@ -89,11 +88,11 @@ class Shadow:
 
     def _observation(self, signals: Signals, row: int, imu_row: int) -> tuple[Vector, str]:
         position, velocity, gyro = map(signals.get, ("joint_position", "joint_velocity", "angular_velocity"))
-        if not (velocity and gyro and set(JOINT_NAMES[:12]) <= set(position.labels)):
+        if not (velocity and gyro and set(G1.joint_names[:12]) <= set(position.labels)):
             return np.zeros(0), "no_observation: it takes the G1's joints by name, their velocities and the gyro"
         imu = ImuReading(0, signals["orientation"].values[imu_row].astype(np.float64), gyro.values[imu_row])
-        angles = in_slot_order(position.values[row], position.labels, DEFAULT_POSE)
-        joints = JointReading(0, angles, in_slot_order(velocity.values[row], velocity.labels))
+        angles = G1.in_joint_order(position.values[row], position.labels, DEFAULT_POSE)
+        joints = JointReading(0, angles, G1.in_joint_order(velocity.values[row], velocity.labels))
         with np.errstate(all="ignore"):
             return build_observation(imu, joints, self._memory), ""
 

@@ -12,8 +12,6 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robots.joints import MOTOR_SLOTS
-
 LOW_STATE = "unitree_hg/msg/LowState"
 LOW_CMD = "unitree_hg/msg/LowCmd"
 IMU_STATE = "unitree_hg/msg/IMUState"
@@ -21,21 +19,16 @@ BMS_STATE = "unitree_hg/msg/BmsState"
 WIRELESS_CONTROLLER = "unitree_go/msg/WirelessController"
 MOTOR_STATE = "unitree_hg/msg/MotorState"
 MOTOR_CMD = "unitree_hg/msg/MotorCmd"
+GO_LOW_STATE = "unitree_go/msg/LowState"
+GO_LOW_CMD = "unitree_go/msg/LowCmd"
 
 # On /arm_sdk, this slot's q is the weight of the command against the built-in controller's.
 ARM_WEIGHT_SLOT = 29
-# With mode_pr 1, these slots are the motors of the parallel linkages and not joints.
-LINKAGE_MOTORS = {
-    4: "left_ankle_motor_b",
-    5: "left_ankle_motor_a",
-    10: "right_ankle_motor_b",
-    11: "right_ankle_motor_a",
-    13: "waist_motor_a",
-    14: "waist_motor_b",
-}
-# LowState's mode_machine names the hardware. A locked waist keeps the 29-joint slots.
-VARIANTS = dict.fromkeys((1, 4, 10), "g1_23dof") | dict.fromkeys((2, 3, 5, 6, 11, 12, 13, 14, 15, 16), "g1_29dof")
+# In a unitree_go command, a position or a speed of this value means that there is no such target.
+NO_POSITION_TARGET = np.float32(2.146e9)
+NO_SPEED_TARGET = np.float32(16000.0)
 
+# The clock of LowState's `tick`, on every Unitree robot. Bundles store this name.
 TICK_CLOCK_ID = "g1_tick"
 TICK_NS = 1_000_000
 TICK_RANGE = 1 << 32
@@ -50,13 +43,20 @@ def _each(kind: str, length: int | None, *names: str) -> tuple[Field, ...]:
     return tuple((name, kind, length) for name in names)
 
 
+_GO_HEAD = (
+    ("head", "uint8", 2),
+    *_each("uint8", None, "level_flag", "frame_reserve"),
+    *_each("uint32", 2, "sn", "version"),
+    ("bandwidth", "uint16", None),
+)
+
 FIELDS: dict[str, tuple[Field, ...]] = {
     LOW_STATE: (
         ("version", "uint32", 2),
         *_each("uint8", None, "mode_pr", "mode_machine"),
         ("tick", "uint32", None),
         ("imu_state", IMU_STATE, None),
-        ("motor_state", MOTOR_STATE, MOTOR_SLOTS),
+        ("motor_state", MOTOR_STATE, 35),
         ("wireless_remote", "uint8", 40),
         ("reserve", "uint32", 4),
         ("crc", "uint32", None),
@@ -77,7 +77,7 @@ FIELDS: dict[str, tuple[Field, ...]] = {
     ),
     LOW_CMD: (
         *_each("uint8", None, "mode_pr", "mode_machine"),
-        ("motor_cmd", MOTOR_CMD, MOTOR_SLOTS),
+        ("motor_cmd", MOTOR_CMD, 35),
         ("reserve", "uint32", 4),
         ("crc", "uint32", None),
     ),
@@ -98,6 +98,56 @@ FIELDS: dict[str, tuple[Field, ...]] = {
         ("reserve", "uint32", 3),
     ),
     WIRELESS_CONTROLLER: (*_each("float32", None, "lx", "ly", "rx", "ry"), ("keys", "uint16", None)),
+    GO_LOW_STATE: (
+        *_GO_HEAD,
+        ("imu_state", "unitree_go/msg/IMUState", None),
+        ("motor_state", "unitree_go/msg/MotorState", 20),
+        ("bms_state", "unitree_go/msg/BmsState", None),
+        *_each("int16", 4, "foot_force", "foot_force_est"),
+        ("tick", "uint32", None),
+        ("wireless_remote", "uint8", 40),
+        ("bit_flag", "uint8", None),
+        ("adc_reel", "float32", None),
+        *_each("int8", None, "temperature_ntc1", "temperature_ntc2"),
+        *_each("float32", None, "power_v", "power_a"),
+        ("fan_frequency", "uint16", 4),
+        *_each("uint32", None, "reserve", "crc"),
+    ),
+    "unitree_go/msg/IMUState": (
+        ("quaternion", "float32", 4),
+        *_each("float32", 3, "gyroscope", "accelerometer", "rpy"),
+        ("temperature", "int8", None),
+    ),
+    "unitree_go/msg/MotorState": (
+        ("mode", "uint8", None),
+        *_each("float32", None, "q", "dq", "ddq", "tau_est", "q_raw", "dq_raw", "ddq_raw"),
+        ("temperature", "int8", None),
+        ("lost", "uint32", None),
+        ("reserve", "uint32", 2),
+    ),
+    "unitree_go/msg/BmsState": (
+        *_each("uint8", None, "version_high", "version_low", "status", "soc"),
+        ("current", "int32", None),
+        ("cycle", "uint16", None),
+        *_each("int8", 2, "bq_ntc", "mcu_ntc"),
+        ("cell_vol", "uint16", 15),
+    ),
+    GO_LOW_CMD: (
+        *_GO_HEAD,
+        ("motor_cmd", "unitree_go/msg/MotorCmd", 20),
+        ("bms_cmd", "unitree_go/msg/BmsCmd", None),
+        ("wireless_remote", "uint8", 40),
+        ("led", "uint8", 12),
+        ("fan", "uint8", 2),
+        ("gpio", "uint8", None),
+        *_each("uint32", None, "reserve", "crc"),
+    ),
+    "unitree_go/msg/MotorCmd": (
+        ("mode", "uint8", None),
+        *_each("float32", None, "q", "dq", "tau", "kp", "kd"),
+        ("reserve", "uint32", 3),
+    ),
+    "unitree_go/msg/BmsCmd": (("off", "uint8", None), ("reserve", "uint8", 3)),
 }
 
 
@@ -115,7 +165,7 @@ def layout_difference(expected: str, type_name: str, types: Mapping[str, Sequenc
             if difference := layout_difference(known[1], found[1], types):
                 return difference
         elif known != found:
-            return f"{type_name} has {_describe(found)} where the G1's {expected} has {_describe(known)}"
+            return f"{type_name} has {_describe(found)} where Unitree's {expected} has {_describe(known)}"
     return None
 
 

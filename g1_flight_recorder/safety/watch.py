@@ -21,7 +21,8 @@ from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
 from g1_flight_recorder.safety.runs import Runs
 from g1_flight_recorder.safety.samples import MessageSamples, Samples, field_signal
-from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers, role_of
+from g1_flight_recorder.signals.channel_roles import role_of
+from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers
 from g1_flight_recorder.signals.roles.control import input_ages
 
 BATCH_NS = 50_000_000
@@ -55,6 +56,7 @@ class GuardWatch:
         self.identity: Any = None
         self.reports: list[Violation] = []
         self.runs = Runs()
+        self._robot = profile.robot.resolve()
         self._channels = {channel.topic: channel for channel in profile.channels}
         self._types = {channel.topic: channel.type for channel in profile.channels}
         self._urgent = [guard for guard in self.guards.active if guard.action != "record"]
@@ -177,7 +179,7 @@ class GuardWatch:
                 self._ends.append((times_ns[row], message.subject))
 
     def _show(self, topic: str, guards: list[Guard[Any]], payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
-        route, context = self._routes[topic], Context(self.profile, self.identity)
+        route, context = self._routes[topic], Context(self._robot, self.identity)
         for columns, times in _alike(self._schemas[topic], route.role, payloads, times_ns):
             samples = MessageSamples(topic, times, columns, route.quantities, context)
             for guard in guards:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.robots.joints import joints_of
 from g1_flight_recorder.signals.named import Signal, Signals
 
 # Feedback that comes later than this says nothing about a command.
@@ -39,7 +38,7 @@ def infer_acks(signals: Signals) -> Signal | None:
     if not joints:
         return None
     commands, states = _stacked(signals, _COMMAND, joints), _stacked(signals, _STATE, joints)
-    known = joints_of(signals.profile.robot.name)
+    known = signals.robot.joint if signals.robot else {}
     limits_nm = np.array([known[name].torque_limit_nm if name in known else np.inf for name in joints])
 
     first = np.searchsorted(measured.time_ns, sent.time_ns, "right")

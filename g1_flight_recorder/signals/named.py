@@ -14,6 +14,8 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.cdr.schema import Columns, Schema
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.robots import Robot, find_robot
+from g1_flight_recorder.robots.shipped import robot_with_joints
 from g1_flight_recorder.signals.role import Context, Role
 
 
@@ -103,6 +105,7 @@ class Signals(Mapping[str, Signal]):
         self.profile = profile
         self.sources = sources
         self.t0_ns = t0_ns
+        self._profiles_robot = profile.robot.resolve()
         self._read: dict[str, Signal | None] = {}
 
     def source(self, role: str) -> Source | None:
@@ -125,6 +128,21 @@ class Signals(Mapping[str, Signal]):
             run_id = steps.columns.text("run_id")[last]
             return next((message for message in identities.messages[::-1] if message.run_id == run_id), None)
         return identities.messages[max(int((identities.time_ns <= self.t0_ns).sum()) - 1, 0)]
+
+    @cached_property
+    def robot(self) -> Robot | None:
+        """The robot that was recorded, with the limits of the hardware revision that it named. None if it is unknown.
+
+        The profile says which it is, or else the run identity. With no name at all, a shipped robot's joints do.
+        """
+        name = (self.identity and self.identity.robot) or self.profile.robot.name
+        robot = self._profiles_robot or find_robot(name)
+        if not (robot or name) and (joints := self.get("joint_position")):
+            robot = robot_with_joints(joints.labels)
+        modes = self.get("mode_machine")
+        for revision in (self.identity and self.identity.hardware_revision, int(modes.values[-1]) if modes else None):
+            robot = robot and robot.at_revision(revision)
+        return robot
 
     def __getitem__(self, name: str) -> Signal:
         if signal := self._find(name):
@@ -157,7 +175,7 @@ class Signals(Mapping[str, Signal]):
         if not quantity or not source.columns or source.refusal:
             return None
         try:
-            read = quantity.read(source.columns, Context(self.profile, self.identity))
+            read = quantity.read(source.columns, Context(self._profiles_robot, self.identity))
         except DecodeError:  # The channel's type lacks a field that its role reads.
             return None
         if read is None:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.cdr.schema import Columns, Schema
-from g1_flight_recorder.profile import Channel, Profile
-from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
+from g1_flight_recorder.robots import Robot
 
 
 class Values(NamedTuple):
@@ -28,7 +24,7 @@ class Values(NamedTuple):
 class Context:
     """What a role may need beside the messages. `identity` is the decoded RunIdentity, if there is one."""
 
-    profile: Profile
+    robot: Robot | None
     identity: Any = None
 
 
@@ -68,23 +64,6 @@ class Role:
 
 
 NO_ROLE = Role("none", ())
-
-
-@cache
-def all_roles() -> dict[str, Role]:
-    """The `ROLES` of every module in `roles/`, by name."""
-    package = importlib.import_module("g1_flight_recorder.signals.roles")
-    modules = (importlib.import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__))
-    return {role.name: role for module in modules for role in module.ROLES}
-
-
-def role_of(channel: Channel, type_name: str | None) -> Role:
-    """The role that the profile gives a channel, or else the first that takes its type."""
-    if channel.role:
-        return all_roles().get(channel.role, NO_ROLE)
-    if channel.topic == CONTROLLER_EVENTS:  # They have the type of the authority's events, and are not those.
-        return NO_ROLE
-    return next((role for role in all_roles().values() if type_name in role.types), NO_ROLE)
 
 
 def numbers(unit: str, path: str, labels: tuple[str, ...] = ()) -> Quantity:

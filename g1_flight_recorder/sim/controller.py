@@ -14,18 +14,17 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.message_codes import SOURCE_BASELINE
 from g1_flight_recorder.policy.base import PolicyRunner
 from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.observation import OBSERVATION_SIZE, STAND, Memory, build_observation, joint_targets
-from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, Drive, ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, G1, Drive, ImuReading, JointReading, Vector
 
 CONTROLLER = "g1_walk"
 BASELINE, CANDIDATE = "stand", "walk"
 HISTORY_NS = 200_000_000
 
-_LEFT_SHOULDER = JOINT_NAMES.index("left_shoulder_pitch_joint")
+_LEFT_SHOULDER = G1.joint_names.index("left_shoulder_pitch_joint")
 
 Reading = TypeVar("Reading", ImuReading, JointReading)
 
@@ -86,19 +85,19 @@ class SimController:
         self.policy = (
             policy if isinstance(policy, PolicyRunner) else OnnxPolicy(Path(policy or assets.fetch(assets.POLICY)))
         )
-        sizes = (self.policy.observation_size or OBSERVATION_SIZE, self.policy.action_size or len(JOINT_NAMES))
-        if sizes != (OBSERVATION_SIZE, len(JOINT_NAMES)):
+        sizes = (self.policy.observation_size or OBSERVATION_SIZE, self.policy.action_size or len(G1.joint_names))
+        if sizes != (OBSERVATION_SIZE, len(G1.joint_names)):
             raise G1Error(
                 f"{self.policy.path} maps {sizes[0]} values to {sizes[1]}. "
-                f"The simulated G1's controller needs {OBSERVATION_SIZE} to {len(JOINT_NAMES)}."
+                f"The simulated G1's controller needs {OBSERVATION_SIZE} to {len(G1.joint_names)}."
             )
         self.kp, self.kd = self._gains("kp", DEFAULT_KP), self._gains("kd", DEFAULT_KD)
         self.fault = fault
         self.memory = Memory()
         self.link = SensorLink()
-        unbounded = np.full(len(JOINT_NAMES), np.inf)
+        unbounded = np.full(len(G1.joint_names), np.inf)
         lower, upper = envelope or (-unbounded, unbounded)
-        self.arbiter = Arbiter(lower, upper, JOINT_NAMES, CONTROLLER)
+        self.arbiter = Arbiter(lower, upper, G1.joint_names, CONTROLLER)
         self._candidate_had_share = True
 
     def hear(self, grant: Grant) -> None:

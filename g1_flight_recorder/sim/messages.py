@@ -13,10 +13,9 @@ from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.message_codes import SOURCE_BASELINE, SOURCE_NONE, TRIPPED
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim.controller import BASELINE, CANDIDATE, CONTROLLER, ControlTick, SimController
 from g1_flight_recorder.sim.observation import ACTION_SCALE, joint_targets
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, Command, Drive
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, G1, Command, Drive
 from g1_flight_recorder.sim.topics import TYPES
 from g1_flight_recorder.sim.world import INTRUDER, Ack, World
 
@@ -117,8 +116,8 @@ def identity(controller: SimController, profile: Profile, run_id: str, now_ns: i
         "format": "onnx",
         "dtype": "float32",
         "device": "cpu",
-        "joint_order": JOINT_NAMES,
-        "action_scale": np.full(len(JOINT_NAMES), ACTION_SCALE),
+        "joint_order": G1.joint_names,
+        "action_scale": np.full(len(G1.joint_names), ACTION_SCALE),
         "default_pose": DEFAULT_POSE,
         **files,
     }
@@ -130,7 +129,7 @@ def identity(controller: SimController, profile: Profile, run_id: str, now_ns: i
         controller=CONTROLLER,
         robot="g1_29dof",
         hardware_revision="mujoco",
-        robot_joints=JOINT_NAMES,
+        robot_joints=G1.joint_names,
         source_revision=f"g1_flight_recorder {VERSION}",
         config_sha256=hashlib.sha256(settings.encode()).hexdigest(),
         seed="0",
@@ -166,5 +165,5 @@ def _fast_sensors(world: World) -> Iterator[Message]:
         )
     now_ns, position, velocity, _ = world.joints()
     yield message(
-        "/joint_states", now_ns, name=JOINT_NAMES, position=position, velocity=velocity, effort=world.data.ctrl
+        "/joint_states", now_ns, name=G1.joint_names, position=position, velocity=velocity, effort=world.data.ctrl
     )

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.cdr.encode import stamp_ns
-from g1_flight_recorder.robots.joints import JOINTS
+from g1_flight_recorder.robots import shipped_robot
+
+G1 = shipped_robot("g1_29dof").at_revision("mujoco")
 
 Vector = NDArray[np.float64]
 
@@ -18,7 +20,7 @@ _LEG = (-0.312, 0.0, 0.0, 0.669, -0.363, 0.0)
 DEFAULT_POSE = np.array([*_LEG, *_LEG, 0, 0, 0, 0.2, 0.2, 0, 0.6, 0, 0, 0, 0.2, -0.2, 0, 0.6, 0, 0, 0])
 
 # Each rotor on a 10 Hz spring with a damping ratio of 2, which is what the policy was trained with.
-_ARMATURE, _RAD_PER_S = np.array([joint.armature_kg_m2 for joint in JOINTS]), 2 * np.pi * 10
+_ARMATURE, _RAD_PER_S = np.array([joint.armature_kg_m2 for joint in G1.joints]), 2 * np.pi * 10
 DEFAULT_KP, DEFAULT_KD = _ARMATURE * _RAD_PER_S**2, 4 * _ARMATURE * _RAD_PER_S
 
 

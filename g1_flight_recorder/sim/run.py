@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 from g1_flight_recorder.cdr.encode import shipped_schema
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.authority import Authority
 from g1_flight_recorder.safety.guards import envelope
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.controller import CONTROLLER, SimController
 from g1_flight_recorder.sim.faults import Fault
 from g1_flight_recorder.sim.messages import Message
-from g1_flight_recorder.sim.records import Command, ImuReading, JointReading
+from g1_flight_recorder.sim.records import G1, Command, ImuReading, JointReading
 from g1_flight_recorder.sim.schedule import Schedule
 from g1_flight_recorder.sim.topics import TYPES
 from g1_flight_recorder.sim.world import World
@@ -23,7 +22,7 @@ from g1_flight_recorder.sim.world import World
 
 def run(profile: Profile, fault: Fault, run_id: str = "run") -> Iterator[Message]:
     """Every message of a demo, as fast as it can be computed."""
-    controller = SimController(None, fault, envelope(profile, JOINT_NAMES))
+    controller = SimController(None, fault, envelope(profile, G1.joint_names))
     return run_from(World(fault), controller, profile, Schedule(profile), run_id)
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from g1_common.errors import G1Error, require
-from g1_flight_recorder.robots.joints import JOINT_NAMES, TORQUE_LIMIT_NM
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.model import PHYSICS_STEP_NS, load_model
 from g1_flight_recorder.sim.records import (
     CONTROL_PERIOD_NS,
     DEFAULT_POSE,
+    G1,
     Command,
     Drive,
     ImuReading,
@@ -31,7 +31,7 @@ START_HEIGHT_M = 0.79
 FEET = ("left_ankle_roll_link", "right_ankle_roll_link")
 INTRUDER = "stand_script"
 
-_LEFT_KNEE = JOINT_NAMES.index("left_knee_joint")
+_LEFT_KNEE = G1.joint_names.index("left_knee_joint")
 
 
 class Ack(NamedTuple):
@@ -52,8 +52,8 @@ class World:
 
     def __init__(self, fault: Fault = NO_FAULT, model: Any = None, data: Any = None) -> None:
         self.fault = fault
-        self.model = load_model() if model is None else model
-        if (self.model.nq, self.model.nu) != (7 + len(JOINT_NAMES), len(JOINT_NAMES)):
+        self.model = load_model(G1) if model is None else model
+        if (self.model.nq, self.model.nu) != (7 + len(G1.joint_names), len(G1.joint_names)):
             raise G1Error(f"The model has {self.model.nu} motors. The G1's controller needs the 29-joint G1.")
         self.data = mujoco.MjData(self.model) if data is None else data
         self.drive = Drive.to_pose(DEFAULT_POSE)
@@ -98,7 +98,7 @@ class World:
         data, drive = self.data, self.drive
         data.xfrc_applied[self._torso, 1] = self.fault.size if self.fault.acts("push", self.now_ns) else 0.0
         torque = drive.kp * (drive.position - data.qpos[7:]) + drive.kd * (drive.velocity - data.qvel[6:])
-        data.ctrl[:] = np.clip(torque + drive.effort, -TORQUE_LIMIT_NM, TORQUE_LIMIT_NM)
+        data.ctrl[:] = np.clip(torque + drive.effort, -G1.torque_limit_nm, G1.torque_limit_nm)
         mujoco.mj_step(self.model, data)
 
     def run_tick(self, command: Command | None) -> Iterator[Ack | None]:

@@ -9,7 +9,6 @@ from g1_flight_recorder.cdr.encode import definition_text, encode, header
 from g1_flight_recorder.convert.tables import tick_table
 from g1_flight_recorder.embedded import Recorder
 from g1_flight_recorder.profile.loading import load_profile, shipped_profiles
-from g1_flight_recorder.robots import kinematics
 from support.bundles import (
     CHANNELS,
     MS,
@@ -23,6 +22,7 @@ from support.bundles import (
     wire_bundle,
 )
 from support.commands import cli, cli_json
+from support.g1 import G1
 
 NOTED_S = {"raw_action": 0.0, "arms_range": 0.1, "waist_range": 0.2, "foot_gap": 0.6, "foot_crossing": 0.62}
 DONE_S = 0.7
@@ -70,7 +70,7 @@ def test_a_scripted_order_is_recovered_to_one_tick(noted):
     assert onsets[1]["threshold"] == pytest.approx(0.72, abs=0.001)
     assert [onset["tied_with"] for onset in onsets] == [[], [], [], ["legs_range:left_hip_roll_joint"], [], []]
     assert onsets[4]["value"] == pytest.approx(
-        kinematics.foot_gap_m((POSE - 0.5 * (np.arange(29) == 1))[None])[0], abs=0.02
+        G1.kinematics.foot_gap_m((POSE - 0.5 * (np.arange(29) == 1))[None])[0], abs=0.02
     )
 
 

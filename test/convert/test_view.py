@@ -12,11 +12,12 @@ from mcap_ros2.decoder import DecoderFactory
 
 from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.resources import share_dir
-from g1_flight_recorder.robots import kinematics
+from g1_flight_recorder.robots.quaternions import multiply, rotate
 from g1_flight_recorder.sim.model import load_model
 from support.bundles import scripted, wire_bundle, with_a_secret
 from support.commands import cli
 from support.demos import demo_bundle
+from support.g1 import G1
 
 VIEWERS = Path(__file__).parent / "viewers"
 
@@ -76,7 +77,7 @@ def test_the_viewers_parsers_decode_the_view_and_its_layout_names_only_what_is_t
     assert missing_paths(layout, topics) == []
     assert "/derived/signals/joint_torque.left_knee_joint" in layout.read_text()
     assert {marker["header"]["frame_id"] for marker in topics["/derived/robot"]["first"]["markers"]} <= set(
-        kinematics.LINK_NAMES
+        G1.kinematics.link_names
     )
 
 
@@ -94,7 +95,7 @@ def test_a_real_robots_bundle_has_a_layout_and_a_view(tmp_path):
 
 
 def test_the_transforms_put_every_link_where_the_simulator_had_it(knee):
-    bundle, model = open_bundle(knee[0]), load_model()
+    bundle, model = open_bundle(knee[0]), load_model(G1)
     data, keyframe = mujoco.MjData(model), bundle.signals.messages("keyframe")[28]
     mujoco.mj_setState(model, data, keyframe.state.copy(), mujoco.mjtState.mjSTATE_INTEGRATION)
     mujoco.mj_kinematics(model, data)
@@ -102,16 +103,16 @@ def test_the_transforms_put_every_link_where_the_simulator_had_it(knee):
     poses = {"world": (np.zeros(3), np.array([1.0, 0, 0, 0]))}
     for each in frame.decoded_message.transforms:
         (origin, turn), move, own = poses[each.header.frame_id], each.transform.translation, each.transform.rotation
-        position = origin + kinematics.rotate(turn, [move.x, move.y, move.z])
-        poses[each.child_frame_id] = position, kinematics.multiply(turn, [own.w, own.x, own.y, own.z])
-    np.testing.assert_allclose([poses[name][0] for name in kinematics.LINK_NAMES], data.xpos[1:], atol=0.04)
+        position = origin + rotate(turn, [move.x, move.y, move.z])
+        poses[each.child_frame_id] = position, multiply(turn, [own.w, own.x, own.y, own.z])
+    np.testing.assert_allclose([poses[name][0] for name in G1.kinematics.link_names], data.xpos[1:], atol=0.04)
 
 
 def test_each_cylinder_of_the_robot_lies_along_its_bone(knee):
     (robot,) = decoded(knee[1], "/derived/robot")
-    for bone, marker in zip(kinematics.BONES, robot.decoded_message.markers[::3], strict=True):
+    for bone, marker in zip(G1.kinematics.bones, robot.decoded_message.markers[::3], strict=True):
         turn = marker.pose.orientation
-        axis = kinematics.rotate(np.array([turn.w, turn.x, turn.y, turn.z]), [0, 0, marker.scale.z])
+        axis = rotate(np.array([turn.w, turn.x, turn.y, turn.z]), [0, 0, marker.scale.z])
         along = np.subtract(bone.end_m, bone.start_m)
         assert abs(axis @ along) == pytest.approx(along @ along)
 

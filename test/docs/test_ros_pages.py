@@ -12,7 +12,6 @@ import numpy as np
 
 from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.cdr.encode import shipped_schema
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.tap import Policy
 from g1_flight_recorder.safety.tap.link import socket_name
 from g1_flight_recorder.safety.tap.server import TapServer
@@ -21,6 +20,7 @@ from g1_state_tools.lanes import Lane
 from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
 from g1_state_tools.omnigibson import FoldRequest, fold_demo, read_skill_states
 from support import omnigibson_stand_in as og
+from support.g1 import G1
 from support.not_run import launch_arguments
 from support.omnigibson_demos import generate
 from support.omnigibson_folds import annotation
@@ -99,7 +99,7 @@ def test_controller(reader):
     Path("deploy.yaml").write_text("kp: 40")
     pose, other = np.zeros(29), Policy(assets.fetch(assets.OTHER_POLICY))
     names |= dict.fromkeys(["default_pose", "action", "targets", "baseline_targets"], pose)
-    names |= {"joint_names": JOINT_NAMES, "observation": np.zeros(100), "running": Ticks(before_tick)}
+    names |= {"joint_names": G1.joint_names, "observation": np.zeros(100), "running": Ticks(before_tick)}
     reader.read(until="The arbiter")
     assert [[used.capture_ns for used in step.inputs] for step in published("PolicyStep", 6)] == [[]] * 3 + [[7e6]] * 3
 

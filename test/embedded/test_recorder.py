@@ -10,8 +10,8 @@ import pytest
 from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.embedded import Policy, Recorder, RecorderError
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from support.counting_env import checked
+from support.g1 import G1
 
 SHORT = {"pre_window_s": 0.1, "post_window_s": 0.06}
 
@@ -137,7 +137,10 @@ def test_signals_keep_their_names_labels_and_values(tmp_path):
     bundle = checked(*recorder.step(given, True))
     for name, values in given.items():
         assert bundle.signals[name].values.tolist() == [np.ravel(values).tolist()], name
-    assert bundle.signals["joint_position"].labels == JOINT_NAMES and bundle.signals["command"].labels == ("vx", "vy")
+    assert bundle.signals["joint_position"].labels == G1.joint_names and bundle.signals["command"].labels == (
+        "vx",
+        "vy",
+    )
     assert bundle.signals["user_signals"].labels[:3] == ("command[vx]", "command[vy]", "지형[0]")
     assert [bundle.signals[name].topic for name in ("tilt", "base_height", "foot_force")] == [
         "/imu",

@@ -11,7 +11,6 @@ from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.replay.lane import g1
 from g1_flight_recorder.replay.trials.run import Setup, run_trial
 from g1_flight_recorder.replay.trials.start_states import start_states
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import Fault
 from g1_state_tools.lanes import Lane, read_start_state
@@ -19,6 +18,7 @@ from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from g1_state_tools.store.lane_files import fold_lane_file
 from support.commands import g1_incident
 from support.demos import demo_bundle
+from support.g1 import G1
 from support.g1_run import g1_run
 from support.policies import write_nan_when_walking
 from support.rig import IMU, Rig
@@ -123,7 +123,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
         turning = {"orientation": dict(zip("wxyz", imu, strict=False))}
         turning["angular_velocity"] = dict(zip("xyz", imu[4:], strict=False))
         rig.publish("/imu", encode("sensor_msgs/Imu", header=stamp, **turning))
-        fields = {"name": list(JOINT_NAMES), "position": joints[0], "velocity": joints[1]}
+        fields = {"name": list(G1.joint_names), "position": joints[0], "velocity": joints[1]}
         rig.publish("/joint_states", encode("sensor_msgs/JointState", header=stamp, **fields))
 
     made = g1_incident("start-state", rig.incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")

@@ -7,8 +7,8 @@ import pytest
 
 from g1_flight_recorder.cdr.encode import encode, shipped_schema
 from g1_flight_recorder.profile import Channel, Profile
+from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.named import Signals, Source
-from g1_flight_recorder.signals.role import role_of
 
 
 def signals(name, *messages):

@@ -11,9 +11,9 @@ import pytest
 from g1_flight_recorder.cdr.schema import Schema
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.robots import wire
-from g1_flight_recorder.robots.joints import JOINT_NAMES
-from g1_flight_recorder.signals.role import role_of
+from g1_flight_recorder.signals.channel_roles import role_of
 from support import unitree_types
+from support.g1 import G1
 from support.unitree import low_cmd, low_state, signals, source
 
 SLOT = np.arange(35.0)
@@ -106,13 +106,13 @@ def test_another_robots_motors_get_no_g1_names():
 
 def test_linkage_motors_are_not_called_joints():
     labels = signals(source("low_command", [low_cmd(mode_pr=1)]))["commanded_position"].labels
-    assert [slot for slot, label in enumerate(labels) if label not in JOINT_NAMES] == [4, 5, 10, 11, 13, 14]
+    assert [slot for slot, label in enumerate(labels) if label not in G1.joint_names] == [4, 5, 10, 11, 13, 14]
 
 
 def test_an_arm_command_has_its_weight_and_no_legs():
     named = signals(source("low_command", [low_cmd()]), source("arm_command", [low_cmd(q=SLOT / 100)]))
     assert named["arm_weight"].values == pytest.approx([0.29])
-    assert named["arm_commanded_position"].labels == JOINT_NAMES[12:]
+    assert named["arm_commanded_position"].labels == G1.joint_names[12:]
     assert named["commanded_position"].topic == "/low_command"
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.robots import joints
+from g1_flight_recorder.robots import shipped_robot
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import SimController
@@ -15,6 +15,7 @@ from g1_flight_recorder.sim.plugin import G1Plugin
 from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.world import World
 from g1_state_tools.lanes.mujoco_state import restore_state, save_state
+from support.g1 import G1
 
 
 def walk(world, plugin, ticks):
@@ -24,15 +25,15 @@ def walk(world, plugin, ticks):
 
 
 def test_our_joint_table_agrees_with_the_makers_model_and_policy():
-    model, controller = load_model(), SimController()
-    assert tuple(model.joint(index).name for index in range(1, model.njnt)) == joints.JOINT_NAMES
-    assert json.loads(controller.policy.metadata["dof_names"]) == list(joints.JOINT_NAMES)
-    np.testing.assert_allclose(model.jnt_range[1:].T, [joints.LOWER_RAD, joints.UPPER_RAD], atol=1e-9)
+    model, controller = load_model(G1), SimController()
+    assert tuple(model.joint(index).name for index in range(1, model.njnt)) == G1.joint_names
+    assert json.loads(controller.policy.metadata["dof_names"]) == list(G1.joint_names)
+    np.testing.assert_allclose(model.jnt_range[1:].T, [G1.lower_rad, G1.upper_rad], atol=1e-9)
     np.testing.assert_allclose([controller.kp, controller.kd], [DEFAULT_KP, DEFAULT_KD], rtol=1e-6)
 
 
 def test_the_23_joint_robot_lacks_waist_roll_and_pitch_and_two_joints_of_each_wrist():
-    lacking = set(joints.JOINT_NAMES) - {joints.JOINT_NAMES[slot] for slot in joints.SLOTS["g1_23dof"]}
+    lacking = set(G1.joint_names) - set(shipped_robot("g1_23dof").joint_names)
     wrists = {f"{side}_wrist_{axis}_joint" for side in ("left", "right") for axis in ("pitch", "yaw")}
     assert lacking == wrists | {"waist_roll_joint", "waist_pitch_joint"}
 
@@ -74,7 +75,7 @@ def test_a_keyframe_restores_the_physics_the_drive_and_the_fault():
 
 def test_a_weak_knee_is_acknowledged_with_the_gains_that_it_really_has():
     ack = World(Fault("weak-knee", 0.0)).apply(Command("c", "r", 0, Drive.to_pose(DEFAULT_POSE)))
-    assert np.flatnonzero(ack.command.drive.kp == 0).tolist() == [joints.JOINT_NAMES.index("left_knee_joint")]
+    assert np.flatnonzero(ack.command.drive.kp == 0).tolist() == [G1.joint_names.index("left_knee_joint")]
 
 
 @pytest.mark.parametrize("position", [DEFAULT_POSE * np.nan, DEFAULT_POSE[:5]])

@@ -10,8 +10,8 @@ from g1_flight_recorder.bundle.incident import ChannelFacts, Incident, Reason, R
 from g1_flight_recorder.bundle.writer import commit
 from g1_flight_recorder.cdr.encode import definition_text, encode, header
 from g1_flight_recorder.profile import load_profile, parse_profile
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from support import unitree, unitree_types
+from support.g1 import G1
 
 MS, S = 10**6, 10**9
 TICK_NS, T0_NS, WALL_NS = 20 * MS, 10 * S, 1_798_000_000 * S
@@ -23,7 +23,7 @@ CHANNELS = [
     {"topic": "/joint_states", "type": "sensor_msgs/JointState", "rate_hz": 50},
     {"topic": "/policy_step", "type": "g1_flight_recorder/PolicyStep", "rate_hz": 50},
 ]
-slot = JOINT_NAMES.index
+slot = G1.joint_names.index
 
 
 def definition(type_name):
@@ -54,8 +54,8 @@ def bundle_of(out, profile, messages, *, t0_ns=T0_NS, clock="sim", reason=None, 
 
 
 def identity(**fields):
-    policy = {"name": "walk", "joint_order": JOINT_NAMES, "default_pose": POSE}
-    known = {"run_id": "run", "robot_joints": JOINT_NAMES, "candidate": policy, "source_revision": "abc123"}
+    policy = {"name": "walk", "joint_order": G1.joint_names, "default_pose": POSE}
+    known = {"run_id": "run", "robot_joints": G1.joint_names, "candidate": policy, "source_revision": "abc123"}
     return "/run_identity", encode("RunIdentity", **known | fields), 0
 
 
@@ -72,7 +72,11 @@ def scripted_messages(script=None, *, step_clock="sim", from_s=-3, to_s=2):
         used = {"topic": "/imu", "clock_id": step_clock, "capture_ns": time_ns - round(now["age_s"] * S)}
         step = {"clock_id": step_clock, "run_id": "run", "policy": "walk", "tick": time_ns // TICK_NS, "inputs": [used]}
         step |= {"raw_action": now["raw"], "episode_step": 9, "send_ns": time_ns + MS, "source": 2}
-        contents = ({"orientation": turn}, {"name": JOINT_NAMES, "position": now["q"], "effort": now["torque"]}, step)
+        contents = (
+            {"orientation": turn},
+            {"name": G1.joint_names, "position": now["q"], "effort": now["torque"]},
+            step,
+        )
         for channel, fields in zip(CHANNELS, contents, strict=True):
             if channel["topic"] not in now["silent"]:
                 yield channel["topic"], encode(channel["type"], header=header(time_ns), **fields), time_ns

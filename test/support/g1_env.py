@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 
 from g1_flight_recorder.embedded import Policy
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import SimController
@@ -15,6 +14,7 @@ from g1_flight_recorder.sim.model import load_model
 from g1_flight_recorder.sim.observation import ACTION_SCALE, Memory, build_observation, joint_targets
 from g1_flight_recorder.sim.records import DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.world import World
+from support.g1 import G1
 
 _model = cache(load_model)
 
@@ -30,7 +30,7 @@ def _gains():
 
 def walking_policy():
     return Policy(
-        assets.fetch(assets.POLICY), joint_order=JOINT_NAMES, action_scale=ACTION_SCALE, default_pose=DEFAULT_POSE
+        assets.fetch(assets.POLICY), joint_order=G1.joint_names, action_scale=ACTION_SCALE, default_pose=DEFAULT_POSE
     )
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim.records import DEFAULT_POSE, Command, Drive
 from g1_flight_recorder.sim.world import World
+from support.g1 import G1
 
 FIRST_TICK, END_TICK = 30, 80
 COMMAND = np.array([0.3, 0.0, 0.0])
@@ -57,7 +57,7 @@ class Public(NamedTuple):
     @property
     def identity(self):
         return {
-            "joint_order": [JOINT_NAMES[slot] for slot in self.slots],
+            "joint_order": [G1.joint_names[slot] for slot in self.slots],
             "action_scale": self.scale,
             "default_pose": DEFAULT_POSE[self.slots],
             "recurrent_names": self.recurrent_names,

@@ -3,11 +3,11 @@
 import numpy as np
 
 from g1_flight_recorder.bundle.incident import Reason
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.robots.wire import LOW_CMD, LOW_STATE
 from g1_flight_recorder.sim import assets
 from support import unitree
+from support.g1 import G1
 from support.g1_run import g1_run
 from support.policy_runs import PERIOD_NS, bundle_of, policy_channels
 from support.unitree_types import definition
@@ -32,7 +32,7 @@ def real_bundle(out, *, commands=True, tap=False, kind="recorder"):
     if tap:
         pairs = enumerate(zip(run["observation"], run["action"], strict=True))
         steps = [{"tick": tick, "observation": seen, "raw_action": action} for tick, (seen, action) in pairs]
-        identity = {"joint_order": JOINT_NAMES, "action_scale": 0.25, "default_pose": run["default_pose"]}
+        identity = {"joint_order": G1.joint_names, "action_scale": 0.25, "default_pose": run["default_pose"]}
         channels |= policy_channels(assets.fetch(assets.POLICY), steps, **identity)
     t0_ns = states[np.argmax(tilt_rad(run["imu"][:, :4]) > 1.0)][0]
     reasons = [

@@ -3,8 +3,8 @@
 import numpy as np
 
 from g1_flight_recorder.profile import parse_profile
+from g1_flight_recorder.signals.channel_roles import all_roles
 from g1_flight_recorder.signals.named import Signals, Source
-from g1_flight_recorder.signals.role import all_roles
 from support.unitree_types import schema
 
 HEADER = b"\0\1\0\0"
@@ -47,7 +47,7 @@ def low_cmd(mode_pr=0, **motors):
 
 
 def source(role, payloads, times_ns=None, type_schema=None):
-    role = all_roles()[role]
+    role = next(each for each in all_roles() if each.name == role)
     times_ns = np.arange(len(payloads)) * 10**6 if times_ns is None else np.array(times_ns)
     return Source(f"/{role.name}", role, type_schema or schema(role.types[0]), payloads, times_ns)
 

@@ -101,7 +101,7 @@ def set_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list
 def outer_limits(rule: OnsetRule, profile: Profile, reading: Reading) -> tuple[float, float]:
     """What is wrong however the window began: the guards' limits, and those of the robot's build."""
     guards, none = profile.guards, (-np.inf, np.inf)
-    if rule.kind == "tilt" and (guards.base_tilt or reading.is_g1):
+    if rule.kind == "tilt" and (guards.base_tilt or reading.robot):
         return -np.inf, (guards.base_tilt and guards.base_tilt.limit) or BaseTilt.default_limit
     if rule.kind == "base_height" and guards.base_height:
         return guards.base_height.limit or BaseHeight.default_limit, np.inf

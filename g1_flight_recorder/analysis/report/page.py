@@ -25,7 +25,6 @@ from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robots import kinematics
 from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 
 MAX_FRAMES = 1500
@@ -149,9 +148,9 @@ def _findings(reading: Reading, timeline: Timeline, data: dict[str, Any]) -> dic
             found["assumed"] = moving.assumed
             data["skeleton"] = {
                 "t": packed((moving.time_ns - reading.t0_ns) / 1e9),
-                "ends": packed(kinematics.bone_ends(moving.poses)),
+                "ends": packed(moving.body.bone_ends(moving.poses)),
                 "heading": float(roll_pitch_yaw(moving.poses.quaternion[:1, 0])[0, 2]),
-                "bones": [{"link": b.link, "radius": b.radius_m, "joints": b.joints} for b in kinematics.BONES],
+                "bones": [{"link": b.link, "radius": b.radius_m, "joints": b.joints} for b in moving.body.bones],
             }
             for name in ("tick", "tilt", "base_height", "foot_gap"):
                 if (signal := reading.signal(name)) and signal.values.ndim == 1:

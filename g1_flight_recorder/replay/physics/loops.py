@@ -16,7 +16,6 @@ from g1_flight_recorder.policy.base import PolicyRunner
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.replay.moment import SimState
 from g1_flight_recorder.replay.recording import Script, SimRecording, follow
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.authority import Authority
 from g1_flight_recorder.safety.guard_set import Event
@@ -24,7 +23,7 @@ from g1_flight_recorder.safety.guards import envelope
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.controller import CONTROLLER, SimController
 from g1_flight_recorder.sim.messages import Message
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, G1, Command, ImuReading, JointReading, Vector
 from g1_flight_recorder.sim.run import feed
 from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, STEPS_PER_TICK, Ack, World
@@ -88,7 +87,7 @@ class ClosedLoop:
         velocity_commands: Mapping[int, Vector],
     ) -> None:
         self.world = world = moment.world
-        self._controller = controller = SimController(policy, world.fault, envelope(profile, JOINT_NAMES))
+        self._controller = controller = SimController(policy, world.fault, envelope(profile, G1.joint_names))
         controller.memory = moment.memory
         self._recording, self._velocity_commands = recording, velocity_commands
         self._pending = [messages.identity(controller, profile, RUN_ID, world.now_ns, **files)]

@@ -24,13 +24,12 @@ from g1_flight_recorder.replay.moment import SimState, moment_at, usable_range_s
 from g1_flight_recorder.replay.parity.policy_files import MissingPolicyError, Named, runnable
 from g1_flight_recorder.replay.physics.signature import recorded_trips
 from g1_flight_recorder.replay.recording import Script, SimRecording
-from g1_flight_recorder.robots.joints import JOINT_NAMES
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import CONTROLLER
 from g1_flight_recorder.sim.faults import NO_FAULT
 from g1_flight_recorder.sim.model import PHYSICS_STEP_NS
 from g1_flight_recorder.sim.observation import OBSERVATION_SIZE
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command, Vector
+from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, G1, Command, Vector
 from g1_flight_recorder.sim.world import INTRUDER
 
 LEFT_OUT = ("fault", "previous-action", "gait-phase")
@@ -231,7 +230,7 @@ def _check_fit(policy: PolicyRunner) -> None:
     try:
         if policy.initial_state(np.zeros(OBSERVATION_SIZE)).size:
             raise PolicyError(f"{policy.path} has recurrent state, which the controller doesn't keep.")
-        if (count := len(policy(np.zeros(OBSERVATION_SIZE)))) != len(JOINT_NAMES):
+        if (count := len(policy(np.zeros(OBSERVATION_SIZE)))) != len(G1.joint_names):
             raise PolicyError(f"{policy.path} gives {count} actions.")
     except PolicyError as error:
         raise PolicyError(f"{error} {needs}") from None

@@ -19,6 +19,7 @@ from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.model import load_model
 from g1_flight_recorder.sim.plugin import G1Plugin
+from g1_flight_recorder.sim.records import G1
 from g1_state_tools.batch import run_batch
 from g1_state_tools.lanes import Lane, StartState, read_start_state
 from g1_state_tools.lanes.mujoco_backend import DivergedError, MuJoCoBackend
@@ -172,7 +173,7 @@ def _check_period(backend: MuJoCoBackend, took_s: float) -> None:
 def _backend(setup: Setup) -> MuJoCoBackend:
     if not setup.controller:
         return g1(setup.policy)
-    model = load_model()
+    model = load_model(G1)
     return MuJoCoBackend(model, load_controller(setup.controller, model))
 
 

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from g1_flight_recorder.message_codes import SOURCE_DAMPING
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.safety import CommandEnvelope
-from g1_flight_recorder.robots.joints import joints_of
 from g1_flight_recorder.safety.guards.base import Guard
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Values
@@ -28,7 +27,8 @@ def envelope(profile: Profile, joints: Sequence[str]) -> Bounds:
 
 def _ranges(profile: Profile) -> dict[str, tuple[float, float]]:
     settings = profile.guards.command_envelope or CommandEnvelope()
-    known, margin = joints_of(profile.robot.name).values(), settings.margin_rad
+    robot, margin = profile.robot.resolve(), settings.margin_rad
+    known = robot.joints if robot else ()
     return {joint.name: (joint.lower_rad - margin, joint.upper_rad + margin) for joint in known} | settings.joints
 
 
@@ -41,7 +41,7 @@ class Envelope(Guard[CommandEnvelope]):
     def __init__(self, name: str, settings: CommandEnvelope, profile: Profile) -> None:
         super().__init__(name, settings, profile)
         self._bounds: dict[tuple[str, ...], Bounds | None] = {}
-        known = joints_of(profile.robot.name)
+        known = robot.joint_names if (robot := profile.robot.resolve()) else ()
         for joint in settings.joints:
             if known and joint not in known:
                 (close,) = difflib.get_close_matches(joint, known, n=1, cutoff=0)
@@ -69,7 +69,7 @@ class Envelope(Guard[CommandEnvelope]):
             )
         if not (bounds := self._bounds[targets.labels]):
             self.problem = (
-                f"no joint of {name} has limits: set robot.name, or list the joints in this guard"
+                f"no joint of {name} has limits: set robot.name or robot.model, or list the joints in this guard"
                 if targets.labels
                 else f"the joints of {name} have no names: the controller must publish its run identity"
             )

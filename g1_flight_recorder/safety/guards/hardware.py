@@ -64,7 +64,9 @@ class MotorFault(Guard[StateSettings]):
         def explain(row: int) -> ChangeDetail:
             column = int(np.flatnonzero(codes[row])[0])
             motor, code = signal.labels[column] if signal.labels else f"motor {column}", codes[row, column].item()
-            return ChangeDetail(f"{motor} reports the fault code {code}", motor, float(code))
+            robot = self.profile.robot.resolve()
+            fault = robot.describe_fault(int(code)) if robot else f"the fault code {int(code):#x}"
+            return ChangeDetail(f"{motor} reports {fault}", motor, float(code))
 
         if codes.any():
             latch.judge(samples.times_ns, [bool(row.any()) for row in codes], explain)

@@ -12,7 +12,8 @@ from g1_flight_recorder.profile.safety import StaleSensor
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
 from g1_flight_recorder.safety.latch import ChangeDetail, Silence
 from g1_flight_recorder.safety.samples import Samples
-from g1_flight_recorder.signals.role import Role, Values, role_of
+from g1_flight_recorder.signals.channel_roles import role_of
+from g1_flight_recorder.signals.role import Role, Values
 
 SILENT_PERIODS = 3
 LOOKS_PER_FROZEN_LIMIT = 10

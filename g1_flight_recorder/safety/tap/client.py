@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from g1_common.files import sha256_file
 from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, SOURCE_DAMPING
-from g1_flight_recorder.robots.joints import joints_of
+from g1_flight_recorder.robots.shipped import joint_names_of
 from g1_flight_recorder.robots.wire import TICK_CLOCK_ID, TICK_NS
 from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
 from g1_flight_recorder.safety.tap.identity import Policy, names, new_run_id, script_revision
@@ -96,7 +96,7 @@ class Tap:
     ) -> None:
         if baseline and baseline.name == policy.name:
             raise TapError(f"The policy and the baseline are both called {policy.name}. Give one another name=.")
-        joints = names(robot_joints, "robot_joints") or list(joints_of(robot))
+        joints = names(robot_joints, "robot_joints") or joint_names_of(str(robot))
         self.run_id = new_run_id()
         identity = {
             "stamp_ns": time.monotonic_ns(),

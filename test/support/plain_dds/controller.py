@@ -15,9 +15,9 @@ from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 from g1_dds import LowState, participant
 
-from g1_flight_recorder.robots.joints import JOINT_NAMES, LOWER_RAD, UPPER_RAD
 from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
+from support.g1 import G1
 
 assert not any(importlib.util.find_spec(name) for name in ("rclpy", "pydantic", "yaml", "onnx", "rosbags"))
 
@@ -25,8 +25,8 @@ run = dict(np.load(sys.argv[1]))
 member = participant()
 reader = DataReader(member, Topic(member, "rt/lowstate", LowState))
 pose = run["default_pose"]
-policy = Policy(sys.argv[2], name="walk", joint_order=JOINT_NAMES, action_scale=0.25, default_pose=pose)
-arbiter = Arbiter(LOWER_RAD - 2, UPPER_RAD + 2, JOINT_NAMES, "sdk_walk")
+policy = Policy(sys.argv[2], name="walk", joint_order=G1.joint_names, action_scale=0.25, default_pose=pose)
+arbiter = Arbiter(G1.lower_rad - 2, G1.upper_rad + 2, G1.joint_names, "sdk_walk")
 settings, inputs = {"nan": False}, []
 
 with Tap("sdk_walk", policy, arbiter=arbiter, robot="g1_29dof", control_period_s=0.02) as tap:
