@@ -7,7 +7,7 @@ from unittest import mock
 
 from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.bundle.incident import Origin
-from g1_flight_recorder.recorder import service as station_module
+from g1_flight_recorder.recorder import service as service_module
 from g1_flight_recorder.recorder.writer_process import Worker
 from support.rig import Rig
 
@@ -46,8 +46,8 @@ class StationRig(Rig):
 
     def start(self):
         self.log, self.committed = [], []
-        with mock.patch.object(station_module, "Supervisor", self.writer):
-            self.station = station_module.Station(self.profile, self.out, self.clock, Origin(), self.log.append)
+        with mock.patch.object(service_module, "Supervisor", self.writer):
+            self.station = service_module.RecorderService(self.profile, self.out, self.clock, Origin(), self.log.append)
         self.recorder = self.station.recorder
         return self.station
 

@@ -65,7 +65,7 @@ class MotorFault(Guard[StateSettings]):
             column = int(np.flatnonzero(codes[row])[0])
             motor, code = signal.labels[column] if signal.labels else f"motor {column}", codes[row, column].item()
             robot = self.profile.robot.resolve()
-            fault = robot.describe_fault(int(code)) if robot else f"the fault code {int(code):#x}"
+            fault = robot.describe_fault(code) if robot and isinstance(code, int) else f"the fault code {code}"
             return ChangeDetail(f"{motor} reports {fault}", motor, float(code))
 
         if codes.any():
