@@ -11,7 +11,7 @@ from support.not_run import NOT_RUN
 from support.pages import PAGES, ROOT, Block, blocks_of, prose_of, text_of
 from support.reader import PROGRAMS, Reader
 
-TESTS = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*_pages.py"))
+TESTS = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*_page.py"))
 # .ci/install.sh runs the commands of install.md, each route in an environment of its own.
 READ_HERE = [page for page in PAGES if page != "install.md"]
 WITHOUT_A_TEST = [page for page in READ_HERE if f"def test_{page[:-3].replace('-', '_').lower()}(reader" not in TESTS]

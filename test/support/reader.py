@@ -29,6 +29,7 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
+from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.cli import main as g1_incident
 from g1_flight_recorder.profile import parse_profile
 from g1_flight_recorder.safety.guards import build_guards
@@ -217,3 +218,8 @@ def _stable(output):
     """Without ids, spacing and numbers, which can differ with the CPU. A count such as `5 of 5` stays."""
     counts_or_numbers = r"(\d+ of \d\b)|(?<![\w\[.])[-+]?\d[\d.,e+-]*"
     return " ".join(re.sub(counts_or_numbers, r"\1", re.sub(ID, "ID", output)).split())
+
+
+def notes():
+    """The notes of the incidents that a page has made."""
+    return [reason.note for bundle in list_bundles("incidents")[0] for reason in bundle.manifest.trigger.reasons]

@@ -1,0 +1,8 @@
+"""recorder.md, followed from top to bottom. support/reader.py says how."""
+
+from support.reader import notes
+
+
+def test_recorder(reader):
+    reader.read()
+    assert reader.replies["/freeze_incident"].accepted and "left foot slipped" in notes()
