@@ -1,0 +1,110 @@
+"""A cause, and the base of the file that finds it. docs/diagnose.md says how to add one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from g1_common.errors import G1Error
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+
+Array = NDArray[np.float64]
+Confidence = Literal["high", "medium", "low"]
+CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
+
+# Starts are estimates, so a consequence may seem to begin this long before its cause.
+START_TOLERANCE_S = 0.15
+
+
+class NotCheckedError(G1Error):
+    """A cause can't be looked for. The message says why, as a clause: "the battery was not recorded"."""
+
+
+@dataclass(frozen=True, eq=False)
+class CausePlot:
+    """The one plot that shows a cause.
+
+    Attributes:
+        time_s: Seconds from the trigger.
+        lines: By label, a value for each time. NaN leaves a gap.
+        limit: A level to draw across the plot, such as the most that a healthy robot shows.
+    """
+
+    title: str
+    unit: str
+    time_s: Array
+    lines: Mapping[str, Array]
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One thing that was wrong.
+
+    Attributes:
+        name: Such as `weak_motor`.
+        summary: What happened, as a sentence with no time and no full stop.
+        evidence: What the recording shows, in whole sentences.
+        advice: What to do about it, in whole sentences.
+        time_s: When it began, in seconds from the trigger. None if it was there throughout.
+        end_s: When it ended. None if it lasted.
+        details: Further plain values, such as a force's direction. They suffice to apply it to a simulation.
+        consequences: What it brought about, which would otherwise look like causes.
+    """
+
+    name: str
+    summary: str
+    evidence: str
+    advice: str
+    confidence: Confidence
+    joint: str | None = None
+    time_s: float | None = None
+    end_s: float | None = None
+    size: float | None = None
+    unit: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    plot: CausePlot | None = field(default=None, compare=False, repr=False)
+    consequences: tuple[Cause, ...] = ()
+
+    @property
+    def start_s(self) -> float:
+        """`time_s`, with minus infinity for a cause that was there throughout."""
+        return -np.inf if self.time_s is None else self.time_s
+
+
+class Detector(ABC):
+    """Finds one cause. Each public module of `analysis.causes` has one subclass, and is named after its cause.
+
+    Attributes:
+        title: The cause in a list of what was ruled out, such as "a push".
+        brings: The causes that this one can bring about, or be mistaken for.
+        follows_a_fall: Whether any fall shows it, as with sliding feet. It is then no cause if it began in the fall.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    brings: ClassVar[tuple[str, ...]] = ()
+    follows_a_fall: ClassVar[bool] = False
+
+    @abstractmethod
+    def detect(self, view: IncidentView) -> Sequence[Cause]:
+        """Each occurrence. None at all means that it was looked for, and is ruled out.
+
+        Raises:
+            NotCheckedError: The bundle can't show it. A MissingExtraError counts as this too.
+        """
+
+    def explains(self, cause: Cause, other: Cause) -> bool:
+        """Whether `other` is a consequence of `cause`, which this detector found."""
+        return other.name in self.brings and other.start_s >= cause.start_s - START_TOLERANCE_S
+
+    def disturbances(self, cause: Cause) -> Sequence[Any]:
+        """The cause as the simulator applies it, with times from the trigger. None at all if it can't be simulated."""
+        return ()
