@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from g1_flight_recorder.bundle.incident import ChannelFacts, Incident, follows_restart
+from g1_flight_recorder.bundle.incident import ChannelFacts, Incident, Run, follows_restart
 from g1_flight_recorder.bundle.records import LATCHED, OUTSIDE, OVERSIZE, ROW
 from g1_flight_recorder.bundle.streams import Streams, split_streams
 from g1_flight_recorder.cdr.encode import PACKAGE
 from g1_flight_recorder.cdr.packed import select
+from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.named import Signals, Source
 from g1_flight_recorder.signals.role import NO_ROLE
+from g1_flight_recorder.signals.timing import Arrivals
 
 FEW_MESSAGES = 8
 MAX_LATCHED = 256
@@ -46,6 +48,7 @@ class Track:
         payloads: The CDR bytes of each row that has them.
     """
 
+    run: Run
     channel: Channel
     facts: ChannelFacts
     start_ns: int
@@ -81,7 +84,26 @@ class Track:
         role = role_of(self.channel, self.facts.type)
         if self.facts.type not in role.types and any(name.startswith(PACKAGE) for name in role.types):
             role = NO_ROLE  # These roles are read as whole messages, so no other type can play them.
-        return Source(self.channel.topic, role, schema, self.payloads, self.window_ns)
+        by_stamp = self.run.clock_id == SIM_CLOCK and schema.has_header
+        return Source(self.channel.topic, role, schema, self.payloads, self.window_ns, self._arrivals(by_stamp))
+
+    def _arrivals(self, by_stamp: bool) -> Arrivals:
+        live = np.flatnonzero(self.rows["flags"] & LATCHED == 0)
+        publisher, lost = np.zeros((2, len(self.rows)), np.int64)
+        for number, stream in enumerate(self.streams.rows):
+            publisher[live[stream]] = number
+        for jump in self.streams.jumps:
+            lost[live[jump.after]] = jump.missing
+        kept, send_ns = has_payload(self.rows), self.stored["send_ns"]
+        # A simulated clock has a pace of its own, and a latched message was not sent when it is said to have come.
+        known = (send_ns > 0) & (self.stored["flags"] & LATCHED == 0) & (self.run.clock_id != SIM_CLOCK)
+        return Arrivals(
+            np.where(known, send_ns - self.run.log_offset_ns, 0),
+            publisher[kept],
+            lost[kept] if self.rows["sequence"].any() else None,
+            self.facts.receive_uncertainty_ns,
+            exact=by_stamp,
+        )
 
 
 class Evidence:
@@ -101,6 +123,7 @@ class Evidence:
         self.incident = incident
         self.tracks = {
             channel.topic: Track(
+                incident.run,
                 channel,
                 incident.run.channels.get(channel.topic, ChannelFacts()),
                 *(windows or {}).get(channel.topic, incident.window_ns(channel)),

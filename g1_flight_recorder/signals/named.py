@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot, find_robot
 from g1_flight_recorder.robots.shipped import robot_with_joints
 from g1_flight_recorder.signals.role import Context, Role
+from g1_flight_recorder.signals.timing import Arrivals, BestTimes, Silence, best_times, outside, silences
 
 
 class NoSuchSignalError(G1Error, KeyError):
@@ -66,6 +67,7 @@ class Source:
     schema: Schema
     payloads: Sequence[bytes]
     window_ns: NDArray[np.int64]
+    arrivals: Arrivals | None = None
 
     @cached_property
     def columns(self) -> Columns:
@@ -97,6 +99,21 @@ class Source:
         stamps_ns = self.columns.stamps_ns() if self.schema.has_header else None
         return stamps_ns if stamps_ns is not None and stamps_ns.any() else None
 
+    @cached_property
+    def best(self) -> BestTimes:
+        """The best time for each row of `columns`: when it was sent, on the window clock."""
+        return best_times(self.time_ns, self._arrivals, self.capture_ns if self.role.clock else None)
+
+    @cached_property
+    def silences(self) -> list[Silence]:
+        """The spans in which messages are missing, by their best times."""
+        return silences(self.best, self._arrivals.lost)
+
+    @cached_property
+    def _arrivals(self) -> Arrivals:
+        unknown = np.zeros_like(self.window_ns)
+        return (self.arrivals or Arrivals(unknown, unknown)).of(self.columns.decodable)
+
 
 class Signals(Mapping[str, Signal]):
     """Every signal that the sources give, by name. Where several give one, the first in the profile does."""
@@ -107,6 +124,27 @@ class Signals(Mapping[str, Signal]):
         self.t0_ns = t0_ns
         self._profiles_robot = profile.robot.resolve()
         self._read: dict[str, Signal | None] = {}
+
+    def timed(self, name: str) -> Signal:
+        """A signal with the best time for each sample in place of its receive time. The rows stay as they are.
+
+        Use these times to pair states with commands. They come from the senders' clocks, so they hold when
+        messages were received in steps or in bursts.
+        """
+        time_ns = self.source_of(name).best.time_ns
+        return replace(self[name], time_ns=time_ns, time_s=(time_ns - self.t0_ns) / 1e9)
+
+    def unrecorded(self, name: str) -> list[Silence]:
+        """The spans, by the times of `timed`, in which a signal's samples are missing."""
+        return self.source_of(name).silences
+
+    def recorded_at(self, name: str, times_ns: NDArray[np.int64], after_ns: int = 0) -> NDArray[np.bool_]:
+        """Whether a signal was being recorded at each time, and had been for `after_ns`."""
+        return outside(self.unrecorded(name), times_ns, after_ns)
+
+    def source_of(self, name: str) -> Source:
+        """The channel that gives a signal."""
+        return next(source for source in self.sources if source.topic == self[name].topic)
 
     def source(self, role: str) -> Source | None:
         """The first channel of a role that has messages."""
