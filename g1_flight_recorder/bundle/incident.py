@@ -154,6 +154,8 @@ class Incident(Stored):
     opened_receive_ns: Nanoseconds = 0
     extended_ns: Nanoseconds | None = None
     """The time of the latest new reason."""
+    earliest_ns: Nanoseconds | None = None
+    """The time of a request from before t0, whose pre-window is kept too."""
     held_until_ns: Nanoseconds | None = None
     """Every channel's window reaches at least this far."""
     cut_ns: Nanoseconds | None = None
@@ -192,7 +194,8 @@ class Incident(Stored):
         end_ns = self.planned_end_ns(profile.post_ns(channel) if channel else to_ns(profile.post_window_s))
         if self.held_until_ns is not None:
             end_ns = max(end_ns, self.held_until_ns)
-        return self.t0_ns - pre_ns, end_ns if self.cut_ns is None else min(end_ns, self.cut_ns)
+        first_ns = self.t0_ns if self.earliest_ns is None else min(self.earliest_ns, self.t0_ns)
+        return first_ns - pre_ns, end_ns if self.cut_ns is None else min(end_ns, self.cut_ns)
 
 
 def follows_restart(restart: ClockEvent, receive_ns: int, stamp_ns: int) -> bool:

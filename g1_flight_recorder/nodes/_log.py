@@ -12,7 +12,7 @@ MAX_WAITING = 1000
 FLUSH_S = 1.0
 
 
-class Aside:
+class BackgroundLog:
     """Writes to standard error from another thread.
 
     rclpy's logger takes a millisecond or more for a line, and blocks for good on a pipe that nobody reads.
@@ -37,3 +37,6 @@ class Aside:
         for line in iter(self._lines.get, None):
             with suppress(OSError):
                 os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="replace"))
+
+
+Aside = BackgroundLog

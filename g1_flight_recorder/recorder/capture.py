@@ -9,13 +9,14 @@ from contextlib import suppress
 
 from g1_flight_recorder.bundle.ids import IdSource
 from g1_flight_recorder.bundle.incident import HEALTHY, ChannelFacts, Incident, Origin, Reason, Run
+from g1_flight_recorder.bundle.opening import join
 from g1_flight_recorder.bundle.records import Sample
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.buffer import ChannelBuffer
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 from g1_flight_recorder.recorder.closing import Closer
-from g1_flight_recorder.recorder.requests import Reply, Request, join
+from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.spool import Spool
 from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASON_CHARS, MAX_REASONS, Incident, Reason
+from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASON_CHARS, Reason
+from g1_flight_recorder.bundle.opening import join as join
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 
 MAX_ID_CHARS = 200
@@ -63,24 +64,3 @@ def _latest_ns(clock: MonotonicClock) -> int:
     if isinstance(clock, SimClock):
         return clock.now_ns + SIM_LEAD_NS if clock.is_set else (1 << 62) - 1
     return clock.now_ns + MONOTONIC_LEAD_NS
-
-
-def join(incident: Incident, new: Reason) -> str:
-    """Add a reason to an incident, and say how it went. Only a reason that is new extends the post-window."""
-    same = [reason for reason in incident.reasons if reason.reason == new.reason]
-    twin = next((reason for reason in same if reason.note == new.note), None)
-    # Repeats with notes of their own may fill only half of the list, so that they can't crowd out another reason.
-    if not twin and len(incident.reasons) < (MAX_REASONS // 2 if same else MAX_REASONS):
-        incident.reasons.append(new)
-        if not same:
-            incident.extended_ns = max(new.time_ns, incident.t0_ns, incident.extended_ns or incident.t0_ns)
-        return "Joined the open incident."
-    host = twin or (same or incident.reasons)[-1]
-    host.guard_bits |= new.guard_bits
-    if same:
-        host.count += 1
-        host.last_ns = new.time_ns
-    if twin:
-        return "Joined the open incident, which already has this reason."
-    incident.unlisted_requests += 1
-    return "Joined the open incident. Its list of reasons is full, so this request is counted and its text is not kept."

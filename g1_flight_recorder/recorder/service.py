@@ -10,12 +10,13 @@ from typing import Any
 
 from g1_flight_recorder.bundle.ids import IdSource
 from g1_flight_recorder.bundle.incident import Incident, Origin
+from g1_flight_recorder.bundle.opening import join
 from g1_flight_recorder.bundle.records import Sample
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.capture import Capture
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
-from g1_flight_recorder.recorder.requests import Reply, Request, join
+from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.salvage import known_ids, salvage
 from g1_flight_recorder.recorder.spool import save_incident
 from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError, store_key

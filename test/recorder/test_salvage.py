@@ -56,7 +56,7 @@ def test_a_late_request_in_the_crashed_window_joins_it_and_a_new_one_does_not(ri
     assert (late.merged, fresh.merged) == (True, False)
     salvaged, _ = again.stop()
     assert salvaged.path.name == late.incident_id
-    assert [reason.reason for reason in salvaged.manifest.trigger.reasons] == ["recorder_crash", "base_tilt"]
+    assert [reason.reason for reason in salvaged.manifest.trigger.reasons] == ["base_tilt", "recorder_crash"]
     assert verify(salvaged).ok
 
 
