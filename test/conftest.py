@@ -25,6 +25,12 @@ def dds_on_loopback():
         yield domain
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_state_directory(tmp_path_factory):
+    """An authority remembers a revocation there, which must not outlast the tests."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The directory of other people's files."""

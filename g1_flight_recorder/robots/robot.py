@@ -57,6 +57,7 @@ class Robot:
         overrides: By joint, the fields that the user has set. They hold at every revision.
         fault_bits: What each bit of a motor's fault code means.
         warning_bits: The bits of that code that are no fault.
+        low_voltage_v: The supply voltage under which its battery is nearly flat.
         model_asset: The name of its maker's MuJoCo model, where simulations use that in place of `kinematics`.
     """
 
@@ -69,6 +70,7 @@ class Robot:
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     fault_bits: Mapping[int, str] = field(default_factory=dict)
     warning_bits: int = 0
+    low_voltage_v: float | None = None
     model_asset: str | None = None
     _without_revision: Robot | None = field(default=None, repr=False)
 
@@ -84,6 +86,7 @@ class Robot:
             revisions=description.get("revisions", {}),
             fault_bits={int(bit, 0): meaning for bit, meaning in description.get("fault_bits", {}).items()},
             warning_bits=sum(int(bit, 0) for bit in description.get("warning_bits", ())),
+            low_voltage_v=description.get("low_voltage_v"),
             model_asset=description.get("model_asset"),
         )
 
