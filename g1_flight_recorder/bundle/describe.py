@@ -12,6 +12,7 @@ from g1_flight_recorder.bundle import manifest as m
 from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.bundle.continuity import continuity
 from g1_flight_recorder.bundle.evidence import Evidence, Track
+from g1_flight_recorder.bundle.fall import find_fall
 from g1_flight_recorder.bundle.ids import utc
 from g1_flight_recorder.bundle.incident import Incident
 from g1_flight_recorder.bundle.records import LATCHED, OUTSIDE
@@ -63,6 +64,7 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
         policy_files=part("policies' files", _policy_files, []),
         guards=part("guards' states", _guards, {}),
         rollback=part("rollback result", judge_rollback, m.Rollback(result="unknown", detail="See the remarks.")),
+        fall=part("fall", lambda whole: find_fall(whole.signals), m.Fall(fell=None, detail="See the remarks.")),
         clocks=part("clocks", _clocks, []),
         clock_events=incident.clock_events,
         channels=[channel_record(evidence, track) for track in evidence.tracks.values()],

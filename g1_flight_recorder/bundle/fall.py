@@ -48,7 +48,9 @@ def find_fall(signals: Signals) -> Fall:
         return Fall(fell=True, down=True, judged_by=judged_by, detail="It was already down when the window opened.")
     if tipped or collapsed:
         row = min(tipped + collapsed)
-        began = min(_left_level(tilt[:row], STEADY_TILT_RAD), _left_level(-height_m[:row], STEADY_HEIGHT_SHARE * length_m))
+        began = min(
+            _left_level(tilt[:row], STEADY_TILT_RAD), _left_level(-height_m[:row], STEADY_HEIGHT_SHARE * length_m)
+        )
         how = f"tilted by {np.nanmax(tilt):.2f} rad" if tipped else f"sank to {np.nanmin(height_m):.2f} m"
         times = {"time_ns": int(times_ns[row]), "began_ns": int(times_ns[began])}
         return Fall(fell=True, down=True, judged_by=judged_by, detail=f"It {how}.", **times)

@@ -135,6 +135,22 @@ class Rollback(Stored):
     """The fallback or its acknowledgement was worked out from commands and feedback."""
 
 
+class Fall(Stored):
+    """Whether the robot fell inside the window, or lay fallen throughout."""
+
+    fell: bool | None
+    """Null if the bundle can't tell."""
+    detail: str
+    down: bool = False
+    """It was on the ground at some time, whether it fell or lay down."""
+    time_ns: Nanoseconds | None = None
+    """When it was down, if that was inside the window."""
+    began_ns: Nanoseconds | None = None
+    """When its tilt or height last left its earlier level."""
+    judged_by: list[str] = []
+    """Of tilt, height, and the height that the legs give, those that were known."""
+
+
 class Clock(Stored):
     """How a source's clock relates to the window clock."""
 
@@ -220,6 +236,8 @@ class Manifest(Stored):
     """The SHA-256 of every checkpoint and normaliser that any run in the bundle names."""
     guards: dict[str, GuardRecord]
     rollback: Rollback
+    fall: Fall | None = None
+    """Null in a bundle from before this was recorded."""
     clocks: list[Clock]
     clock_events: list[ClockEvent]
     remarks: list[str]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from g1_flight_recorder.bundle.bag_reader import Contents, as_evidence, read_contents
 from g1_flight_recorder.bundle.evidence import Evidence
+from g1_flight_recorder.bundle.fall import find_fall
 from g1_flight_recorder.bundle.files import MANIFEST, BundleError, bundle_dir, read_manifest
-from g1_flight_recorder.bundle.manifest import Manifest
+from g1_flight_recorder.bundle.manifest import Fall, Manifest
 from g1_flight_recorder.signals import Signals
 
 
@@ -38,6 +39,11 @@ class Bundle:
     def signals(self) -> Signals:
         """The named signals, such as `tilt` and `joint_position`."""
         return self.evidence.signals
+
+    @cached_property
+    def fall(self) -> Fall:
+        """Whether the robot fell: as the manifest says, or from the messages if it is too old to say."""
+        return self.manifest.fall or find_fall(self.signals)
 
 
 def open_bundle(path: Bundle | str | Path) -> Bundle:

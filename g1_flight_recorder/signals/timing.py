@@ -86,7 +86,8 @@ def best_times(receive_ns: Times, arrivals: Arrivals, tick_ns: Times | None = No
             return BestTimes(placed_ns, "sender", 0)
     if tick_ns is not None and (placed_ns := _by_clock(receive_ns, tick_ns, arrivals.publisher)) is not None:
         return BestTimes(placed_ns, "tick", 0)
-    return _by_spacing(receive_ns, arrivals.uncertainty_ns)
+    # If the receive times agree with the sender's, they are better than their uncertainty says.
+    return _by_spacing(receive_ns, 0 if arrivals.send_ns.all() else arrivals.uncertainty_ns)
 
 
 def _by_clock(receive_ns: Times, clock_ns: Times, publisher: Times) -> Times | None:
