@@ -171,7 +171,7 @@ def _sticks(links: Sequence[Link], shapes: Sequence[Bone]) -> Iterator[Bone]:
     """For each link with no shape, capsules to its children, or through its centre of mass if it has none."""
     radius_m = max(BONE_RADIUS_SHARE * float(max(np.linalg.norm(link.offset_m) for link in links)), 0.005)
     for link in links:
-        if all(bone.link != link.name for bone in shapes):
+        if link.mass_kg and all(bone.link != link.name for bone in shapes):
             ends_m = [np.array(child.offset_m) for child in links if child.parent == link.name]
             for end_m in ends_m or [2 * np.array(link.centre_of_mass_m)]:
                 if np.linalg.norm(end_m) > radius_m or (link.joint and not ends_m):
