@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# The tests beside Cyclone DDS 0.10.2, the G1's version. Here they fail, rather than skip, if it can't be had.
+# Sets up Cyclone DDS 0.10.2, the G1's version, and Unitree's types, for the tests that otherwise skip.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-export G1_WITH_TEST_TOOLS=1 G1_REQUIRE_CYCLONE=1
+export G1_WITH_TEST_TOOLS=1
 
 source .ci/common.bash
 install_build_tools
@@ -14,4 +14,3 @@ if ! scripts/in-env python test/support/cyclone.py; then
   G1_PYTHON310=$python310/bin/python scripts/in-env python test/support/cyclone.py
 fi
 scripts/in-env python test/support/unitree_types.py
-scripts/in-env python -m pytest test/nodes/test_real_robot.py

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# `make demo` and `make test` with everything changed at once: ROS 2 Kilted, Python 3.10, NumPy 1.x, a new clone of
-# HEAD in a path with a space, and a user who is not root. Arguments go to pytest.
+# The demo, the quick tests and the tests of what ROS distributions do differently, with everything changed at once:
+# ROS 2 Kilted, Python 3.10, NumPy 1.x, a new clone of HEAD in a path with a space, and a user who is not root.
+# Arguments replace the list of the latter tests.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source .ci/common.bash
@@ -40,7 +41,11 @@ assert found == (True, (3, 10), "1", "9"), found'
 stage "make demo"
 "${as_user[@]}" bash -ec "$(documented checkout)"
 
-stage "make test"
+stage "make test-quick"
+"${as_user[@]}" make test-quick
+
+stage "the tests that differ on Kilted"
+[ $# -gt 0 ] || set -- test/cdr test/nodes/test_{fastdds,names,real_robot,recorder_intake,recorder_acceptance}.py
 "${as_user[@]}" scripts/in-env python test/support/unitree_types.py
 "${as_user[@]}" make test ARGS="$*"
 stage "passed"

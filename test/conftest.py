@@ -1,6 +1,8 @@
 """Settings and fixtures for every test."""
 
 import os
+import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,31 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+# The files that import ROS or drive a browser, directly or through their support.
+NEEDS_ROS_OR_A_BROWSER = re.compile(
+    r"^(from|import) (rclpy|launch|playwright|\w+_msgs|std_srvs|support\.(ros|reader|demos)\b"
+    r"|g1_flight_recorder\.(msg|srv|nodes)\b)",
+    re.MULTILINE,
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Leave out what needs ROS or a browser, or is marked slow.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.option.markexpr = "not slow"
+        sys.modules["rclpy"] = None  # A test that still reaches for ROS fails.
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        in_folder = collection_path.parent.name in ("nodes", "docs")
+        return in_folder or bool(NEEDS_ROS_OR_A_BROWSER.search(collection_path.read_text())) or None
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)
