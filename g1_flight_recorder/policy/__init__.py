@@ -1,1 +1,1 @@
-"""Runs a trained policy: ONNX or TorchScript, with its normaliser and its recurrent state. Nothing here is public."""
+"""Runs a trained policy, and describes how a controller feeds it. docs/deployments.md says which names are public."""

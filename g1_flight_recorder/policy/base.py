@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from g1_common.errors import G1Error
 
 Vector = NDArray[np.float64]
+Rows = NDArray[np.floating[Any]]
 
 
 class PolicyError(G1Error):
@@ -47,6 +49,11 @@ class PolicyRunner(ABC):
     @abstractmethod
     def step(self, observation: ArrayLike, state: ArrayLike) -> tuple[Vector, Vector]:
         """The raw action for one observation, and the next recurrent state. All are flat."""
+
+    def step_many(self, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        """`step` for each row, of one or more. The results may differ from its own in the last digit."""
+        actions, after = zip(*map(self.step, observations, states), strict=True)
+        return np.array(actions), np.array(after)
 
     def __call__(self, observation: ArrayLike) -> Vector:
         """The raw action of a policy that has no recurrent state."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from g1_common.documents import each_key_once
-from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, SizeError, Vector
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Rows, SizeError, Vector
 from g1_flight_recorder.policy.loading import load_policy
 
 Normalizer = Callable[[ArrayLike], Vector]
@@ -77,6 +77,9 @@ class Normalized(PolicyRunner):
 
     def step(self, observation: ArrayLike, state: ArrayLike) -> tuple[Vector, Vector]:
         return self._policy.step(self._normalizer(observation), state)
+
+    def step_many(self, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        return self._policy.step_many(np.array([self._normalizer(row) for row in observations]), states)
 
 
 def load_normalizer(path: str | Path) -> Normalizer:

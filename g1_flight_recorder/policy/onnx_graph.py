@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_files
-from g1_flight_recorder.policy.base import PolicyError
+from g1_flight_recorder.policy.base import PolicyError, Vector
 
 STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Sqrt", "Clip", "Cast", "Identity")
@@ -42,6 +44,52 @@ def checked_operators(path: Path) -> set[str]:
                 "Export it with standard ONNX operators only."
             )
     return {node.op_type for node in nodes}
+
+
+def inputs_and_metadata(path: Path) -> tuple[list[str], dict[str, str]]:
+    """The names of a model's inputs, and the text that its exporter stored in it."""
+    model = _parse(path)
+    return [each.name for each in model.graph.input], {each.key: each.value for each in model.metadata_props}
+
+
+def sources_of(path: Path, outputs: Iterable[str]) -> set[str]:
+    """The names of all the values that these outputs are made from."""
+    makers = {name: node for node in _parse(path).graph.node for name in node.output}
+    found, pending = set(), list(outputs)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            if node := makers.get(name):  # The body of a branch or a loop can use any value around it.
+                bodies = [graph for each in node.attribute for graph in (each.g, *each.graphs)]
+                pending += [*node.input, *(each.name for body in bodies for each in body.output)]
+                pending += [name for inner in _nodes(bodies) for name in inner.input]
+    return found
+
+
+def gathered_tables(path: Path) -> dict[str, Vector]:
+    """For each output that is a row of a constant table, that table. A tracking export holds its motion in this way."""
+    onnx, graph = require("onnx", extra="onnx"), _parse(path).graph
+    checked_operators(path)
+    tensors, outputs = _tensors(graph), {each.name for each in graph.output}
+    lookups = (node for node in graph.node if node.op_type in ("Gather", "GatherND") and node.output[0] in outputs)
+    return {
+        node.output[0]: np.asarray(onnx.numpy_helper.to_array(tensors[node.input[0]], str(path.parent)), np.float64)
+        for node in lookups
+        if node.input[0] in tensors
+    }
+
+
+def with_open_batch(path: Path, axes: Mapping[str, int]) -> bytes:
+    """The model with that axis of each of these inputs left open. Whether it still runs has to be tried."""
+    onnx, model = require("onnx", extra="onnx"), _parse(path)
+    onnx.load_external_data_for_model(model, str(path.parent))
+    for each in model.graph.input:
+        if each.name in axes:
+            each.type.tensor_type.shape.dim[axes[each.name]].dim_param = "batch"
+    for each in model.graph.output:
+        each.type.tensor_type.ClearField("shape")
+    model.graph.ClearField("value_info")
+    return bytes(model.SerializeToString())
 
 
 def weight_difference(first: Path, second: Path) -> WeightDifference | None:
@@ -82,10 +130,13 @@ def _nodes(graphs: Iterable[Any]) -> Iterator[Any]:
 
 def _weights(path: Path) -> tuple[Any, dict[str, bytes]]:
     onnx, graph = require("onnx", extra="onnx"), _parse(path).graph
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    constants = (node for node in graph.node if node.op_type == "Constant" and node.attribute[0].HasField("t"))
-    tensors |= {node.output[0]: node.attribute[0].t for node in constants}
+    tensors = _tensors(graph)
     return graph, {name: onnx.numpy_helper.to_array(t, str(path.parent)).tobytes() for name, t in tensors.items()}
+
+
+def _tensors(graph: Any) -> dict[str, Any]:
+    constants = (node for node in graph.node if node.op_type == "Constant" and node.attribute[0].HasField("t"))
+    return {each.name: each for each in graph.initializer} | {node.output[0]: node.attribute[0].t for node in constants}
 
 
 def _scaling_the_input(graph: Any, weights: set[str]) -> set[str]:

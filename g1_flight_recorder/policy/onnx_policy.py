@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Vector, flatten, unflatten
-from g1_flight_recorder.policy.onnx_graph import checked_operators
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Rows, Vector, flatten, unflatten
+from g1_flight_recorder.policy.onnx_graph import checked_operators, sources_of, with_open_batch
 
 # A model with a loop in it may never return.
 MAX_STEP_S = 10.0
@@ -27,7 +28,8 @@ class OnnxPolicy(PolicyRunner):
     """Runs on one CPU thread, so that every process gets the same action from the same observation.
 
     The action is the output named `action` or `actions`, or else the first. Inputs that are not recurrent state
-    take their parts of the observation in the model's order.
+    take their parts of the observation in the model's order. One that the action doesn't depend on, such as a
+    tracking export's `time_step`, is given zeros. A model with a fixed batch is given the same row throughout.
 
     Args:
         recurrent_names: The inputs that are recurrent state, in the order of the flat vector. The default is every
@@ -38,44 +40,108 @@ class OnnxPolicy(PolicyRunner):
         self._runtime = require("onnxruntime", extra="onnx")
         self.path, self.sha256 = path, checkpoint_sha256(path)
         self._may_hang = "Loop" in checked_operators(path)
+        self._session = self._open(str(path))
+        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        action = next((output for output in outputs if output.name.lower() in ("action", "actions")), outputs[0])
+        state = self._state_pairs(inputs, [output for output in outputs if output is not action], recurrent_names)
+        self._outputs = [action.name, *state.values()]
+        given = [each for each in inputs if each.name not in state]
+        used = sources_of(path, self._outputs) if len(given) > 1 else {each.name for each in given}
+        seen = [each for each in given if each.name in used] or given
+        carried = [next(each for each in inputs if each.name == name) for name in state]
+        if not seen or sum(prod(_shape(each)) for each in inputs) > MAX_INPUT_VALUES:
+            raise PolicyError(f"{path} must take an observation, and at most {MAX_INPUT_VALUES} values in all.")
+        self._batch = _fixed_batch(seen, action)
+        # The batch is an input's first axis, but the last but one of an LSTM's or a GRU's state.
+        self._axes = {each.name: 0 for each in given} | {each.name: max(len(each.shape) - 2, 0) for each in carried}
+        self._shapes = {each.name: self._one_row(each) for each in inputs}
+        self._dtypes = {each.name: self._dtype(each) for each in inputs}
+        self._given, self._seen, self._carried = ([each.name for each in group] for group in (given, seen, carried))
+        self.dtype = self._dtypes[self._seen[0]]
+        self.observation_size = self._size(self._seen) if all(map(_has_fixed_width, seen)) else None
+        self.action_size = prod(_shape(action)) // self._batch if _has_fixed_width(action) else None
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
+
+    def initial_state(self, observation: ArrayLike) -> Vector:
+        return np.zeros(self._size(self._carried))
+
+    def step(self, observation: ArrayLike, state: ArrayLike) -> tuple[Vector, Vector]:
+        # A controller may have recorded the unused inputs too.
+        names = self._given if np.size(observation) == self._size(self._given) else self._seen
+        shapes = [self._shapes[name] for name in names]
+        if self.observation_size is None and len(shapes) == 1:
+            shapes = [(*(shapes[0] or (1, 1))[:-1], np.size(observation))]
+        tensors = unflatten(observation, shapes, "an observation", self.path)
+        tensors += unflatten(state, [self._shapes[name] for name in self._carried], "a recurrent state", self.path)
+        feed = self._feed(dict(zip(names + self._carried, tensors, strict=True)), 1)
+        if self._batch > 1:
+            feed = {name: self._filled(name, tensor) for name, tensor in feed.items()}
+        try:
+            action, *after = self._run_briefly(feed) if self._may_hang else self._session.run(self._outputs, feed)
+            if self._batch > 1:
+                action, after = action[0], [each.take(0, max(each.ndim - 2, 0)) for each in after]
+            return np.asarray(action, np.float64).ravel(), flatten(after)
+        except Exception as error:
+            raise PolicyError(f"{self.path} failed to run: {error}") from None
+
+    def step_many(self, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        if observations.shape[1] == self.observation_size and self._batched:
+            return self._run_batch(self._batched, observations, states)
+        return super().step_many(observations, states)
+
+    @cached_property
+    def _batched(self) -> Any:
+        """A session that takes any number of rows, which is several times faster. None if the model allows none."""
+        if self._may_hang:
+            return None
+        rng = np.random.default_rng(0)
+        probe = rng.normal(size=(3, self._size(self._seen))), rng.normal(size=(3, self._size(self._carried)))
+        try:
+            session = self._open(with_open_batch(self.path, self._axes))
+            pairs = zip(self._run_batch(session, *probe), super().step_many(*probe), strict=True)
+            return session if all(np.allclose(many, one, rtol=1e-4, atol=1e-4) for many, one in pairs) else None
+        except Exception:  # A batch of one may be built into the graph in any way.
+            return None
+
+    def _run_batch(self, session: Any, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        count, tensors = len(observations), {}
+        for names, rows in ((self._seen, observations), (self._carried, states)):
+            parts = np.split(rows, np.cumsum([prod(self._shapes[name]) for name in names]), axis=1)
+            for name, part in zip(names, parts, strict=False):
+                shape, axis = self._shapes[name], self._axes[name]
+                tensors[name] = np.moveaxis(part.reshape(count, *shape[:axis], *shape[axis + 1 :]), 0, axis)
+        action, *after = session.run(self._outputs, self._feed(tensors, count))
+        flat = [np.moveaxis(each, max(each.ndim - 2, 0), 0).reshape(count, -1) for each in after]
+        return np.asarray(action, np.float64).reshape(count, -1), np.hstack([np.zeros((count, 0)), *flat])
+
+    def _feed(self, tensors: dict[str, Any], count: int) -> dict[str, Any]:
+        """Every input in its own type, with zeros for those that the action doesn't depend on."""
+        for name in self._shapes.keys() - tensors.keys():
+            shape = self._shapes[name]
+            tensors[name] = np.zeros((count, *shape[1:]) if count > 1 else shape)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return {name: tensor.astype(self._dtypes[name], copy=False) for name, tensor in tensors.items()}
+
+    def _open(self, model: str | bytes) -> Any:
         options = self._runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # Its errors reach us as exceptions too.
         try:
-            self._session = self._runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+            return self._runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class.
-            raise PolicyError(f"{path} is not a usable ONNX model: {error}") from None
-        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
-        action = next((output for output in outputs if output.name.lower() in ("action", "actions")), outputs[0])
-        state = self._state_pairs(inputs, [output for output in outputs if output is not action], recurrent_names)
-        seen = [each for each in inputs if each.name not in state]
-        carried = [next(each for each in inputs if each.name == name) for name in state]
-        self._seen_shapes, self._state_shapes = list(map(_shape, seen)), list(map(_shape, carried))
-        if not seen or sum(map(prod, self._seen_shapes + self._state_shapes)) > MAX_INPUT_VALUES:
-            raise PolicyError(f"{path} must take an observation, and at most {MAX_INPUT_VALUES} values in all.")
-        self._inputs = [(each.name, self._dtype(each)) for each in seen + carried]
-        self._outputs = [action.name, *state.values()]
-        self.dtype = self._inputs[0][1]
-        self.observation_size = sum(map(prod, self._seen_shapes)) if all(map(_has_fixed_width, seen)) else None
-        self.action_size = prod(_shape(action)) if _has_fixed_width(action) else None
-        self.metadata = self._session.get_modelmeta().custom_metadata_map
+            raise PolicyError(f"{self.path} is not a usable ONNX model: {error}") from None
 
-    def initial_state(self, observation: ArrayLike) -> Vector:
-        return np.zeros(sum(map(prod, self._state_shapes)))
+    def _size(self, names: Sequence[str]) -> int:
+        return sum(prod(self._shapes[name]) for name in names)
 
-    def step(self, observation: ArrayLike, state: ArrayLike) -> tuple[Vector, Vector]:
-        shapes = self._seen_shapes
-        if self.observation_size is None and len(shapes) == 1:
-            shapes = [(*(shapes[0] or (1, 1))[:-1], np.size(observation))]
-        tensors = unflatten(observation, shapes, "an observation", self.path)
-        tensors += unflatten(state, self._state_shapes, "a recurrent state", self.path)
-        with np.errstate(over="ignore", invalid="ignore"):
-            feed = {name: tensor.astype(dtype) for (name, dtype), tensor in zip(self._inputs, tensors, strict=True)}
-        try:
-            action, *after = self._run_briefly(feed) if self._may_hang else self._session.run(self._outputs, feed)
-            return np.asarray(action, np.float64).ravel(), flatten(after)
-        except Exception as error:
-            raise PolicyError(f"{self.path} failed to run: {error}") from None
+    def _one_row(self, value: Any) -> tuple[int, ...]:
+        axis = self._axes[value.name]
+        return tuple(1 if at == axis and size == self._batch else size for at, size in enumerate(_shape(value)))
+
+    def _filled(self, name: str, tensor: Any) -> Any:
+        """One row, repeated to fill a fixed batch."""
+        axis = self._axes[name]
+        return tensor.repeat(self._batch, axis) if tensor.ndim > 1 and tensor.shape[axis] == 1 else tensor
 
     def _run_briefly(self, feed: dict[str, Any]) -> Any:
         options = self._runtime.RunOptions()
@@ -114,6 +180,12 @@ class OnnxPolicy(PolicyRunner):
 def _shape(value: Any) -> tuple[int, ...]:
     """A dimension that is left open is the batch, which is 1."""
     return tuple(size if isinstance(size, int) and size > 0 else 1 for size in value.shape)
+
+
+def _fixed_batch(seen: Sequence[Any], action: Any) -> int:
+    """The number of rows that a model was exported for: the first size that its inputs and its action all have."""
+    sizes = {_shape(each)[0] if len(each.shape) > 1 else 1 for each in (*seen, action)}
+    return sizes.pop() if len(sizes) == 1 else 1
 
 
 def _has_fixed_width(value: Any) -> bool:
