@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
-from g1_flight_recorder.resources import share_dir
+from g1_flight_recorder.sim import assets
 from support.lab.cases import Case, draw_case
 from support.lab.controllers import read_deploy_yaml
 from support.lab.run import simulate
@@ -31,7 +31,7 @@ class StoredCase(NamedTuple):
 def deployed_folder(case, policies, scratch):
     """What the lab believes that it ran."""
     if case.policy == "holosoma":
-        return share_dir("config") / "deployments" / "demo.yaml"
+        return assets.fetch(assets.POLICY)
     if case.softness == 1:
         return policies / case.policy
     folder = scratch / f"soft_{case.policy}"
