@@ -12,6 +12,8 @@ from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.cdr.schema import definition_fields
 
 SEPARATOR = "\n" + "=" * 80 + "\n"
+# An empty text would say that the definition is unknown.
+NO_FIELDS = "# This type has no fields.\n"
 
 
 class Definition(NamedTuple):
@@ -29,7 +31,7 @@ def join_msg_texts(type_name: str, text_of: Callable[[str], str]) -> str:
         parts.append(text if name == type_name else f"MSG: {name.replace('/msg/', '/')}\n{text}")
         used = (field.type for field in definition_fields(name, text) if "/" in field.type)
         names.extend(kind for kind in dict.fromkeys(used) if kind not in names)
-    return SEPARATOR.join(parts)
+    return SEPARATOR.join(parts) or NO_FIELDS
 
 
 def installed_definition(type_name: str) -> Definition:

@@ -31,6 +31,7 @@ NUMBER_CODES = {
     "float32": "f4",
     "float64": "f8",
 }
+TEXT_TYPES = ("string", "wstring")
 
 
 class DecodeError(G1Error):
@@ -56,10 +57,11 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Text:
-    """A string, without its length prefix and terminator."""
+    """A string, without its length prefix and terminator. `wide` is the dtype of a wstring's units."""
 
     start: int
     end: int
+    wide: str | None = None
 
 
 Node: TypeAlias = "Numbers | Text | list[Node] | dict[str, Node]"
@@ -110,6 +112,9 @@ def materialise(node: Node, payload: bytes) -> Any:
     if isinstance(node, Numbers):
         values = np.frombuffer(payload, node.dtype, 1 if node.count is None else node.count, node.offset)
         return values[0].item() if node.count is None else values
+    if isinstance(node, Text) and node.wide:
+        units = np.frombuffer(payload[node.start : node.end], node.wide)
+        return units.astype("<u2").tobytes().decode("utf-16-le", errors="replace")
     if isinstance(node, Text):
         return payload[node.start : node.end].decode(errors="replace")
     if isinstance(node, list):
@@ -143,6 +148,8 @@ class _Walk:
             size = self._length()
             start = self._take(size, 1)
             return Text(start, start + max(size - 1, 0))
+        if kind == "wstring":  # Fast DDS and Cyclone both give each UTF-16 unit four bytes, and add no terminator.
+            return Text(self._take(4 * self._length(), 1), self.offset, self._order + "u4")
         if not self._types[kind]:
             self._take(1, 1)  # ROS gives an empty message one filler byte.
         return {field.name: self.value(field.type, field.length) for field in self._types[kind]}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from g1_flight_recorder.cdr.layout import (
     NUMBER_CODES,
     SEQUENCE,
+    TEXT_TYPES,
     DecodeError,
     FieldType,
     Node,
@@ -25,19 +28,26 @@ from g1_flight_recorder.cdr.packed import Packed, select
 MAX_SCHEMA_CHARS = 1 << 20
 MAX_NESTING = 32
 MAX_CACHED_LAYOUTS = 256
+# For more messages than this, it pays to ask first whether all have one layout.
+MAX_FEW = 8
 
 _FIELD = re.compile(r"([\w/]+)(?:<=\d+)?(?:\[(<=)?(\d{0,9})\])?\s+(\w+)\s*(=)?", re.ASCII)
+# Names from ROS 1, which bags that were converted from it keep.
+_OLD_NAMES = {"Header": "std_msgs/Header", "time": "builtin_interfaces/Time", "duration": "builtin_interfaces/Duration"}
 
 
 def definition_fields(type_name: str, text: str) -> list[FieldType]:
     """The fields of one `.msg` text, with full type names. Constants and defaults don't reach the wire."""
     fields = []
-    for line in filter(None, (line.partition("#")[0].strip() for line in text.splitlines())):
+    for line in filter(None, (line.partition("#")[0].strip() for line in re.split(r"[\r\n]", text.lstrip("\ufeff")))):
         if not (match := _FIELD.match(line)):
             raise DecodeError(f"the definition of {type_name} has a line that is not a field: {line[:80]!r}")
         kind, bounded, length, name, constant = match.groups()
-        if kind not in (*NUMBER_CODES, "string", "wstring"):
+        if kind not in (*NUMBER_CODES, *TEXT_TYPES):
+            kind = _OLD_NAMES.get(kind, kind)
             kind = full_name(kind if "/" in kind else f"{type_name.partition('/')[0]}/{kind}")
+        if length and not bounded and not int(length):
+            raise DecodeError(f"the definition of {type_name} gives {name} a fixed length of 0, which ROS forbids")
         if not constant:
             fields.append(
                 FieldType(name, kind, None if length is None else SEQUENCE if bounded or not length else int(length))
@@ -77,7 +87,7 @@ class Schema:
         for _ in range(MAX_NESTING):
             if unknown := sorted(level - self.types.keys()):
                 raise DecodeError(f"the definition of {self.type_name} needs {unknown[0]}, which it doesn't give")
-            level = {field.type for name in level for field in self.types[name]} - {*NUMBER_CODES, "string"}
+            level = {field.type for name in level for field in self.types[name]} - {*NUMBER_CODES, *TEXT_TYPES}
         if level:
             raise DecodeError(f"the definition of {self.type_name} nests more than {MAX_NESTING} deep")
 
@@ -91,6 +101,11 @@ class Schema:
         """Whether messages begin with a `std_msgs/Header`, and so with a stamp."""
         return [field[1:] for field in self.types[self.type_name][:1]] == [("std_msgs/msg/Header", None)]
 
+    @cached_property
+    def has_one_shape(self) -> bool:
+        """Whether every message has its fields at the same places, as it has no text and no sequence."""
+        return not any(f.type in TEXT_TYPES or f.length == SEQUENCE for part in self.types.values() for f in part)
+
     def check_numbers(self, path: str) -> None:
         """Raises DecodeError if `path` names a field that this type lacks, or text. It needs no message."""
         kind = self.type_name
@@ -101,7 +116,7 @@ class Schema:
                     f"{path}: there is no field {name}. The fields there are: {', '.join(fields) or 'none'}"
                 )
             kind = fields[name]
-        if kind == "string":
+        if kind in TEXT_TYPES:
             raise DecodeError(f"{path} is text, not numbers")
 
     def layout(self, payload: bytes) -> PayloadLayout:
@@ -143,6 +158,10 @@ class Columns:
         self.schema = schema
         self.decodable: list[int] = []
         self._groups: dict[PayloadLayout, list[int]] = {}
+        if type(payloads) is list and len(payloads) > MAX_FEW and (layout := _shared_layout(schema, payloads)):
+            self.decodable = self._groups[layout] = list(range(len(payloads)))
+            self.payloads: Sequence[bytes] = payloads
+            return
         for position, payload in enumerate(payloads):
             try:
                 self._groups.setdefault(schema.layout(payload), []).append(len(self.decodable))
@@ -205,6 +224,13 @@ class Columns:
         """The header stamps."""
         stamps: NDArray[np.int64] = self["header.stamp.sec"].astype(np.int64) * 10**9
         return stamps + self["header.stamp.nanosec"].astype(np.int64)
+
+
+def _shared_layout(schema: Schema, payloads: list[bytes]) -> PayloadLayout | None:
+    if schema.has_one_shape and len(set(map(len, payloads))) == len(set(map(itemgetter(slice(2)), payloads))) == 1:
+        with suppress(DecodeError):
+            return schema.layout(payloads[0])
+    return None
 
 
 def _span(node: Node, path: str) -> tuple[int, int]:
