@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
-from datetime import datetime
-from decimal import Decimal
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from g1_common.errors import G1Error
-from g1_common.program import PATH, json_option, print_json
+from g1_common.program import PATH, Number, json_option, print_json
 from g1_common.terminal import print_notes, printable, progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_out_option
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.convert.rosbag import Bag
+    from g1_flight_recorder.convert.cut import CutResult
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, rules: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for rule in rules:
+        if len(names := re.split(":?=", rule)) != 2:
+            raise click.BadParameter(f"{rule!r} is not of the form /name_in_the_bag:=/name_in_the_profile.")
+        if pairs.setdefault(*names) != names[1]:
+            raise click.BadParameter(f"{names[0]} is given two names.")
+    return pairs
 
 
 @click.command()
 @click.argument("bag", type=PATH)
-@click.option("--profile", metavar="NAME_OR_FILE", help="Its guards, windows and channels. Default: every topic.")
+@click.option(
+    "--profile",
+    metavar="NAME_OR_FILE",
+    help="Its guards, windows and channels. Default: the shipped one that fits the bag, or with --at every topic.",
+)
 @click.option(
     "--at",
     "times",
@@ -31,74 +43,85 @@ if TYPE_CHECKING:
     help="Cut here, and run no guards: seconds into the bag, Unix time, or 2026-12-25T20:16:08Z. Repeatable.",
 )
 @click.option("--note", default="", metavar="TEXT", help="A note for the bundles that --at makes.")
+@click.option(
+    "--pre",
+    type=Number(0, 3600, min_open=True),
+    metavar="SECONDS",
+    help="How much to keep before each trigger. Default: the profile's, or 3.",
+)
+@click.option(
+    "--post", type=Number(0, 3600), metavar="SECONDS", help="How much to keep after it. Default: the profile's, or 2."
+)
 @click.option("--all-topics", is_flag=True, help="Keep the topics that the profile doesn't list too.")
+@click.option("--namespace", default="", metavar="NAME", help="The robot's ROS namespace in the bag.")
+@click.option(
+    "--remap", multiple=True, metavar="FROM:=TO", callback=_pairs, help="Read the bag's topic FROM as TO. Repeatable."
+)
+@deploy_options
 @bundles_out_option
 @json_option
 def command(
-    bag: Path, profile: str | None, times: tuple[str, ...], note: str, all_topics: bool, out: Path, as_json: bool
+    bag: Path,
+    profile: str | None,
+    times: tuple[str, ...],
+    note: str,
+    pre: float | None,
+    post: float | None,
+    all_topics: bool,
+    namespace: str,
+    remap: dict[str, str],
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    out: Path,
+    as_json: bool,
 ) -> None:
     """Cut bundles out of a rosbag2 recording.
 
-    It cuts where a profile's guards trip, or at given times. BAG is a bag's directory, an .mcap file or a .db3 file.
-    It is only read, and never all at once.
+    It cuts where a profile's guards trip, or at given times. BAG is a bag's directory, an .mcap file or a .db3 file,
+    also from a recorder that was killed. It is only read, and never all at once.
 
     \b
     Examples:
-      g1-incident cut rosbag2_2026_12_25 --profile g1_29dof
+      g1-incident cut rosbag2_2026_12_25
+      g1-incident cut rosbag2_2026_12_25 --profile go2 --namespace robot1 --pre 10
       g1-incident cut walk.mcap --at 83.5 --note "it stumbled here"
     """
-    from g1_flight_recorder.bundle.incident import MANUAL, Reason
-    from g1_flight_recorder.bundle.paths import outside_bundles
-    from g1_flight_recorder.convert.cut import Cutter
-    from g1_flight_recorder.convert.rosbag import open_bag
+    from g1_flight_recorder.convert.cut import cut_bag
     from g1_flight_recorder.profile import load_profile
-    from g1_flight_recorder.recorder.requests import Request
 
-    settings, out = load_profile(profile) if profile else None, outside_bundles(out)
-    if not times and not (settings and settings.guards.bits()):
-        raise G1Error("Say where to cut: give --at SECONDS, or a --profile that has guards, such as g1_29dof.")
-    if problem := Request(note=note).problem() or (note and not times and "--note is for --at."):
-        raise G1Error(problem)
-    with open_bag(bag) as opened:
-        cutter, length_ns = Cutter(opened, settings, all_topics=all_topics), opened.end_ns - opened.start_ns
-        if times:
-            reasons = [Reason(reason=MANUAL, note=note, time_ns=cutter.window_ns(_log_ns(at, opened))) for at in times]
-        else:
-            with progress("Running the guards") as update:
-                reasons = cutter.trips(lambda log_ns: update(log_ns - opened.start_ns, length_ns))
-        rows = []
-        for incident in cutter.incidents(reasons, merge=not times):
-            with progress("Writing a bundle"):
-                path, first = cutter.write(incident, out), incident.reasons[0].reason
-            at_s = (incident.t0_ns - cutter.window_ns(opened.start_ns)) / 1e9
-            row = {"incident_id": incident.incident_id, "path": str(path.absolute()), "first_reason": first}
-            rows.append(row | {"status": incident.status, "at_s": at_s})
-            if not as_json:
-                click.echo(printable(f"{at_s:10.3f} s  {first}  {path}"))
-    print_notes(cutter.notes, err=True)
-    if as_json:
-        print_json(rows)
-    elif not rows:
-        click.echo(f"No guard tripped in the {length_ns / 1e9:.1f} s of this bag, so there is no bundle.")
-
-
-def _log_ns(text: str, bag: Bag) -> int:
-    length_ns = bag.end_ns - bag.start_ns
-    if number := re.fullmatch(r"\s*(\d{1,19}(?:\.\d*)?|\.\d+) ?s?\s*", text, re.ASCII):
-        given_ns = int(Decimal(number[1]) * 10**9)
-        log_ns = given_ns if given_ns > 10**17 else bag.start_ns + given_ns
-    else:
-        date = None
-        with suppress(ValueError):
-            date = datetime.fromisoformat(text.strip().replace("Z", "+00:00"))
-        if not (date and date.tzinfo):
-            raise G1Error(
-                f"--at {text}: expected seconds such as 83.5, or a time with its zone such as 2026-12-25T20:16:08Z."
-            )
-        log_ns = round(date.timestamp() * 1e6) * 1000
-    if not bag.start_ns <= log_ns <= bag.end_ns:
-        raise G1Error(
-            f"--at {text} is outside the bag, which lasts {length_ns / 1e9:.3f} s "
-            f"from log time {bag.start_ns / 1e9:.3f}."
+    settings = load_profile(profile) if profile else None
+    with progress("Cutting") as update:
+        result = cut_bag(
+            bag,
+            out,
+            settings,
+            at=times,
+            note=note,
+            all_topics=all_topics,
+            namespace=namespace,
+            remap=remap,
+            pre_s=pre,
+            post_s=post,
+            deploy=deploy,
+            terms=terms,
+            progress=update,
         )
-    return log_ns
+    print_notes(result.notes, err=True)
+    if as_json:
+        shared = {"examined": result.examined, "not_examined": result.not_examined, "notes": result.notes}
+        print_json([asdict(bundle) | {"path": str(bundle.path.absolute())} | shared for bundle in result.bundles])
+    else:
+        for bundle in result.bundles:
+            again = "  (cut before)" if bundle.existed else ""
+            click.echo(printable(f"{bundle.at_s:10.3f} s  {bundle.first_reason}  {bundle.path}{again}"))
+    if not times:
+        print_notes(_verdict(result), err=as_json or bool(result.bundles))
+
+
+def _verdict(result: CutResult) -> list[str]:
+    lines = [f"No guard tripped in the {result.length_s:.1f} s of this bag, so there is no bundle."]
+    lines = [*([] if result.bundles else lines), f"Examined: {', '.join(result.examined)}."]
+    by_cause: dict[str, list[str]] = {}
+    for guard, cause in result.not_examined.items():
+        by_cause.setdefault(cause, []).append(guard)
+    return lines + [f"Not examined: {', '.join(guards)} ({cause})." for cause, guards in by_cause.items()]

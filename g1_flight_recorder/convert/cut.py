@@ -1,217 +1,190 @@
-"""Makes bundles from an ordinary recording. Only one incident's window is ever in memory."""
+"""Makes bundles from an ordinary recording. docs/bags.md describes it."""
 
 from __future__ import annotations
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import ValidationError
-
-from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.bundle.evidence import Evidence, cut_window
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP
-from g1_flight_recorder.bundle.ids import IdSource
-from g1_flight_recorder.bundle.incident import MAX_NOTE_CHARS, ChannelFacts, Incident, Origin, Qos, Reason, Run
-from g1_flight_recorder.bundle.records import ROW, Record
-from g1_flight_recorder.bundle.writer import commit
-from g1_flight_recorder.cdr.encode import definition_text, encode, type_name
-from g1_flight_recorder.cdr.layout import DecodeError
-from g1_flight_recorder.cdr.schema import Schema, schema_for
-from g1_flight_recorder.convert.rosbag import Bag, BagError
+from g1_flight_recorder.bundle.incident import MANUAL, Incident, Origin, Reason, Run
+from g1_flight_recorder.bundle.opening import cut_short, group_requests, open_incident
+from g1_flight_recorder.bundle.paths import outside_bundles
+from g1_flight_recorder.convert.bags.bag import Bag, open_bag
+from g1_flight_recorder.convert.bags.recordings import BagRecording
+from g1_flight_recorder.convert.bags.storage import BagError
+from g1_flight_recorder.convert.cutting import fitting
+from g1_flight_recorder.convert.cutting.guard_pass import GuardPass
+from g1_flight_recorder.convert.cutting.moments import find_moment
+from g1_flight_recorder.convert.cutting.names import rename_topics
+from g1_flight_recorder.convert.cutting.saving import save
+from g1_flight_recorder.convert.cutting.window import EVENTS_TOPIC, read_window
 from g1_flight_recorder.host import SIM_CLOCK
-from g1_flight_recorder.profile import Channel, Profile, parse_profile
-from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
-from g1_flight_recorder.recorder.requests import join
-from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.safety.watch import GuardWatch, run_guards
+from g1_flight_recorder.policy.deployments.kept import keep_with_profile
+from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.recorder.requests import Request
 
-# What the guards said of the bag. The bag's own /guard_event, if it has one, is kept beside it.
-EVENTS_TOPIC = "/cut/guard_event"
 BAG_CLOCK = "bag"
-# A log time before the year 2000 is a simulator's.
-FIRST_WALL_NS = 946_684_800 * 10**9
-MAX_WINDOW_BYTES = 2 << 30
-# Neighbours this close to a window show whether a gap reaches across its edge.
-NEIGHBOURS_NS = 500_000_000
+WHOLE_RUN = "whole_run"
+MAX_WHOLE_RUN_S = 120.0
+MAX_REMARKS = 20
 
 
-class Cutter:
-    """Cuts one bag. Window time is log time from the bag's start, or the log time itself if that is simulated.
+@dataclass(frozen=True)
+class CutBundle:
+    """One bundle. `at_s` is its t0 in seconds into the bag, and `existed` says that an earlier cut had written it."""
 
-    Args:
-        profile: Its guards, windows and channels. None: every topic, with the default windows.
-        all_topics: Keep the topics that the profile doesn't list too.
+    incident_id: str
+    path: Path
+    first_reason: str
+    status: str
+    at_s: float
+    existed: bool
+
+
+@dataclass
+class CutResult:
+    """What `cut_bag` made, and what it looked at.
 
     Attributes:
-        notes: What the user should know, in sentences.
+        length_s: How long the bag lasts.
+        profile_name: The shipped profile that was chosen, if none was given.
+        examined: The guards that had their input. None ran if times were given.
+        not_examined: For each of the profile's other guards, why it had none.
+        notes: What was left out, assumed or damaged, in sentences. Show them to the user.
     """
 
-    def __init__(self, bag: Bag, profile: Profile | None, *, all_topics: bool = False) -> None:
-        self.notes: list[str] = []
-        self._bag = bag
-        self._offset_ns = bag.start_ns if bag.start_ns >= FIRST_WALL_NS else 0
-        self._profile = self._fitted(profile, all_topics)
-        self._events: list[Event] = []
-        self._latched: defaultdict[str, deque[tuple[int, bytes]]] = defaultdict(deque)
-        self._latched_until_ns = -1
+    length_s: float
+    profile_name: str | None = None
+    bundles: list[CutBundle] = field(default_factory=list)
+    examined: list[str] = field(default_factory=list)
+    not_examined: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
-    def window_ns(self, log_ns: int) -> int:
-        """A log time on the window clock."""
-        return log_ns - self._offset_ns
 
-    def trips(self, reached: Callable[[int], None]) -> list[Reason]:
-        """Run the guards over the whole bag. `reached` is told each message's log time."""
-        watch, schemas = GuardWatch(self._profile), {}
-        listed = {channel.topic for channel in self._profile.channels}
-        for topic, facts in self._bag.facts.items():
-            route = watch.route(topic, facts.type or "") if topic in listed else None
-            if topic in (CONTROLLER_EVENTS, RUN_IDENTITY) or (route and route.urgent + route.patient):
-                try:
-                    if facts.encoding != "ros2msg" or not facts.definition:
-                        raise DecodeError("there is no .msg definition of its type")
-                    schemas[topic] = schema_for(facts.type or "", facts.definition)
-                except DecodeError as error:
-                    self.notes.append(f"The guards can't read {topic}: {error}.")
+def cut_bag(
+    bag: str | Path,
+    out: str | Path,
+    profile: Profile | None = None,
+    *,
+    at: Sequence[str | float] = (),
+    note: str = "",
+    all_topics: bool = False,
+    namespace: str = "",
+    remap: Mapping[str, str] | None = None,
+    pre_s: float | None = None,
+    post_s: float | None = None,
+    deploy: str | Path | None = None,
+    terms: Sequence[Path] = (),
+    whole_if_quiet: bool = False,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> CutResult:
+    """Write a bundle into `out` for each incident in a bag. The keywords are the options of `g1-incident cut`.
 
-        def stream() -> Iterator[tuple[str, str, Schema, bytes, int]]:
-            for topic, log_ns, payload in self._bag.messages(schemas):
-                reached(log_ns)
-                yield topic, schemas[topic].type_name, schemas[topic], payload, self.window_ns(log_ns)
+    Args:
+        profile: None takes the shipped profile that fits the bag, or with `at` every topic.
+        whole_if_quiet: If no guard trips, cut the whole run, or its last MAX_WHOLE_RUN_S, with t0 at its end.
+        progress: Called with the work done and the total while the guards run.
 
-        self._events = list(run_guards(self._profile, stream()))
-        armed = {event.guard for event in self._events}
-        if blind := [name for name in self._profile.guards.bits() if name not in armed]:
-            self.notes.append(f"These guards never saw a healthy input, so they could not trip: {', '.join(blind)}.")
-        if not armed:
-            raise BagError(f"{' '.join(self.notes)} The bag has: {', '.join(self._bag.facts)}.")
-        return [
-            Reason(
-                reason=e.guard, note=e.evidence.detail[:MAX_NOTE_CHARS], time_ns=e.time_ns, guard_bits=e.tripped_bits
+    Raises:
+        G1Error: Nothing in the bag can be read, no profile fits it, or it lacks what the guards need.
+    """
+    out = outside_bundles(out)
+    if not at and profile and not profile.guards.bits() and not whole_if_quiet:
+        raise BagError("Say where to cut: give --at SECONDS, or a --profile that has guards, such as g1_29dof.")
+    if problem := Request(note=note).problem() or (note and not at and "--note is for --at."):
+        raise BagError(problem)
+    with open_bag(bag) as opened:
+        sensitive = fitting.sensitive_topics(opened)
+        notes = rename_topics(opened, namespace, remap or {})
+        if profile:
+            fitted = fitting.given_profile(opened, profile, may_lack_all=bool(at) and all_topics)
+        else:
+            fitted = fitting.every_topic(opened) if at else fitting.chosen_profile(opened)
+        every = all_topics or bool(at and not profile)
+        profile = fitting.with_the_bags_topics(opened, fitted, {topic.name for topic in sensitive}, all_topics=every)
+        profile = keep_with_profile(fitting.with_windows(profile, pre_s, post_s), out, deploy, terms)
+        cutter = _Cutter(opened, profile, out, notes)
+        if at:
+            cutter.cut_at(at, note)
+        else:
+            cutter.cut_at_trips(fitted, progress)
+        if whole_if_quiet and not cutter.result.bundles:
+            cutter.cut_whole_run()
+        result = cutter.result
+        result.profile_name = fitted.name
+        result.notes = list(dict.fromkeys([*fitted.notes, *fitted.missing.values(), *opened.notes(), *notes]))
+        return result
+
+
+class _Cutter:
+    def __init__(self, bag: Bag, profile: Profile, out: Path, notes: list[str]) -> None:
+        self.result = CutResult(bag.length_ns / 1e9)
+        self._bag, self._profile, self._out, self._notes = bag, profile, out, notes
+        self._guards: GuardPass | None = None
+
+    def cut_at(self, times: Sequence[str | float], note: str) -> None:
+        moments = {find_moment(self._bag, str(given)) for given in times}
+        for recording, time_ns in sorted(moments, key=lambda moment: self._bag.into_ns(*moment)):
+            reason = Reason(reason=MANUAL, note=note, time_ns=time_ns - recording.origin_ns)
+            self._write(recording, self._open(recording, reason, self._profile))
+
+    def cut_at_trips(self, fitted: fitting.Fitted, progress: Callable[[float, float], None]) -> None:
+        self._guards = guards = GuardPass(self._bag, self._profile, progress)
+        self.result.examined, self.result.not_examined = guards.examined, guards.not_examined
+        self._notes += guards.notes
+        for recording in self._bag.recordings:
+            opener = partial(self._open, recording, profile=self._profile)
+            for incident in group_requests(guards.trips(recording), opener):
+                self._write(recording, incident)
+        blind = fitted.missing or guards.unreadable or not guards.examined
+        if blind and guards.not_examined and not self.result.bundles:
+            why = "; ".join(f"{name}: {cause}" for name, cause in guards.not_examined.items())
+            lack = fitting.lack_text(self._bag, fitted)
+            raise BagError(" ".join([f"These guards could not examine the bag. {why}.", *guards.notes, lack]))
+
+    def cut_whole_run(self) -> None:
+        recording = max(self._bag.recordings, key=lambda each: each.end_ns - each.start_ns)
+        length_s = (recording.end_ns - recording.start_ns + 1000) / 1e9
+        if length_s > MAX_WHOLE_RUN_S or len(self._bag.recordings) > 1:
+            end_s = self._bag.into_ns(recording, recording.end_ns) / 1e9
+            start_s = max(end_s - min(length_s, MAX_WHOLE_RUN_S), 0)
+            self._notes.append(
+                f"Only {start_s:.1f} s to {end_s:.1f} s of the bag was cut: the last {MAX_WHOLE_RUN_S:g} s, at most, "
+                "of its longest recording. `g1-incident cut --at` cuts any other part."
             )
-            for e in self._events
-            if e.tripped
-        ]
+        profile = fitting.with_windows(self._profile, min(length_s, MAX_WHOLE_RUN_S), 0.0)
+        reason = Reason(reason=WHOLE_RUN, time_ns=recording.end_ns - recording.origin_ns)
+        self._write(recording, self._open(recording, reason, profile))
 
-    def incidents(self, reasons: Iterable[Reason], *, merge: bool = True) -> list[Incident]:
-        """The incidents that a recorder would have made of these requests."""
-        profile, facts = self._profile, dict(self._bag.facts)
-        if self._events:
-            ours = Channel(topic=EVENTS_TOPIC, type=type_name("GuardEvent"))
-            others = (channel for channel in profile.channels if channel.topic != EVENTS_TOPIC)
-            profile = profile.model_copy(update={"channels": (ours, *others)})
-            facts[EVENTS_TOPIC] = ChannelFacts(
-                type=ours.type, definition=definition_text("GuardEvent"), offered=(Qos(),)
-            )
+    def _open(self, recording: BagRecording, reason: Reason, profile: Profile) -> Incident:
+        log_ns = recording.log_ns(reason.time_ns + recording.origin_ns)
         run = Run(
             profile=profile,
-            clock_id=BAG_CLOCK if self._offset_ns else SIM_CLOCK,
-            log_offset_ns=self._offset_ns,
+            clock_id=SIM_CLOCK if recording.is_simulated else BAG_CLOCK,
+            log_offset_ns=0 if recording.is_simulated else max(log_ns - reason.time_ns, 1),
             origin=Origin(kind="cut", source=str(self._bag.path.resolve())),
-            channels={c.topic: facts.get(c.topic, ChannelFacts(type=c.type)) for c in profile.recorded},
         )
-        ids, now_ns = IdSource(), time.time_ns()
-        found: list[Incident] = []
-        for reason in sorted(reasons, key=lambda reason: reason.time_ns):
-            if merge and found and reason.time_ns <= found[-1].window_ns()[1]:
-                join(found[-1], reason)
-            else:
-                name = ids.next(reason.time_ns + self._offset_ns if self._offset_ns else now_ns)
-                found.append(
-                    Incident(incident_id=name, run=run, created_wall_ns=now_ns, t0_ns=reason.time_ns, reasons=[reason])
-                )
-        for incident in found:
-            self._note_edges(incident)
-        return found
+        return open_incident("", run, reason, time.time_ns())
 
-    def write(self, incident: Incident, directory: Path) -> Path:
-        """Commit one of `incidents`. Call it in their order."""
-        channels = incident.run.profile.recorded
-        windows = {channel.topic: incident.window_ns(channel) for channel in channels}
-        first_ns = min(start_ns for start_ns, _ in windows.values()) - NEIGHBOURS_NS + self._offset_ns
-        last_ns = max(end_ns for _, end_ns in windows.values()) + NEIGHBOURS_NS + self._offset_ns
-        topics = [
-            topic for topic in windows if topic in self._bag.facts and not (self._events and topic == EVENTS_TOPIC)
-        ]
-        latched = [topic for topic in topics if self._bag.facts[topic].latched]
-        self._hold_latched(latched, first_ns)
-        kept = defaultdict(list, {topic: list(self._latched[topic]) for topic in latched})
-        size = 0
-        for topic, log_ns, payload in self._bag.messages(topics, first_ns, last_ns):
-            time_ns, (start_ns, end_ns) = self.window_ns(log_ns), windows[topic]
-            if topic in latched or start_ns - NEIGHBOURS_NS < time_ns <= end_ns + NEIGHBOURS_NS:
-                kept[topic].append((time_ns, payload))
-                if (size := size + len(payload)) > MAX_WINDOW_BYTES:
-                    raise BagError(
-                        f"The window at {incident.t0_ns / 1e9:.3f} s has over {MAX_WINDOW_BYTES >> 30} GiB. "
-                        "Give a profile with shorter windows, or without the largest topics."
-                    )
-        messages = {c.topic: cut_window(incident, c, *_records(kept[c.topic], c)) for c in channels}
-        if self._events:
-            messages[EVENTS_TOPIC] = cut_window(incident, channels[0], *_records(self._said(incident), channels[0]))
-        return commit(Evidence(incident, messages), directory)
-
-    def _fitted(self, profile: Profile | None, all_topics: bool) -> Profile:
-        """The profile with the bag's other topics, and with what a bundle that is cut again marked as sensitive."""
-        channels = list(profile.channels if profile else ())
-        listed = {channel.topic for channel in (profile.recorded if profile else ())}
-        if profile and not all_topics and listed.isdisjoint(self._bag.facts):
-            raise BagError(f"{self._bag.path} has none of the profile's topics. It has: {', '.join(self._bag.facts)}.")
-        for topic in self._bag.facts if all_topics or not profile else ():
-            try:
-                channels += [] if topic in listed else [Channel(topic=topic)]
-            except ValidationError:
-                self.notes.append(f"{topic} is left out, because that is not a valid topic name.")
-        folder = self._bag.path if self._bag.path.is_dir() else self._bag.path.parent
-        if (folder / MANIFEST).exists() and (folder / MCAP).exists():
-            marked = {record.topic for record in open_bundle(folder).manifest.channels if record.sensitive}
-            channels = [c.model_copy(update={"sensitive": c.sensitive or c.topic in marked}) for c in channels]
-        return parse_profile(dict(profile or Profile()) | {"channels": channels}, str(self._bag.path))
-
-    def _note_edges(self, incident: Incident) -> None:
-        (start_ns, end_ns), bag = incident.window_ns(), self._bag
-        into_s = (incident.t0_ns - self.window_ns(bag.start_ns)) / 1e9
-        incident.remarks.append(f"Cut from a recording, {into_s:.3f} s after its start. Times are its log times.")
-        if self._events:
+    def _write(self, recording: BagRecording, incident: Incident) -> None:
+        origin_ns, (start_ns, end_ns) = recording.origin_ns, incident.window_ns()
+        at_s = self._bag.into_ns(recording, incident.t0_ns + origin_ns) / 1e9
+        events = self._guards.events[recording] if self._guards else []
+        incident.remarks.append(f"Cut from a recording, {at_s:.3f} s after its start. Times are its log times.")
+        if events:
             incident.remarks.append(f"The guards ran afterwards and moved nothing. Their events are on {EVENTS_TOPIC}.")
-        if start_ns < self.window_ns(bag.start_ns):
+        if start_ns + origin_ns < recording.start_ns and incident.reasons[0].reason != WHOLE_RUN:
             incident.remarks.append("The recording begins inside the pre-window.")
-        if end_ns > self.window_ns(bag.end_ns):
-            incident.status, incident.cut_ns = "cut_short", max(self.window_ns(bag.end_ns), incident.t0_ns)
-
-    def _hold_latched(self, topics: Sequence[str], until_ns: int) -> None:
-        for topic, log_ns, payload in self._bag.messages(topics, self._latched_until_ns, until_ns):
-            self._latched[topic].append((self.window_ns(log_ns), payload))
-            if len(self._latched[topic]) > max(self._bag.facts[topic].publishers_seen, 1):
-                self._latched[topic].popleft()
-        self._latched_until_ns = max(until_ns, self._latched_until_ns)
-
-    def _said(self, incident: Incident) -> list[tuple[int, bytes]]:
-        """The guards' events in a window, after the state that each was in when it opened."""
-        start_ns, end_ns = incident.window_ns()
-        before = {event.guard: event for event in self._events if event.time_ns <= start_ns}
-        inside = [event for event in self._events if start_ns < event.time_ns <= end_ns]
-        return [
-            (
-                max(e.time_ns, start_ns + 1),
-                encode("GuardEvent", **e._replace(action="record").message(incident.run.clock_id)),
-            )
-            for e in (*before.values(), *inside)
-        ]
-
-
-def _records(messages: Sequence[tuple[int, bytes]], channel: Channel) -> tuple[NDArray[Any], list[bytes]]:
-    """Records with no sequence numbers, thinned to the channel's `max_rate_hz`."""
-    records: list[Record] = []
-    period_ns, skipped = round(1e9 / channel.max_rate_hz) if channel.max_rate_hz else 0, 0
-    for time_ns, payload in messages:
-        if period_ns and records and time_ns // period_ns == records[-1].window_ns // period_ns:
-            skipped += 1
-        else:
-            records.append(Record(len(records), 0, time_ns, time_ns, 0, 0, skipped, 0, 0, payload))
-            skipped = 0
-    return np.array([record[:-1] for record in records], ROW), [record.payload for record in records]
+        if end_ns + origin_ns > recording.end_ns:
+            cut_short(incident, recording.end_ns - origin_ns)
+        own_notes: list[str] = []
+        evidence = read_window(self._bag, recording, incident, events, own_notes)
+        incident.remarks += [*self._bag.notes(), *own_notes][:MAX_REMARKS]
+        if not any(track.payloads for topic, track in evidence.tracks.items() if topic != EVENTS_TOPIC):
+            own_notes.append(f"The window at {at_s:.3f} s holds no message.")
+        self._notes += own_notes
+        path, existed = save(evidence, self._out)
+        first = incident.reasons[0].reason
+        self.result.bundles.append(CutBundle(incident.incident_id, path, first, incident.status, at_s, existed))

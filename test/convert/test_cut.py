@@ -148,13 +148,13 @@ def test_what_cannot_be_cut_is_said_and_leaves_nothing(tmp_path, profile):
         ((bag, "--at", "1,5"), "expected seconds"),
         ((bag, "--at", "2026-12-23T04:26:50"), "with its zone"),
         ((bag, "--profile", "g1_29dof"), "none of the profile's topics"),
-        ((tmp_path / "torn.mcap", "--at", "1"), "mcap recover"),
+        ((tmp_path / "torn.mcap", "--at", "1"), "never closed"),
         ((profile, "--at", "1"), "not a ROS 2 bag"),
     ):
         assert said in cli("cut", *arguments, *out, code=2).stderr
     result = cli("cut", write_bag(tmp_path / "calm", two_falls(0, 5)), "--profile", profile, *out)
     assert "No guard tripped" in result.stdout
-    assert "could not trip: base_height" in result.stderr
+    assert "Examined: base_tilt.\nNot examined: base_height (it has not seen base_height)." in result.stdout
     assert not (tmp_path / "out").exists()
 
 
