@@ -56,6 +56,7 @@ class Cause:
         time_s: When it began, in seconds from the trigger. None if it was there throughout.
         end_s: When it ended. None if it lasted.
         details: Further plain values, such as a force's direction. They suffice to apply it to a simulation.
+        harmless: It is wrong, but was not seen to affect the robot, so it ranks after the causes that were.
         consequences: What it brought about, which would otherwise look like causes.
     """
 
@@ -71,12 +72,29 @@ class Cause:
     unit: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     plot: CausePlot | None = field(default=None, compare=False, repr=False)
+    harmless: bool = False
     consequences: tuple[Cause, ...] = ()
 
     @property
     def start_s(self) -> float:
         """`time_s`, with minus infinity for a cause that was there throughout."""
         return -np.inf if self.time_s is None else self.time_s
+
+    @property
+    def schedule(self) -> dict[str, Any]:
+        """Its start and duration, as keywords for a disturbance of the simulator."""
+        lasted_s = self.end_s - self.time_s if self.end_s is not None and self.time_s is not None else 0
+        return {"start_s": self.time_s, "duration_s": lasted_s if lasted_s > 0 else None}
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, as docs/diagnose.md lists them."""
+        keys = ("joint", "time_s", "end_s", "size", "unit", "confidence", "summary", "evidence", "advice")
+        return {
+            "cause": self.name,
+            **{key: getattr(self, key) for key in keys},
+            "details": dict(self.details),
+            "consequences": [each.as_json() for each in self.consequences],
+        }
 
 
 class Detector(ABC):
@@ -85,13 +103,15 @@ class Detector(ABC):
     Attributes:
         title: The cause in a list of what was ruled out, such as "a push".
         brings: The causes that this one can bring about, or be mistaken for.
-        follows_a_fall: Whether any fall shows it, as with sliding feet. It is then no cause if it began in the fall.
+        follows_a_fall: Whether any fall shows it, as with sliding feet. If it began in the fall, it is left out.
+        follows_a_stumble: Whether whatever upsets a robot can bring it about, unless it is found with high confidence.
     """
 
     name: ClassVar[str]
     title: ClassVar[str]
     brings: ClassVar[tuple[str, ...]] = ()
     follows_a_fall: ClassVar[bool] = False
+    follows_a_stumble: ClassVar[bool] = False
 
     @abstractmethod
     def detect(self, view: IncidentView) -> Sequence[Cause]:
@@ -104,6 +124,10 @@ class Detector(ABC):
     def explains(self, cause: Cause, other: Cause) -> bool:
         """Whether `other` is a consequence of `cause`, which this detector found."""
         return other.name in self.brings and other.start_s >= cause.start_s - START_TOLERANCE_S
+
+    def came_too_late(self, cause: Cause, view: IncidentView) -> bool:
+        """Whether it began when the robot was already falling."""
+        return cause.start_s > view.until_s
 
     def disturbances(self, cause: Cause) -> Sequence[Any]:
         """The cause as the simulator applies it, with times from the trigger. None at all if it can't be simulated."""

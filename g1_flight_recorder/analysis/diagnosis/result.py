@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from g1_common.errors import MissingExtraError
+from g1_common.errors import G1Error, MissingExtraError
 from g1_flight_recorder.analysis.causes import detectors
+from g1_flight_recorder.analysis.causes._policy_inputs import as_clause
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.measurements import measure
+from g1_flight_recorder.analysis.diagnosis.no_cause import first_revocation, unexplained_fall
 from g1_flight_recorder.analysis.diagnosis.ranking import rank
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.policy.deployments import load_deployment
+from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
+from g1_flight_recorder.sim.disturbances import Disturbance
 
 
 @dataclass(frozen=True)
@@ -25,34 +32,106 @@ class Diagnosis:
     Attributes:
         causes: The likeliest root cause first. Empty for a healthy run.
         ruled_out: The causes that were looked for and not found.
-        not_checked: For each cause that could not be looked for, why not.
+        not_checked: For each cause that could not be looked for or decided, why not.
         fell: None if the bundle can't show it.
         fall_s: When the fall was plainly under way, in seconds from the trigger.
         measurements: Plain values by name, as docs/diagnose.md lists them.
+        deployment: The name of the deployment that the commands were checked against, if any.
+        notes: What else the reader should know, in sentences.
+        wire: The check of the commands against the deployment, if it was made. Not public.
     """
 
+    incident_id: str
+    path: Path
     causes: tuple[Cause, ...]
     ruled_out: tuple[str, ...]
     not_checked: Mapping[str, str]
     fell: bool | None
     fall_s: float | None
     measurements: Mapping[str, Any]
+    deployment: str | None = None
+    notes: tuple[str, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, as `g1-incident diagnose --json` prints them."""
+        return {
+            "incident_id": self.incident_id,
+            "path": str(self.path),
+            "fell": self.fell,
+            "fall_s": self.fall_s,
+            "causes": [cause.as_json() for cause in self.causes],
+            "ruled_out": list(self.ruled_out),
+            "not_checked": list(self.not_checked),
+            "why_not_checked": dict(self.not_checked),
+            "measurements": dict(self.measurements),
+            "deployment": self.deployment,
+            "notes": list(self.notes),
+        }
 
 
-def diagnose(bundle: Bundle | str | Path, deploy: str | Path | None = None) -> Diagnosis:
-    """Say why the robot in a bundle fell. `deploy` is the deployment that is said to have run."""
-    view = IncidentView(Reading(bundle), deploy)
+def disturbances_of(cause: Cause) -> list[Disturbance]:
+    """A cause as the simulator applies it, with times from the trigger. Empty if it can't be simulated."""
+    return list(detectors()[cause.name].disturbances(cause)) if cause.name in detectors() else []
+
+
+def diagnose(bundle: Bundle | str | Path, deploy: Deployment | str | Path | None = None) -> Diagnosis:
+    """Say why the robot in a bundle fell, or what is wrong with one that didn't.
+
+    Args:
+        deploy: The deployment that is said to have run. None takes the one that is kept with the bundle, if any.
+
+    Raises:
+        G1Error: The bundle or the deployment can't be read.
+    """
+    reading = Reading(bundle)
+    view = _view(reading, deploy)
+    with np.errstate(all="ignore"):
+        found, not_checked = _detect(view)
+        roots, leads, late = rank(found, view)
+        for lead in leads:
+            not_checked.setdefault(lead.name, f"there is only a faint sign of it: {lead.summary}")
+        if view.fell and not roots:
+            roots = [unexplained_fall(view, not_checked, leads), *leads]
+        if roots:
+            roots[0] = replace(roots[0], consequences=(*roots[0].consequences, *late))
+        measurements = measure(view)
+    named = {each.name for root in roots for each in (root, *root.consequences)}
+    guard = first_revocation(view, view.until_s)
+    return Diagnosis(
+        reading.manifest.incident_id,
+        reading.bundle.path,
+        tuple(roots),
+        tuple(name for name in detectors() if name not in named and name not in not_checked),
+        {name: why for name, why in not_checked.items() if name not in named},
+        view.fell,
+        view.fall_s,
+        measurements,
+        view.deployment.name if view.deployment else None,
+        (*([f"The guard {guard} took control from the policy."] if guard and not roots else []), *view.notes),
+    )
+
+
+def _view(reading: Reading, deploy: Deployment | str | Path | None) -> IncidentView:
+    if deploy is not None:
+        return IncidentView(
+            reading, deploy if isinstance(deploy, Deployment) else load_deployment(deploy, reading.robot)
+        )
+    view = IncidentView(reading)
+    try:
+        view.deployment = deployment_of_bundle(reading.bundle)
+    except G1Error as error:  # A bundle that was copied without its deployment still shows most causes.
+        view.why_no_deployment = as_clause(str(error))
+    return view
+
+
+def _detect(view: IncidentView) -> tuple[list[Cause], dict[str, str]]:
     found: list[Cause] = []
-    ruled_out, not_checked = [], {}
+    not_checked = {}
     for name, detector in detectors().items():
         try:
-            with np.errstate(all="ignore"):
-                causes = detector.detect(view)
+            found += detector.detect(view)
         except NotCheckedError as error:
             not_checked[name] = str(error)
-        except MissingExtraError:
-            not_checked[name] = "it needs the extra sim: pip install '.[sim]'"
-        else:
-            found += causes
-            ruled_out += [] if causes else [name]
-    return Diagnosis(tuple(rank(found)), tuple(ruled_out), not_checked, view.fell, view.fall_s, view.measurements)
+        except MissingExtraError as error:
+            not_checked[name] = f"the extra {error.args[1]} is not installed (pip install '.[{error.args[1]}]')"
+    return found, not_checked

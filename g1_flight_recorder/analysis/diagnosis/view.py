@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.series import usual_step_s, within
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.signals import Signal
 
+if TYPE_CHECKING:
+    from g1_flight_recorder.policy.deployment import Deployment
+
 T = TypeVar("T")
 
-FALLEN_TILT_RAD = 0.785
 FALLING_TILT_RAD = 0.3
+# What tips a robot begins before it tips, but may take this long to show.
+SHOWS_WITHIN_S = 0.15
+UPSET_TILT_RAD, UPSET_RAD_S = 0.12, 2.0
+# A robot that is still up this long after something ended has recovered from it.
+RECOVERED_S = 2.0
 
 
 class IncidentView:
@@ -27,14 +34,17 @@ class IncidentView:
     Whatever needs a signal that the bundle lacks raises NotCheckedError, so a detector just reads what it needs.
 
     Attributes:
-        deploy: The deployment that is said to have run, or None.
+        deployment: The deployment that is said to have run, or None.
         measurements: Plain values for the result, by name. A detector may add what it measured, found or not.
+        notes: Sentences for the result.
     """
 
-    def __init__(self, reading: Reading, deploy: str | Path | None = None) -> None:
+    def __init__(self, reading: Reading, deployment: Deployment | None = None) -> None:
         self.reading = reading
-        self.deploy = deploy
+        self.deployment = deployment
+        self.why_no_deployment = "no deployment was given with --deploy"
         self.measurements: dict[str, Any] = {}
+        self.notes: list[str] = []
         self._shared: dict[Callable[[IncidentView], Any], Any] = {}
 
     def shared(self, work: Callable[[IncidentView], T]) -> T:
@@ -96,26 +106,65 @@ class IncidentView:
         return padded[:, [labels.index(joint) if joint in labels else -1 for joint in self.joints]]
 
     @cached_property
-    def down_s(self) -> float | None:
-        """When the robot was down, or None if it was not seen to fall."""
-        tilt = self.reading.signal("tilt")
-        return float(tilt.time_s[over.argmax()]) if tilt and (over := tilt.values > FALLEN_TILT_RAD).any() else None
+    def end_s(self) -> float:
+        """The time of the last state or command, whichever is later."""
+        names = filter(self.has, ("joint_position", "orientation", "commanded_position", "applied_action"))
+        return max((float(self.signal(name).time_s[-1]) for name in names), default=0.0)
 
-    @cached_property
-    def fall_s(self) -> float | None:
-        """When the fall was plainly under way. What began later did not cause it."""
-        if self.down_s is None:
+    def time_uncertainty_s(self, name: str) -> float:
+        """How far a sample of a recorded signal may be from the time that it is given."""
+        return self.reading.recorded.source_of(name).best.uncertainty_ns / 1e9
+
+    def lost_between(self, name: str, start_s: float, end_s: float) -> bool | None:
+        """Whether the recorder lost most of a signal's messages in this span. None if nothing shows that."""
+        source = self.reading.recorded.source_of(name)
+        lost = source.arrivals.of(source.columns.decodable).lost if source.arrivals else None
+        time_s = (source.best.time_ns - self.reading.t0_ns) / 1e9
+        if lost is None or end_s > time_s.max() + 1e-6:  # Only a later message says how many came before it.
             return None
-        tilt = self.signal("tilt")
-        upright_s = tilt.time_s[(tilt.time_s < self.down_s) & (tilt.values < FALLING_TILT_RAD)]
-        return float(upright_s[-1] if len(upright_s) else tilt.time_s[0])
+        count = lost[(time_s > start_s + 1e-6) & (time_s <= end_s + 1e-6)].sum()
+        return bool(count * usual_step_s(np.sort(time_s)) > 0.3 * (end_s - start_s))
 
     @property
     def fell(self) -> bool | None:
         """Whether it fell. None if the bundle can't show that."""
-        return self.down_s is not None if self.has("tilt") else None
+        return self.reading.bundle.fall.fell
+
+    @cached_property
+    def down_s(self) -> float | None:
+        """When the robot was down, or None if it was not seen to fall."""
+        if not self.fell:
+            return None
+        down_ns = self.reading.bundle.fall.time_ns
+        return self.reading.seconds(self.reading.manifest.window.start_ns if down_ns is None else down_ns)
+
+    @cached_property
+    def fall_s(self) -> float | None:
+        """When the fall was plainly under way. What began later did not cause it."""
+        began_ns = self.reading.bundle.fall.began_ns
+        if self.down_s is None or began_ns is None:
+            return self.down_s
+        began_s = self.reading.seconds(began_ns)
+        plain_s = (began_s + self.down_s) / 2
+        if tilt := self.reading.signal("tilt"):
+            upright_s = tilt.time_s[(tilt.time_s < self.down_s) & (tilt.values < FALLING_TILT_RAD)]
+            plain_s = min(plain_s, float(upright_s.max(initial=began_s)))
+        return min(max(plain_s, began_s + SHOWS_WITHIN_S), self.down_s)
 
     @property
     def until_s(self) -> float:
         """Where the search for a cause ends: at `fall_s`, or never."""
         return np.inf if self.fall_s is None else self.fall_s
+
+    def fell_soon_after(self, time_s: float) -> bool:
+        """Whether it fell before it could be said to have recovered from something that ended at this time."""
+        return self.until_s < time_s + RECOVERED_S
+
+    def upset_before(self, time_s: float) -> bool:
+        """Whether the robot was leaning or rocking just before this time."""
+        if tilt := self.reading.signal("tilt"):
+            level = np.median(np.nan_to_num(tilt.values[within(tilt.time_s, -np.inf, tilt.time_s[0] + 0.5)]))
+            if (tilt.values[within(tilt.time_s, time_s - 0.3, time_s)] > level + UPSET_TILT_RAD).any():
+                return True
+        gyro = self.reading.signal("angular_velocity")
+        return bool(gyro and (abs(gyro.values[within(gyro.time_s, time_s - 0.3, time_s), :2]) > UPSET_RAD_S).any())

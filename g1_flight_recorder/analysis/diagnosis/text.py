@@ -1,0 +1,86 @@
+"""A diagnosis in a few plain lines."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from g1_common.errors import name_some
+from g1_flight_recorder.analysis.causes import detectors
+from g1_flight_recorder.analysis.diagnosis.cause import Cause
+from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+
+# The causes that make a robot shake, and how.
+SHAKES = {
+    "actuator_latency": "the late commands",
+    "sensor_latency": "the old readings",
+    "controller_stall": "the controller's slow or uneven ticks",
+    "second_controller": "the second controller",
+    "deployment_mismatch": "the difference from the deployment",
+    "joint_friction": "the worn joint",
+}
+
+
+def describe(diagnosis: Diagnosis) -> list[str]:
+    """Paragraphs, of which those that belong to the one before begin with two spaces."""
+    lines = []
+    for number, cause in enumerate(diagnosis.causes):
+        label = "Cause" if not number else "Possibly" if cause.confidence == "low" else "Also"
+        sure = "" if cause.name == "unknown" else f", {cause.confidence} confidence"
+        lines += [f"{label} ({cause.name}{sure}): {headline(cause, diagnosis)}", f"  {cause.evidence}"]
+        lines += [f"  It led to: {headline(each, diagnosis)}" for each in cause.consequences[:3]]
+        lines += [f"  It led to {more} more, which --json lists."] if (more := len(cause.consequences) - 3) > 0 else []
+        lines.append(f"  {cause.advice}")
+    if not diagnosis.causes:
+        state = "The robot did not fall" if diagnosis.fell is False else "The bundle can't show whether the robot fell"
+        found = "no cause was found among those checked" if diagnosis.ruled_out else "no cause could be checked"
+        lines.append(f"{state}, and {found}.")
+    elif diagnosis.fell is False:
+        lines.append("The robot did not fall.")
+    if shaking := diagnosis.measurements["shaking"]:
+        lines.append(_shaking(shaking, diagnosis))
+    if measured := _measured(diagnosis.measurements):
+        lines.append(f"Measured: {measured}.")
+    if diagnosis.ruled_out:
+        lines.append(f"Ruled out: {', '.join(detectors()[name].title for name in diagnosis.ruled_out)}.")
+    titles = defaultdict(list)
+    for name, why in diagnosis.not_checked.items():
+        titles[why].append(detectors()[name].title)
+    lines += [f"Not checked: {', '.join(each)}, because {why}." for why, each in titles.items()]
+    return [*lines, *diagnosis.notes]
+
+
+def headline(cause: Cause, diagnosis: Diagnosis) -> str:
+    """What happened and when, as one sentence."""
+    if cause.name in ("policy", "unknown"):
+        return f"{cause.summary}."
+    if cause.time_s is None:
+        return f"{cause.summary}, throughout."
+    event, at_s = ("the fall", diagnosis.fall_s) if diagnosis.fall_s is not None else ("the trigger", 0.0)
+    if abs(lead_s := at_s - cause.time_s) < 0.05:
+        return f"{cause.summary}, at {event}."
+    when = f"{abs(lead_s):.1f} s {'before' if lead_s > 0 else 'after'} {event}"
+    return f"{cause.summary}, {'from ' if cause.end_s is None else 'starting '}{when}."
+
+
+def _shaking(shaking: Mapping[str, Any], diagnosis: Diagnosis) -> str:
+    text = f"Shaking: {name_some(shaking['joints'], 3)} at {shaking['frequency_hz']:.0f} Hz"
+    if known := [SHAKES[cause.name] for cause in diagnosis.causes if cause.name in SHAKES]:
+        return f"{text}, most likely from {known[0]}."
+    if shaking["in_targets"] is None or any(c.name not in ("policy", "unknown") for c in diagnosis.causes):
+        return f"{text}."
+    if shaking["in_targets"]:
+        return f"{text}. The targets shake too, so the policy takes part: compare its training's delay and gains."
+    return f"{text}. The targets are calm, so it is the joint's own loop: look for backlash, or too high a kp or kd."
+
+
+def _measured(measurements: Mapping[str, Any]) -> str:
+    phrases = (
+        ("actuator_delay_s", 1e3, "{:.0f} ms from command to torque"),
+        ("sensor_age_s", 1e3, "readings {:.0f} ms old at the command"),
+        ("policy_rate_hz", 1, "new targets at {:.0f} Hz"),
+    )
+    return ", ".join(
+        text.format(scale * measurements[key]) for key, scale, text in phrases if measurements[key] is not None
+    )

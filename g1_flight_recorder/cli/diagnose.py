@@ -1,0 +1,102 @@
+"""`g1-incident diagnose`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from g1_common.errors import G1Error
+from g1_common.program import CHECK_FAILED, OUT_DIR, PATH, UNUSABLE, json_option, print_json
+from g1_common.terminal import print_notes, printable, progress, with_progress
+from g1_flight_recorder.cli._deploy import deploy_options, deployment_of
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+
+
+@click.command()
+@click.argument("paths", metavar="BUNDLE_OR_BAG...", nargs=-1, required=True, type=PATH)
+@deploy_options
+@click.option("--profile", metavar="NAME_OR_FILE", help="For a bag. Default: the shipped one that fits it.")
+@click.option(
+    "--out", type=OUT_DIR, metavar="DIR", default="incidents", help="Where a bag's bundles go. Default: incidents."
+)
+@json_option
+def command(
+    paths: tuple[Path, ...], deploy: str | None, terms: tuple[Path, ...], profile: str | None, out: Path, as_json: bool
+) -> None:
+    """Say why the robot fell.
+
+    It takes bundles, folders of them, and bags. A bag is cut where a guard trips, or taken whole if none does. With
+    --deploy it also checks that this policy ran as described, on fresh readings. Exits with 1 if it found a cause.
+
+    \b
+    Examples:
+      g1-incident diagnose incidents/20261225T201608.123Z-7f3a --deploy policies/walk
+      g1-incident diagnose rosbag2_2026_12_25 --deploy policies/walk
+    """
+    from g1_flight_recorder.analysis.diagnosis.result import diagnose
+    from g1_flight_recorder.bundle import BundleError, open_bundle
+
+    bundles, notes = _bundles(paths, profile, out)
+    print_notes(notes, err=True)
+    diagnoses, problems = [], []
+    for path in with_progress("Diagnosing", bundles):
+        try:
+            bundle = open_bundle(path)
+            diagnoses.append(diagnose(bundle, deployment_of(deploy, terms, bundle) if deploy or terms else None))
+        except BundleError as error:
+            if len(bundles) == 1:
+                raise
+            problems.append(str(error))
+    if as_json:
+        each = [diagnosis.as_json() for diagnosis in diagnoses]
+        document: dict[str, Any] = each[0] if len(bundles) == 1 else {}
+        alone = len(bundles) == len(paths) == 1 and bundles[0].resolve() in (
+            paths[0].resolve(),
+            paths[0].resolve().parent,
+        )
+        print_json(document if alone else document | {"incidents": each, "problems": problems})
+    else:
+        for number, diagnosis in enumerate(diagnoses):
+            click.secho("\n" * bool(number) + printable(str(diagnosis.path)), dim=True)
+            print_diagnosis(diagnosis)
+    print_notes([f"Error: {problem}" for problem in problems], err=True)
+    if problems or any(diagnosis.causes for diagnosis in diagnoses):
+        raise SystemExit(UNUSABLE if problems else CHECK_FAILED)
+
+
+def print_diagnosis(diagnosis: Diagnosis) -> None:
+    """A diagnosis, wrapped for the terminal."""
+    import shutil
+    import textwrap
+
+    from g1_flight_recorder.analysis.diagnosis.text import describe
+
+    width = max(min(shutil.get_terminal_size((120, 0)).columns, 120), 40)
+    for number, line in enumerate(describe(diagnosis)):
+        text = textwrap.fill(
+            printable(line), width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+        click.secho(text, bold=not number)
+
+
+def _bundles(paths: tuple[Path, ...], profile: str | None, out: Path) -> tuple[list[Path], list[str]]:
+    """The bundles that the paths name or that their bags give, and what cutting those had to say."""
+    from g1_flight_recorder.bundle.paths import find_bundles
+    from g1_flight_recorder.convert.bags.files import is_bag
+    from g1_flight_recorder.convert.cut import cut_bag
+    from g1_flight_recorder.profile import load_profile
+
+    bags = [path for path in paths if is_bag(path)]
+    if profile and not bags:
+        raise G1Error("--profile is for a bag. A bundle holds the profile that it was recorded with.")
+    bundles, notes = find_bundles([path for path in paths if path not in bags]), []
+    for bag in bags:
+        with progress("Cutting the bag"):
+            result = cut_bag(bag, out, load_profile(profile) if profile else None, whole_if_quiet=True)
+        bundles += [each.path for each in result.bundles]
+        notes += result.notes
+    return bundles, notes
