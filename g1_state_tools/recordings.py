@@ -25,6 +25,7 @@ class FileReport:
     Attributes:
         status: `kept` is a file that an earlier run folded in the same way.
         skipped: Each skill that could not be used, with the cause.
+        converted: As in FoldResult.
     """
 
     raw: Path
@@ -33,6 +34,7 @@ class FileReport:
     error: str | None = None
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    converted: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ def _fold_task(task: _Task) -> FileReport:
             if not task.overwrite:
                 raise G1Error(f"{error} Use --overwrite to replace it.") from error
     result = fold_demo(task.raw, task.out, task.request, overwrite=task.overwrite)
-    return FileReport(task.raw, task.out, "folded", None, result.skipped, result.notes)
+    return FileReport(task.raw, task.out, "folded", None, result.skipped, result.notes, result.converted)
 
 
 def _kept(task: _Task) -> FileReport:
@@ -174,4 +176,5 @@ def _kept(task: _Task) -> FileReport:
         touched and provenance.get("raw_sha256") != sha256_file(task.raw)
     ):
         raise G1Error(f"{task.out} was folded from a file with other content.")
-    return FileReport(task.raw, task.out, "kept", None, provenance.get("skipped", []), provenance.get("notes", []))
+    skipped, notes = provenance.get("skipped", []), provenance.get("notes", [])
+    return FileReport(task.raw, task.out, "kept", None, skipped, notes, provenance.get("converted", {}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,21 @@ def load_rules(path: Path | None) -> Rules:
     from g1_state_tools.omnigibson import Rules, read_rules
 
     return read_rules(path) if path else Rules()
+
+
+def conversion_lines(changed: Mapping[str, str]) -> list[str]:
+    """Says what each rule of the conversion changed. `changed` has that in words, by rule."""
+    from g1_state_tools.omnigibson.convert import RULES
+
+    lines = [
+        f"Converted to 3.9.3 by the rule that {does}: {changed[rule]}."
+        for rule, does in RULES.items()
+        if rule in changed
+    ]
+    doubt = (
+        "These rules are unconfirmed, as they were not checked against 3.9.3 itself. --layout recorded leaves them out."
+    )
+    return [*lines, doubt] if lines else []
 
 
 def _list_option(name: str, number: type, metavar: str, accepted: str, text: str) -> Callable[[Command], Command]:

@@ -10,7 +10,7 @@ import click
 
 from g1_common.program import CHECK_FAILED, OUT_DIR, batch_options, json_option, print_json
 from g1_common.terminal import printable
-from g1_state_tools.cli._folding import fold_options, load_rules
+from g1_state_tools.cli._folding import conversion_lines, fold_options, load_rules
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -75,6 +75,9 @@ def command(
         lines += [("Failed", report, report.error) for report in reports if report.error]
         for word, report, text in lines:
             click.echo(printable(f"{word}: {report.raw.relative_to(dataset.resolve())}: {text}"))
+        changed = Counter(rule for report in reports if report.status == "folded" for rule in report.converted)
+        for line in conversion_lines({rule: f"{count} of the files" for rule, count in changed.items()}):
+            click.echo(line)
         click.echo(
             f"{counts['folded']} folded, {counts['kept']} kept from an earlier run, {counts['failed']} failed."
             + (f" Skills skipped: {skipped}." if skipped else "")

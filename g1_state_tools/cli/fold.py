@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
+from g1_common.errors import name_some
 from g1_common.program import CHECK_FAILED, FILE, OUT_FILE, json_option, overwrite_option, print_json
 from g1_common.terminal import progress, say
-from g1_state_tools.cli._folding import fold_options, load_rules
+from g1_state_tools.cli._folding import conversion_lines, fold_options, load_rules
 
 
 @click.command()
@@ -51,8 +53,10 @@ def command(
         result = fold_file(raw, out, request, overwrite=overwrite, progress=update)
     for line in (*(f"Note: {note}" for note in result.notes), *(f"Skipped {cause}" for cause in result.skipped)):
         say(line)
+    for line in conversion_lines({rule: name_some(names) for rule, names in result.converted.items()}):
+        say(line)
     if as_json:
-        print_json({"path": str(out), "frames": result.frames, "skipped": result.skipped, "notes": result.notes})
+        print_json(asdict(result) | {"path": str(out)})
     else:
         count = len(result.frames)
         shown = ", ".join(map(str, result.frames[:40])) + (", ..." if count > 40 else "")

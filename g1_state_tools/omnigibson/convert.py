@@ -17,6 +17,15 @@ GRILL_CATEGORIES = ("charcoal_grill",)
 TOASTER_CATEGORIES = ("toaster",)
 DERIVED_STATES = ("AABB", "Open", "OnFire", "HeatSourceOrSink")
 ROOM_TEMPERATURE_C = 23.0
+# What each rule does, by the name under which a fold reports it.
+RULES = {
+    "derived_states": "drops the states that 3.9.3 derives",
+    "counters": "turns counters from steps into seconds",
+    "grills": "drops a grill's Temperature",
+    "toasters": "gives a toaster a Temperature",
+    "zero_particle_counts": "drops particle counts of 0",
+    "state_order": "moves states in front of the controllers",
+}
 
 Values = dict[Field, Floats]
 
@@ -28,6 +37,7 @@ _AFTER_STATES = (*CONTROLLER_KEYS, GRASPS.path[0], "radius", "height", "size")
 class Rule(NamedTuple):
     """One difference between the layouts: which layouts and categories it concerns, and what it does."""
 
+    name: str
     applies: Callable[[Layout, str | None], bool]
     change: Callable[[Values], Values]
 
@@ -45,27 +55,39 @@ class Conversion:
         grills = {*GRILL_CATEGORIES, *rules.grill_categories}
         toasters = {*TOASTER_CATEGORIES, *rules.toaster_categories}
         self._table = (
-            Rule(_has_any(DERIVED_STATES), partial(_without, DERIVED_STATES)),
-            Rule(_has_any(step_counters), partial(_counters_to_seconds, step_counters, rate_hz)),
-            Rule(lambda _, category: category in grills, partial(_without, ("Temperature",))),
-            Rule(lambda _, category: category in toasters, _with_temperature),
-            Rule(_has_any(("ModifiedParticles",)), _without_zero_counts),
-            Rule(_may_be_out_of_order, _states_before_controllers),
+            Rule("derived_states", _has_any(DERIVED_STATES), partial(_without, DERIVED_STATES)),
+            Rule("counters", _has_any(step_counters), partial(_counters_to_seconds, step_counters, rate_hz)),
+            Rule("grills", lambda _, category: category in grills, partial(_without, ("Temperature",))),
+            Rule("toasters", lambda _, category: category in toasters, _with_temperature),
+            Rule("zero_particle_counts", _has_any(("ModifiedParticles",)), _without_zero_counts),
+            Rule("state_order", _may_be_out_of_order, _states_before_controllers),
         )
-        self._changes: dict[tuple[Layout, str | None], list[Callable[[Values], Values]]] = {}
+        self._changes: dict[tuple[Layout, str | None], list[Rule]] = {}
+        self._changed: dict[str, set[str]] = {name: set() for name in RULES}
 
-    def apply(self, layout: Layout, payload: Floats, category: str | None) -> tuple[Layout, Floats]:
+    @property
+    def changed(self) -> dict[str, list[str]]:
+        """For each of RULES that has changed anything so far, the objects that it changed."""
+        return {rule: sorted(names) for rule, names in self._changed.items() if names}
+
+    def apply(self, name: str, layout: Layout, payload: Floats, category: str | None) -> tuple[Layout, Floats]:
         """An object's 3.9.3 layout and payload. The layout depends only on the recorded layout and the category."""
         changes = self._changes.get((layout, category))
         if changes is None:
-            changes = [rule.change for rule in self._table if rule.applies(layout, category)]
+            changes = [rule for rule in self._table if rule.applies(layout, category)]
             self._changes[layout, category] = changes
         if not changes:
             return layout, payload
         values = layout.cut(payload)
-        for change in changes:
-            values = change(values)
+        for rule in changes:
+            before, values = values, rule.change(dict(values))
+            if name not in self._changed[rule.name] and _differ(before, values):
+                self._changed[rule.name].add(name)
         return layout_of(tuple(values)), np.concatenate(list(values.values()))
+
+
+def _differ(before: Values, after: Values) -> bool:
+    return list(before) != list(after) or any(value.tobytes() != after[key].tobytes() for key, value in before.items())
 
 
 def _has_any(states: Collection[str]) -> Callable[[Layout, str | None], bool]:

@@ -72,12 +72,14 @@ class FoldResult:
         frames: The frame of each start state.
         skipped: Each annotated skill that could not be used, with the cause.
         notes: What was odd but lost no skill.
+        converted: For each rule of the conversion to 3.9.3 that changed anything, the objects that it changed.
     """
 
     path: Path
     frames: list[int]
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    converted: dict[str, list[str]] = field(default_factory=dict)
 
 
 def fold_demo(
@@ -119,7 +121,7 @@ def fold_demo(
                 entry_layout=entry_layout(recording.scene.header_floats, job.kinds, job.layouts),
                 provenance=job.provenance(raw_sha256.result()),
             )
-    return FoldResult(out, [skill["start_frame"] for skill in skills], job.skipped, job.notes)
+    return FoldResult(out, [skill["start_frame"] for skill in skills], job.skipped, job.notes, job.fold.converted)
 
 
 class _Job:
@@ -218,6 +220,7 @@ class _Job:
             "omnigibson_version": scene.version,
             "layout": request["layout"],
             "counters_converted": sorted(scene.step_counters) if request["layout"] != "recorded" else [],
+            "converted": self.fold.converted,
             "scene_model": scene.model,
             "activity_name": recording.activity,
             "robots": scene.robots,

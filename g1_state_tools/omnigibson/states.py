@@ -58,6 +58,11 @@ class DemoFold:
         self._still: dict[str, tuple[Floats, Floats]] = {}
         self._converted: dict[str, tuple[Floats, Layout, Floats]] = {}
 
+    @property
+    def converted(self) -> dict[str, list[str]]:
+        """For each rule of the conversion that changed a state given so far, the objects that it changed."""
+        return self._conversion.changed if self._conversion else {}
+
     def states(
         self, frames: Collection[int], progress: Callable[[int], None] | None = None
     ) -> Iterator[tuple[int, SceneState]]:
@@ -120,7 +125,7 @@ class DemoFold:
         layout = self.reader.roster.layouts[name]
         if self._conversion is None:
             return layout, payload
-        return self._conversion.apply(layout, payload, category(self.reader.newcomers.init_info.get(name)))
+        return self._conversion.apply(name, layout, payload, category(self.reader.newcomers.init_info.get(name)))
 
 
 def entry_layout(header_floats: int, kinds: Mapping[str, str], layouts: Mapping[str, Layout]) -> dict[str, Any]:

@@ -1,8 +1,12 @@
 """The 3.9.3 rules, each with its value spelt out."""
 
+import json
+
 import pytest
+from click.testing import CliRunner
 
 from g1_common.errors import G1Error
+from g1_state_tools.cli import main
 from g1_state_tools.omnigibson import FoldRequest, Rules, fold_demo, read_rules, read_skill_states
 from support.omnigibson_demos import row_of, write_raw
 from support.omnigibson_folds import CUP, PICNIC, annotation, folded
@@ -141,3 +145,23 @@ def test_every_path_may_be_text(tmp_path, monkeypatch):
     result = fold_demo("raw.hdf5", "out.h5", FoldRequest(annotation="skills.json", rules=read_rules("rules.yaml")))
     assert (result.path.name, result.frames) == ("out.h5", [1])
     assert read_skill_states("out.h5").non_kin_layout["cup"] == ["Temperature"]
+
+
+def state_cli(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_fold_says_which_rules_changed_which_objects(tmp_path):
+    states = {"charcoal_grill": HOT, "toaster": HOT | toggle(0), "saw": toggle(0), "crate": AABB}
+    objects = {name: body() | {"non_kin": non_kin} for name, non_kin in states.items()}
+    rows = [row_of(objects | {"saw": body() | {"non_kin": toggle(15)}})]
+    (tmp_path / "raw").mkdir()
+    raw = write_raw(tmp_path / "raw/a.hdf5", scene_of(objects), rows)
+    changed = {"derived_states": ["crate"], "counters": ["saw"], "grills": ["charcoal_grill"]}
+    result = state_cli("fold", raw, "--frames", "0", "--out", tmp_path / "a.hdf5", "--json")
+    assert json.loads(result.stdout)["converted"] == changed
+    assert read_skill_states(tmp_path / "a.hdf5").provenance["converted"] == changed
+    assert "drops a grill's Temperature: charcoal_grill." in result.stderr and "toaster" not in result.stderr
+    assert not fold_demo(raw, tmp_path / "b.hdf5", FoldRequest([0], layout="recorded")).converted
+    batch = state_cli("batch", raw.parent, "--frames", "0", "--out", tmp_path / "all", "--workers", "1")
+    assert "drops a grill's Temperature: 1 of the files." in batch.stdout
