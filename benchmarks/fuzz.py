@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["g1_flight_recorder.cdr", "g1_flight_re
 
 MEMORY_BYTES = 2 << 30
 SEPARATOR = "\n" + "=" * 80 + "\n"
-LENGTHS = ("", "", "", "[]", "[]", "[<=3]", "[0]", "[1]", "[3]", "[999999999]")
+LENGTHS = ("", "", "", "[]", "[]", "[<=3]", "[1]", "[3]", "[999999999]")
 WORDS = (*NUMBER_CODES, "string", "wstring", "a/A", "A", "a/msg/B", "[]", "[<=2]", "<=", SEPARATOR + "MSG: a/A\n")
 
 

@@ -1,5 +1,7 @@
 """Our reader against the real serialiser, and against damaged input."""
 
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -92,3 +94,15 @@ def test_a_type_without_a_msg_file_gets_its_idl():
     definition = installed_definition("std_srvs/srv/Trigger_Event")
     assert definition.encoding == "ros2idl"
     assert definition.text.startswith("=" * 80 + "\nIDL: std_srvs/srv/Trigger\n")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_a_wide_string_has_four_bytes_for_each_utf16_unit(order):
+    units = np.frombuffer("é🤖".encode("utf-16-le"), "<u2").tolist()
+    payload = bytes([0, order == "<", 0, 0]) + struct.pack(f"{order}4If", len(units), *units, 48)
+    message = Schema("lab/msg/Power", "wstring<=9 label\nfloat32 volts\n").decode(payload)
+    assert (message.label, message.volts) == ("é🤖", 48)
+
+
+def test_a_line_break_that_only_unicode_knows_does_not_end_a_comment():
+    assert Schema("lab/msg/Foot", "\ufeff# force\u2028in N\x0c\r\nfloat32 force\n").field_names == ["force"]

@@ -183,6 +183,19 @@ def test_copies_count_once_and_a_message_that_was_sent_twice_counts_twice(tmp_pa
     assert "counted once" in result.said and "._" not in result.said
 
 
+def test_a_copy_with_fewer_topics_counts_once(tmp_path):
+    write_mcap(tmp_path / "bag/filtered.mcap", fall())
+    write_mcap(tmp_path / "bag/whole.mcap", fall() + fall(0, 10.1, topic="/other"))
+    result = cut(tmp_path / "bag")
+    assert (trips(result), ticks(result)) == ([("base_tilt", 6)], WINDOW)
+
+
+def test_equal_messages_on_both_sides_of_a_split_are_no_copies(tmp_path):
+    write_mcap(tmp_path / "bag/run_0.mcap", fall(0, 5.02, start_ns=S))
+    write_mcap(tmp_path / "bag/run_1.mcap", fall(5, 10, start_ns=S))
+    assert ticks(cut(tmp_path / "bag")) == sorted([*WINDOW, 250])
+
+
 def test_two_recorders_with_topics_of_their_own_make_one_recording(tmp_path):
     write_mcap(tmp_path / "bag/robot.mcap", fall())
     write_mcap(tmp_path / "bag/laptop.mcap", fall(topic="/other"))

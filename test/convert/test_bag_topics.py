@@ -7,6 +7,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.cdr.encode import encode
+from g1_flight_recorder.convert.cutting import window
 from g1_flight_recorder.profile import parse_profile
 from support.bags import cut, fall, ticks, trips, write_db3, write_mcap
 from support.bundles import MS, WALL_NS
@@ -53,6 +54,17 @@ def test_odd_topics_are_kept_or_named_beside_the_fall(tmp_path):
     assert result.tracks["/_3d_camera/_tat"].source.columns["on"].tolist() == [1] * 50
     assert "/3d-camera/état is called /_3d_camera/_tat" in result.said
     assert "/notes is left out: its encoding is json" in result.said
+
+
+def test_a_camera_that_overfills_the_window_gives_way(tmp_path, monkeypatch):
+    channels = {"/camera": ("lab/msg/Image", "ros2msg", "uint8[5000] data\n", "cdr", "")}
+    bag = write_mcap(tmp_path / "a.mcap", by_time(fall(), each_tick("/camera", HEAD + bytes(5000))), channels)
+    monkeypatch.setattr(window, "MAX_WINDOW_BYTES", 200_000)
+    result = cut(bag, all_topics=True)
+    assert len(ticks(result)) == 250 and not result.tracks["/camera"].payloads and "/camera is left out" in result.said
+    monkeypatch.setattr(window, "MAX_WINDOW_BYTES", 50_000)
+    with pytest.raises(G1Error, match="most of it on /imu"):
+        cut(bag)
 
 
 def test_a_bag_with_no_cdr_is_refused_with_its_topics_encoding(tmp_path):

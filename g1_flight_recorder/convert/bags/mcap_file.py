@@ -195,7 +195,9 @@ class McapFile(BagFile):
     def _unpacked(self, compression: bytes, packed: memoryview, limit: int) -> bytes:
         """As much as can be unpacked. The caller compares that with the chunk's size."""
         if compression not in (b"zstd", b"lz4"):
-            raise BagError(f"its chunks are compressed with {compression[:20]!r}, and only zstd and lz4 are read")
+            name = compression[:20].decode(errors="replace")
+            cause = f"a chunk is compressed with {name}, and only zstd and lz4 are read"
+            raise DamagedBlockError(cause) if self._blocks else BagError(cause)
         reader = (
             lz4.frame.open(io.BytesIO(packed))
             if compression == b"lz4"

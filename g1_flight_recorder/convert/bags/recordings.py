@@ -168,24 +168,24 @@ def _home(piece: Piece, recordings: list[BagRecording]) -> tuple[BagRecording, S
         if all(other.file is not piece.file for other in stretch.pieces)
     ]
     for recording, stretch in near:
-        if any(_is_copy(piece, other) for other in stretch.pieces):
+        if any(_is_copy(piece, other) for other in stretch.pieces if not _is_next_file(other, piece)):
             recording.has_copies = True
             return recording, stretch
     return next((each for each in reversed(near) if not any(_clash(piece, other) for other in each[1].pieces)), None)
 
 
-def _shared_ns(piece: Piece, other: Piece) -> tuple[int, int]:
-    """From when to when both have the busiest topic of the first."""
-    topic = piece.busiest
-    if topic not in other.extents:
-        return 0, -1
+def _overlap(piece: Piece, other: Piece) -> tuple[BagTopic, int, int]:
+    """The busiest topic that both have, and from when to when they do. With none, the end is before the start."""
+    if not (shared := [topic for topic in piece.extents if topic in other.extents]):
+        return piece.busiest, 0, -1
+    topic = max(shared, key=lambda topic: piece.extents[topic].messages)
     own, its = piece.extents[topic], other.extents[topic]
-    return max(own.first_ns, its.first_ns), min(own.last_ns, its.last_ns)
+    return topic, max(own.first_ns, its.first_ns), min(own.last_ns, its.last_ns)
 
 
 def _is_copy(piece: Piece, other: Piece) -> bool:
     """Two runs of a simulator have the same times and may begin and end alike, so many places are compared."""
-    (first_ns, last_ns), topic = _shared_ns(piece, other), piece.busiest
+    topic, first_ns, last_ns = _overlap(piece, other)
     spans = [span for span in piece.spans if span.first_ns <= last_ns and first_ns <= span.last_ns]
     alike = False
     for span in spans[:: -(len(spans) // COMPARED_SPANS + 1)] if first_ns <= last_ns else ():
@@ -198,15 +198,21 @@ def _is_copy(piece: Piece, other: Piece) -> bool:
 
 def _clash(piece: Piece, other: Piece) -> bool:
     """Whether both tell of the same time. At a split, a few messages may have overtaken each other."""
-    first_ns, last_ns = _shared_ns(piece, other)
-    return last_ns - first_ns > MIN_SILENCE_NS // 10
+    topic, first_ns, last_ns = _overlap(piece, other)
+    return topic in (piece.busiest, other.busiest) and last_ns - first_ns > MIN_SILENCE_NS // 10
+
+
+def _is_next_file(before: Piece, piece: Piece) -> bool:
+    """Whether a split recording goes on here. On simulated time, both files may hold equal messages of one moment."""
+    name, number = split_place(before.file.name)
+    return split_place(piece.file.name) == (name, number + 1) and piece.first_ns >= before.last_ns
 
 
 def _goes_on(before: Piece, piece: Piece, listed: Collection[str]) -> bool:
     """Whether a piece begins the next file of a split recording. rosbag2 splits at the message after a silence."""
-    (name, number), silence_ns = split_place(before.file.name), piece.first_ns - before.last_ns
+    silence_ns = piece.first_ns - before.last_ns
     limit_ns = DAY_NS if before.file.name in listed and piece.file.name in listed else MAX_SPLIT_SILENCE_NS
-    return split_place(piece.file.name) == (name, number + 1) and before.file.closed and 0 <= silence_ns <= limit_ns
+    return _is_next_file(before, piece) and before.file.closed and silence_ns <= limit_ns
 
 
 def _is_step(before: Piece, piece: Piece) -> bool:

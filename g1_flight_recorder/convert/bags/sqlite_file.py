@@ -48,7 +48,7 @@ class SqliteFile(BagFile):
             with self._connect() as database:
                 self._read_topics(database)
                 self._index(database)
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeError) as error:
             raise BagError(f"SQLite finds no bag in it: {error}") from None
 
     def read(self, block: int, wanted: Collection[int]) -> list[StoredMessage]:
@@ -88,7 +88,10 @@ class SqliteFile(BagFile):
             row = {key[0]: str(value or "") for key, value in zip(cursor.description, values, strict=True)}
             topic, kind, wire = (row.get(key, "") for key in ("name", "type", "serialization_format"))
             described = definitions.get(kind, ("", ""))
-            self.channels[values[0]] = StoredChannel(topic, kind, wire, *described, row.get("offered_qos_profiles", ""))
+            if isinstance(number := values[0], int) and 0 <= number < NO_CHANNEL:
+                self.channels[number] = StoredChannel(
+                    topic, kind, wire, *described, row.get("offered_qos_profiles", "")
+                )
 
     def _index(self, database: sqlite3.Connection) -> None:
         query = f"SELECT rowid, {_NUMBER}, {_TIME}, coalesce(length(data), 0) FROM messages WHERE rowid"

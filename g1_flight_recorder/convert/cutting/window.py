@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +18,8 @@ from g1_flight_recorder.convert.bags.storage import BagError
 from g1_flight_recorder.convert.bags.topics import BagTopic
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.safety.guard_set import Event
+from g1_flight_recorder.signals.channel_roles import role_of
+from g1_flight_recorder.signals.role import NO_ROLE
 
 # What the guards said of the bag. The bag's own /guard_event, if it has one, is kept beside it.
 EVENTS_TOPIC = "/cut/guard_event"
@@ -33,7 +35,7 @@ def read_window(
     bag: Bag, recording: BagRecording, incident: Incident, events: Sequence[Event], notes: list[str]
 ) -> Evidence:
     """An incident with its messages. This fills in what its run knows of the channels."""
-    profile, kept = incident.run.profile, _messages(bag, recording, incident)
+    profile, kept = incident.run.profile, _messages(bag, recording, incident, notes)
     tracks: dict[str, tuple[Channel, ChannelFacts, Timed]] = {}
     added = []
     for channel in profile.recorded:
@@ -70,7 +72,7 @@ def read_window(
     return Evidence(incident, windows)
 
 
-def _messages(bag: Bag, recording: BagRecording, incident: Incident) -> defaultdict[BagTopic, Timed]:
+def _messages(bag: Bag, recording: BagRecording, incident: Incident, notes: list[str]) -> defaultdict[BagTopic, Timed]:
     origin_ns = recording.origin_ns
     by_name = {channel.topic: incident.window_ns(channel) for channel in incident.run.profile.recorded}
     windows = {
@@ -78,21 +80,31 @@ def _messages(bag: Bag, recording: BagRecording, incident: Incident) -> defaultd
         for topic in bag.topics
         if topic.name in by_name
     }
-    kept, size = defaultdict[BagTopic, Timed](list), 0
-    for start_ns, end_ns in set(windows.values()):
+    kept, sizes = defaultdict[BagTopic, Timed](list), Counter[BagTopic]()
+    for start_ns, end_ns in sorted(set(windows.values())):
         topics = {topic for topic, window in windows.items() if window == (start_ns, end_ns)}
         for topic in topics:
             kept[topic] = _latched(bag, recording, topic, start_ns) if topic.facts.latched else []
         for batch in recording.batches(topics, start_ns + origin_ns, end_ns + origin_ns):
             for time_ns, topic, payload in batch:
-                kept[topic].append((time_ns - origin_ns, payload))
-            if (size := size + sum(len(message[2]) for message in batch)) > MAX_WINDOW_BYTES:
-                raise BagError(
-                    f"The window at {bag.into_ns(recording, incident.t0_ns + origin_ns) / 1e9:.3f} s has over "
-                    f"{MAX_WINDOW_BYTES >> 30} GiB. Shorten it with --pre and --post, or give a profile without the "
-                    "largest topics."
-                )
+                if topic in topics:
+                    kept[topic].append((time_ns - origin_ns, payload))
+                    sizes[topic] += len(payload)
+            while sizes.total() > MAX_WINDOW_BYTES:
+                ((largest, _),) = sizes.most_common(1)
+                notes.append(_left_out(largest, incident, bag.into_ns(recording, incident.t0_ns + origin_ns)))
+                topics.discard(largest)
+                del kept[largest], sizes[largest]
     return kept
+
+
+def _left_out(topic: BagTopic, incident: Incident, into_ns: int) -> str:
+    """A camera gives way to the other topics. Raises BagError for a topic that the analysis would miss."""
+    problem = f"The window at {into_ns / 1e9:.3f} s has over {MAX_WINDOW_BYTES >> 30} GiB"
+    channel = next(channel for channel in incident.run.profile.recorded if channel.topic == topic.name)
+    if role_of(channel, topic.facts.type) is not NO_ROLE:
+        raise BagError(f"{problem}, most of it on {topic.name}. Shorten it with --pre and --post.")
+    return f"{problem}, so {topic.name} is left out. A shorter window, by --pre and --post, can hold it."
 
 
 def _latched(bag: Bag, recording: BagRecording, topic: BagTopic, start_ns: int) -> Timed:
