@@ -10,7 +10,7 @@ channels:
   - topic: /lowstate
     type: unitree_hg/msg/LowState
     rate_hz: 1000        # Some robots send 500. `g1-incident doctor` measures it.
-    max_bytes: 11 MB     # Enough for 1.25 kHz.
+    max_bytes: 10.8 MB   # Enough for 1.25 kHz.
     best_effort: true
     frame: pelvis
     units:
@@ -25,7 +25,7 @@ channels:
   # Commands have no rate here: controllers send at anything from 50 Hz to 1 kHz, and only while they run.
   - topic: /lowcmd
     type: unitree_hg/msg/LowCmd
-    max_bytes: 4.5 MB
+    max_bytes: 4.4 MB
     best_effort: true
     optional: true
     units: &command_units
@@ -34,13 +34,13 @@ channels:
       motor_cmd.tau: N m
       motor_cmd.kp: N m/rad
       motor_cmd.kd: N m s/rad
-  - {topic: /user_lowcmd, type: unitree_hg/msg/LowCmd, max_bytes: 2.5 MB, best_effort: true, optional: true, units: *command_units}
-  - {topic: /arm_sdk, type: unitree_hg/msg/LowCmd, role: arm_command, max_bytes: 2.5 MB, best_effort: true, optional: true, units: *command_units}
+  - {topic: /user_lowcmd, type: unitree_hg/msg/LowCmd, max_bytes: 4.4 MB, best_effort: true, optional: true, units: *command_units}
+  - {topic: /arm_sdk, type: unitree_hg/msg/LowCmd, role: arm_command, max_rate_hz: 250, max_bytes: 1.2 MB, best_effort: true, optional: true, units: *command_units}
 
-  - {topic: /secondary_imu, type: unitree_hg/msg/IMUState, frame: torso_link, max_bytes: 700 kB, best_effort: true, optional: true}
-  - {topic: /lf/bmsstate, type: unitree_hg/msg/BmsState, pre_window_s: 60, max_bytes: 500 kB, best_effort: true, optional: true, units: {soc: "%"}}
+  - {topic: /secondary_imu, type: unitree_hg/msg/IMUState, frame: torso_link, max_bytes: 600 kB, best_effort: true, optional: true}
+  - {topic: /lf/bmsstate, type: unitree_hg/msg/BmsState, pre_window_s: 60, max_rate_hz: 20, max_bytes: 400 kB, best_effort: true, optional: true, units: {soc: "%"}}
   # Sent only while the remote is in use. /lowstate has its buttons too.
-  - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 200 kB, best_effort: true, optional: true}
+  - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 400 kB, best_effort: true, optional: true}
 
   # From a controller's tap, through the relay on its computer. The robot doesn't publish these.
   - {topic: /policy_step, type: g1_flight_recorder/msg/PolicyStep, max_bytes: 2 MB, optional: true}

@@ -35,7 +35,7 @@ channels:
       motor_cmd.kd: N m s/rad
 
   # Sent only while the remote is in use. /lowstate has its buttons too.
-  - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 200 kB, best_effort: true, optional: true}
+  - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 400 kB, best_effort: true, optional: true}
 
   # From a controller's tap, through the relay on its computer. The robot doesn't publish these.
   - {topic: /policy_step, type: g1_flight_recorder/msg/PolicyStep, max_bytes: 2 MB, optional: true}

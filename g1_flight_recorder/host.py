@@ -21,6 +21,16 @@ def boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
 
 
+def process_start_ns() -> int:
+    """When this program began, on the monotonic clock. Call it early, from the main thread.
+
+    It counts the time that the thread has run or waited for a core. The process's own start time would be too early
+    where a shell has slept and then become this program.
+    """
+    running_ns, waiting_ns, _ = Path("/proc/thread-self/schedstat").read_text(encoding="ascii").split()
+    return time.monotonic_ns() - int(running_ns) - int(waiting_ns)
+
+
 def give_way(niceness: int) -> None:
     """Lower the priority of this thread and of those that it starts, against every other process."""
     os.nice(niceness)

@@ -162,6 +162,8 @@ class Incident(Stored):
     """No channel's window reaches further than this."""
     episode_start_ns: Nanoseconds | None = None
     """Nothing before this time belongs to the incident's episode, so no channel has to reach further back."""
+    resumed_salt: Annotated[int, Field(ge=0, lt=1 << 32)] | None = None
+    """The salt of a later run, which salvaged the incident and recorded the rest of it."""
     healthy: bool = False
     """Captured on the profile's period, as a baseline."""
     unlisted_requests: int = 0

@@ -16,6 +16,7 @@ from g1_common.files import sync
 from g1_flight_recorder.checkpoint import checkpoint_files, checkpoint_sha256
 
 POLICY_DIR = ".policies"
+DEPLOYMENT_DIR = ".deployments"
 
 
 def policy_dir(output_dir: Path, sha256: str) -> Path:

@@ -91,6 +91,18 @@ def frame(salt: int, payload: bytes, *fields: int) -> bytes:
     return b"".join((_PREFIX.pack(MAGIC, zlib.crc32(payload, zlib.crc32(packed, salt))), packed, payload))
 
 
+def record_bytes(header: bytes) -> int:
+    """The size of the record that begins with these HEADER_BYTES, if it is one."""
+    return HEADER_BYTES + int(_START.unpack_from(header)[1])
+
+
+def read_record(salt: int, data: bytes) -> Record | None:
+    """The record that `data` is, or None if it fails its check."""
+    if _PREFIX.unpack_from(data) != (MAGIC, zlib.crc32(memoryview(data)[_PREFIX.size :], salt)):
+        return None
+    return Record._make((*_FIELDS.unpack_from(data, _PREFIX.size)[1:], data[HEADER_BYTES:]))
+
+
 def scan(salt: int, data: Buffer, *, circular: bool = False) -> Scan:
     """Find every whole record in `data`, each once. With `circular`, the last may wrap to the start."""
     length, data = len(data), data[:] * 2 if circular else data

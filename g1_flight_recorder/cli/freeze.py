@@ -8,11 +8,19 @@ from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress, say
 from g1_flight_recorder.cli._ros import namespace_option, node_module
+from g1_flight_recorder.host import process_start_ns
 
 
 @click.command()
 @click.option("--note", default="", metavar="TEXT", help="Kept in the manifest and shown in the report.")
 @click.option("--reason", default="", metavar="TEXT", help="Why, in a word or two. Default: manual.")
+@click.option(
+    "--ago",
+    default=0.0,
+    type=Number(0, 86_400),
+    metavar="SECONDS",
+    help="It happened this long before the command. The limit is the profile's history_s, 15 by default.",
+)
 @click.option("--wait", is_flag=True, help="Return when the bundle is on disk.")
 @namespace_option
 @click.option(
@@ -23,15 +31,18 @@ from g1_flight_recorder.cli._ros import namespace_option, node_module
     help="How long to look for the recorder. Default: 10.",
 )
 @json_option
-def command(note: str, reason: str, wait: bool, namespace: str, timeout: float, as_json: bool) -> None:
+def command(note: str, reason: str, ago: float, wait: bool, namespace: str, timeout: float, as_json: bool) -> None:
     """Ask a running recorder to keep the last seconds.
 
-    Exits with 1 if the recorder refuses.
+    t0 is when this command started, less --ago. Exits with 1 if the recorder refuses, or with --wait if the bundle
+    fails a gate.
 
     \b
     Example:
       g1-incident freeze --note "left foot slipped on the mat" --wait
     """
+    t0_ns = process_start_ns() - round(ago * 1e9)
+
     from g1_flight_recorder.recorder.requests import Request
 
     if problem := Request(reason, note).problem():
@@ -40,14 +51,17 @@ def command(note: str, reason: str, wait: bool, namespace: str, timeout: float, 
     reason, note = (text.encode(errors="replace").decode() for text in (reason, note))
     client = node_module("_freeze_client")
     with progress("Waiting for the recorder"):
-        reply, commit = client.freeze(reason, note, namespace, timeout, wait=wait, say=say)
+        reply, commit = client.freeze(reason, note, t0_ns, namespace, timeout, wait=wait, say=say)
     if as_json:
         document = {name: getattr(reply, name) for name in reply.get_fields_and_field_types()}
-        print_json(document | ({"status": commit.status, "ok": commit.ok} if commit else {}))
+        print_json(
+            document
+            | ({"status": commit.status, "ok": commit.ok, "failed_gates": list(commit.failed_gates)} if commit else {})
+        )
     elif commit:
         verdict = "no gate failed" if commit.ok else f"failed: {', '.join(commit.failed_gates)}"
         click.echo(f"Committed {reply.incident_id} ({commit.status}; {verdict})\n{commit.path}")
     else:
         click.echo(f"{reply.incident_id}: {reply.message}\n{reply.path}" if reply.accepted else reply.message)
-    if not reply.accepted:
+    if not reply.accepted or (commit and not commit.ok):
         raise SystemExit(CHECK_FAILED)

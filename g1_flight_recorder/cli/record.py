@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
 from g1_flight_recorder.cli._ros import (
     PASSES_ROS_ARGS,
@@ -19,30 +20,44 @@ from g1_flight_recorder.cli._ros import (
 @click.command(context_settings=PASSES_ROS_ARGS)
 @recorded_profile_option
 @bundles_out_option
+@deploy_options
 @click.option("--use-sim-time", is_flag=True, help="Follow /clock.")
 @namespace_option
 @ros_args_argument
-def command(profile: str | None, out: Path, use_sim_time: bool, namespace: str, ros_args: tuple[str, ...]) -> None:
+def command(
+    profile: str | None,
+    out: Path,
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    use_sim_time: bool,
+    namespace: str,
+    ros_args: tuple[str, ...],
+) -> None:
     """Run the recorder until Ctrl-C.
 
-    Where the profile has guards or a tap, the authority and the relay run too, each as its own process.
+    Where the profile has guards or a tap, the authority and the relay run too, each as its own process. A process
+    that dies is started again. With --deploy, a copy of the policy is kept beside the bundles.
 
     \b
     Example:
-      g1-incident record --profile g1_29dof --out incidents
+      g1-incident record --profile g1_29dof --out incidents --deploy ~/policies/walk
     """
     from g1_flight_recorder.cli._launcher import run_nodes
+    from g1_flight_recorder.policy.deployments.kept import keep_with_profile
     from g1_flight_recorder.profile import load_profile
     from g1_flight_recorder.safety.guards import build_guards
 
     settings = load_profile(profile)
     build_guards(settings)  # A wrong chord, joint or topic is refused before any node has started.
+    node_module("_raw")  # Without ROS, say so once.
+    # Once, so that a recorder that is started again names the same copy, whatever has become of the folder.
+    settings = keep_with_profile(settings, out.expanduser(), deploy, terms)
+    kept = {"deploy": settings.deploy, "deploy_sha256": settings.deploy_sha256}
     # The first rule for a name wins, so the default must not hide one in `ros_args`.
     moved = [] if namespace == "/" else ["-r", f"__ns:={namespace}"]
-    arguments = [*parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time), *moved, *ros_args]
-    names = settings.nodes
-    if len(names) == 1:
-        node_module("recorder").main(["g1-incident", *arguments])
-    else:
-        node_module("relay")
-        raise SystemExit(run_nodes(names, arguments))
+    arguments = [
+        *parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time, **kept),
+        *moved,
+        *ros_args,
+    ]
+    raise SystemExit(run_nodes(settings.nodes, arguments))

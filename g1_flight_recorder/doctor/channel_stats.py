@@ -1,4 +1,4 @@
-"""What was heard on one channel."""
+"""What came on one channel."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from g1_flight_recorder.bundle.incident import ChannelFacts
 from g1_flight_recorder.bundle.records import HEADER_BYTES, Sample
 from g1_flight_recorder.cdr.schema import Schema
 from g1_flight_recorder.profile import Channel
+from g1_flight_recorder.robots.wire import TICK_NS
 from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.role import Role
 
@@ -23,6 +26,7 @@ class ChannelStats:
 
     Attributes:
         skipped: Sequence numbers that never came. It means something only with one publisher.
+        silence_ns: The time since the last message.
         ticks: The source's own time and the receive time of each message, where its role has a clock.
     """
 
@@ -32,6 +36,7 @@ class ChannelStats:
     count: int = 0
     total_bytes: int = 0
     skipped: int = 0
+    silence_ns: int = 0
     longest_silence_ns: int = 0
     first_ns: int = 0
     last: Sample | None = None
@@ -61,10 +66,23 @@ class ChannelStats:
     @property
     def lost(self) -> int | None:
         """How many messages went missing on the way, or None where there is no telling."""
-        return self.skipped if self.last and self.last[3] and self.facts.publishers_seen <= 1 else None
+        if not self.last or self.facts.publishers_seen > 1:
+            return None
+        return self.skipped if self.last[3] else self._lost_by_ticks()
+
+    def _lost_by_ticks(self) -> int | None:
+        """Without sequence numbers: a slow robot's tick takes even steps, and over a lossy link it jumps."""
+        steps = np.rint(np.diff([tick_ns for tick_ns, _ in self.ticks]) / TICK_NS).astype(np.int64)
+        if not (steps > 0).any() or (steps < 0).any():
+            return None
+        sizes, counts = np.unique(steps[steps > 0], return_counts=True)
+        usual = sizes[counts.argmax()]  # However many are lost at random, most often none is.
+        # A tick is rounded, so a step that is longer by one means nothing. Nor does one that repeats made up for.
+        jumps = steps[steps >= max(1.75 * usual, usual + 2)]
+        return int(max(min((np.rint(jumps / usual) - 1).sum(), steps.sum() // usual - len(steps)), 0))
 
     def bytes_for(self, span_ns: int) -> int:
-        """The room that `span_ns` of the channel takes in a ring, at the rate that was heard."""
+        """The room that `span_ns` of the channel takes in a ring, at the rate that was measured."""
         if not self.count:
             return 0
         rate_hz = min(self.rate_hz or self.channel.rate_hz or 0, self.channel.max_rate_hz or math.inf)
@@ -90,4 +108,5 @@ class ChannelStats:
     def wait_until(self, now_ns: int) -> None:
         """Nothing came between the last message and `now_ns`."""
         if self.last:
-            self.longest_silence_ns = max(self.longest_silence_ns, now_ns - self.last[1])
+            self.silence_ns = now_ns - self.last[1]
+            self.longest_silence_ns = max(self.longest_silence_ns, self.silence_ns)

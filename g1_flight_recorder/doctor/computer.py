@@ -25,11 +25,11 @@ def check_network(rmw: str, channels: Sequence[ChannelStats], environment: Mappi
     is_local = environment.get("ROS_LOCALHOST_ONLY") == "1"
     is_local |= environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
     findings = []
-    theirs = [heard for heard in channels if not (heard.facts.type or "").startswith("g1_flight_recorder/")]
-    if theirs and not any(heard.publishers for heard in theirs):
+    theirs = [stats for stats in channels if not (stats.facts.type or "").startswith("g1_flight_recorder/")]
+    if theirs and not any(stats.publishers for stats in theirs):
         advice = ["Check the cable, this computer's address and its firewall."]
-        if any(heard.role.name == "low_state" for heard in channels) and domain != "0":
-            advice.append("A real G1 is on ROS_DOMAIN_ID 0.")
+        if any((stats.facts.type or "").startswith("unitree_") for stats in channels) and domain != "0":
+            advice.append("A real Unitree robot is on ROS_DOMAIN_ID 0.")
         if is_local:
             advice.append("For another computer, unset ROS_AUTOMATIC_DISCOVERY_RANGE and ROS_LOCALHOST_ONLY.")
         if "cyclone" in rmw:
@@ -41,27 +41,29 @@ def check_network(rmw: str, channels: Sequence[ChannelStats], environment: Mappi
 
 def check_receive_times(channels: Sequence[ChannelStats]) -> Check:
     """How exactly a message's arrival is known."""
-    uncertainty_ns = max(heard.facts.receive_uncertainty_ns for heard in channels)
+    uncertainty_ns = max(stats.facts.receive_uncertainty_ns for stats in channels)
     facts = {"uncertainty_ns": uncertainty_ns}
     if not uncertainty_ns:
         return Check("receive_times", "exact: the middleware stamps each arrival", facts)
-    detail = "This middleware doesn't stamp arrivals, so events closer than that have no known order."
+    if all(stats.last[2] for stats in channels if stats.last):
+        return Check("receive_times", f"from each message's send time; at worst {uncertainty_ns / 1e6:g} ms off", facts)
+    detail = "This middleware stamps neither sending nor arrival, so events closer than that have no known order."
     advice = "Lower rings.drain_period_s, or record with RMW_IMPLEMENTATION=rmw_fastrtps_cpp."
     summary = f"up to {uncertainty_ns / 1e6:g} ms late"
     return Check("receive_times", summary, facts, [Finding("warning", detail, advice)])
 
 
 def check_fast_dds(needs_setting: bool, shell_has_it: bool, export_line: str) -> list[Check]:
-    """Whether other ROS programs from this shell are safe beside a G1. Nothing where the middleware always is."""
+    """Whether this shell's other ROS programs are safe beside a Unitree robot. Nothing if they always are."""
     if not needs_setting:
         return []
-    detail = "Other ROS programs from this shell, such as `ros2 topic`, can crash a G1's publishers."
+    detail = "Other ROS programs from this shell, such as `ros2 topic`, can crash a Unitree robot's publishers."
     findings = [] if shell_has_it else [Finding("warning", detail, export_line)]
     return [Check("fast_dds", "our nodes turn type propagation off", {"set_in_shell": shell_has_it}, findings)]
 
 
 def check_relay(profile: Profile) -> list[Check]:
-    """Whether a tap on this computer would be heard. Nothing if the profile has no use for one."""
+    """Whether a tap on this computer would reach a relay. Nothing if the profile has no use for one."""
     if not profile.robot.tap:
         return []
     name = socket_name()
@@ -73,8 +75,8 @@ def check_relay(profile: Profile) -> list[Check]:
 
 
 def incident_bytes(profile: Profile, channels: Sequence[ChannelStats]) -> int:
-    """The size of one incident before compression, at the rates that were heard."""
-    return sum(heard.bytes_for(profile.pre_ns(heard.channel) + profile.post_ns(heard.channel)) for heard in channels)
+    """The size of one incident before compression, at the rates that were measured."""
+    return sum(stats.bytes_for(profile.pre_ns(stats.channel) + profile.post_ns(stats.channel)) for stats in channels)
 
 
 def check_memory(profile: Profile, output_dir: Path, one_incident_bytes: int) -> Check:
@@ -90,7 +92,8 @@ def check_memory(profile: Profile, output_dir: Path, one_incident_bytes: int) ->
     if not findings and free_bytes + taken_bytes < rings_bytes + one_incident_bytes:
         what = "The rings don't fit" if free_bytes + taken_bytes < rings_bytes else "No incident fits beside the rings"
         findings.append(Finding("problem", f"{what} in {directory}.", advice))
-    if available_bytes + taken_bytes < (needed := rings_bytes + 2 * one_incident_bytes + PROCESS_BYTES):
+    history_bytes = one_incident_bytes * profile.history_s / (profile.pre_window_s + profile.post_window_s)
+    if available_bytes + taken_bytes < (needed := rings_bytes + history_bytes + 2 * one_incident_bytes + PROCESS_BYTES):
         detail = f"Recording takes about {size_text(needed)} of memory."
         findings.append(Finding("warning", detail, "Lower the channels' max_bytes, or stop other programs."))
     summary = (

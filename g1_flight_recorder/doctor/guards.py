@@ -19,7 +19,7 @@ _WHEN_TRIPPED = {
 
 
 def check_guards(watch: GuardWatch, channels: Sequence[ChannelStats]) -> list[Check]:
-    """One check for each guard, from a watch that was fed all that was heard."""
+    """One check for each guard, from a watch that was fed all that came."""
     if not watch.guards.guards:
         finding = Finding("warning", "Only a request will make an incident.", "List guards in the profile.")
         return [Check("guards", "none are switched on", {"state": None}, [finding])]

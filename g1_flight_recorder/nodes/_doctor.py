@@ -8,33 +8,42 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rclpy.node import Node
+from rclpy.serialization import deserialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from g1_common import fastdds
-from g1_common.node import ros_node
+from g1_common.node import LATCHED, ros_node
 from g1_flight_recorder.doctor import computer
 from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.channels import check_channel
 from g1_flight_recorder.doctor.findings import Check
 from g1_flight_recorder.doctor.guards import check_guards
+from g1_flight_recorder.doctor.processes import check_authority, check_recorder
 from g1_flight_recorder.host import boot_id
+from g1_flight_recorder.msg import RecorderStatus
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._raw import ros_name
+from g1_flight_recorder.nodes._raw import ros_name, subscribe, take
 from g1_flight_recorder.nodes.recorder import host_time_ns
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.channel import RUN_IDENTITY
 from g1_flight_recorder.recorder.clocks import MonotonicClock
+from g1_flight_recorder.recorder.liveness import AUTHORITY_TOPIC
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.safety.watch import GuardWatch
 
 # Listening is timed from the first message of every required channel, but discovery gets no longer than this.
 DISCOVERY_S = 4.0
 LOOK_PERIOD_S = 0.25
+STATUS_TOPIC = "recorder_status"
 
 
 class Listener:
-    """Drains the channels, counts what comes, and shows it to the guards."""
+    """Drains the channels, counts what comes, and shows it to the guards.
+
+    Attributes:
+        recorder_problems: Those in the latest status of a recorder, if one is running.
+    """
 
     def __init__(self, node: Node, profile: Profile, watch: GuardWatch) -> None:
         self._node, self._watch = node, watch
@@ -42,7 +51,9 @@ class Listener:
         # The identity comes first, since it names the joints of the others.
         channels = sorted(profile.recorded, key=lambda channel: channel.topic != RUN_IDENTITY)
         self._intakes = [Intake(node, channel, to_ns(profile.rings.drain_period_s)) for channel in channels]
-        self.heard = {channel.topic: ChannelStats(channel) for channel in channels}
+        self.stats = {channel.topic: ChannelStats(channel) for channel in channels}
+        self.recorder_problems: list[str] | None = None
+        self._status = subscribe(node, RecorderStatus, STATUS_TOPIC, LATCHED)
         self._looked_s = 0.0
 
     def step(self) -> None:
@@ -55,12 +66,14 @@ class Listener:
         taken = [intake.take() for intake in self._intakes]
         self._clock.advance(*host_time_ns())
         for intake, batch in zip(self._intakes, taken, strict=True):
-            heard, samples = self.heard[intake.channel.topic], intake.samples(batch, self._clock)
-            heard.add(samples)
-            heard.wait_until(now_ns)
-            if samples and (schema := heard.schema):
+            stats, samples = self.stats[intake.channel.topic], intake.samples(batch, self._clock)
+            stats.add(samples)
+            stats.wait_until(now_ns)
+            if samples and (schema := stats.schema):
                 self._watch.feed(intake.channel.topic, schema, [s[0] for s in samples], [s[1] for s in samples])
         self._watch.advance(now_ns)
+        for payload, _ in take(self._status, 1):
+            self.recorder_problems = list(deserialize_message(payload, RecorderStatus).problems)
 
     def graph(self) -> dict[str, str]:
         """The type of each topic that has a publisher under the node's namespace, named as in a profile."""
@@ -73,9 +86,9 @@ class Listener:
 
     def _look(self, intake: Intake) -> None:
         intake.discover()
-        heard = self.heard[intake.channel.topic]
-        heard.facts, heard.publishers = intake.facts, intake.publishers
-        if heard.role.name == "low_command":
+        stats = self.stats[intake.channel.topic]
+        stats.facts, stats.publishers = intake.facts, intake.publishers
+        if stats.role.name == "low_command":
             found = self._node.get_publishers_info_by_topic(ros_name(intake.channel.topic))  # rclpy remaps it.
             names = [publisher.node_name for publisher in found]
             self._watch.count_publishers(intake.channel.topic, names, self._clock.now_ns)
@@ -94,8 +107,9 @@ def examine(
     with ros_node(f"doctor_{os.getpid()}", ros_args, namespace=namespace, start_parameter_services=False) as node:
         say(f"Listening for {seconds:g} s...")
         listener = Listener(node, profile, watch)
-        channels = [listener.heard[channel.topic] for channel in profile.channels]
-        awaited = [heard for heard in channels if not heard.channel.optional] or channels
+        channels = [listener.stats[channel.topic] for channel in profile.channels]
+        status_topic = node.resolve_topic_name(STATUS_TOPIC)
+        awaited = [stats for stats in channels if not stats.channel.optional] or channels
 
         def listen(limit_s: float, done: Callable[[], bool] = bool) -> None:
             end_s = time.monotonic() + limit_s
@@ -103,20 +117,23 @@ def examine(
                 time.sleep(profile.rings.drain_period_s)
                 listener.step()
 
-        listen(DISCOVERY_S, lambda: all(heard.count for heard in awaited))
+        listen(DISCOVERY_S, lambda: all(stats.count for stats in awaited))
         listen(seconds)
+        listen(DISCOVERY_S, lambda: listener.recorder_problems is not None or not node.count_publishers(status_topic))
         graph = listener.graph()
     needs_setting = fastdds.needs_setting(rmw)
     in_shell = needs_setting and not fastdds.with_setting(fastdds.own_files(os.environ))
     export = f"export {fastdds.VARIABLE}={share_dir('config') / 'dds/fastdds.xml'}"
-    incident_bytes = computer.incident_bytes(profile, list(listener.heard.values()))
+    incident_bytes = computer.incident_bytes(profile, list(listener.stats.values()))
     return {
-        "channels": [check_channel(profile, heard, seconds, graph) for heard in channels],
+        "channels": [check_channel(profile, stats, seconds, graph) for stats in channels],
         "guards": check_guards(watch, channels),
         "computer": [
             computer.check_network(rmw, channels, os.environ),
             *computer.check_fast_dds(needs_setting, in_shell, export),
             computer.check_receive_times(channels),
+            check_recorder(listener.recorder_problems),
+            *check_authority(profile, listener.stats[AUTHORITY_TOPIC], listener.recorder_problems),
             *computer.check_relay(profile),
             computer.check_memory(profile, output_dir, incident_bytes),
             computer.check_disk(profile, output_dir, incident_bytes),

@@ -13,6 +13,7 @@ from rclpy.node import Node
 
 from g1_common.errors import G1Error
 from g1_common.node import LATCHED, ros_node
+from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.msg import IncidentCommitted, RecorderStatus
 from g1_flight_recorder.nodes._status import RECENT_COMMITS
 from g1_flight_recorder.srv import FreezeIncident
@@ -21,21 +22,22 @@ RESEND_S = 1.0
 
 
 def freeze(
-    reason: str, note: str, namespace: str, timeout_s: float, *, wait: bool, say: Callable[[str], None]
+    reason: str, note: str, t0_ns: int, namespace: str, timeout_s: float, *, wait: bool, say: Callable[[str], None]
 ) -> tuple[Any, Any]:
-    """The recorder's reply and, with `wait`, its announcement of the commit."""
+    """The recorder's reply and, with `wait`, its announcement of the commit. `t0_ns` is on the monotonic clock."""
     with ros_node(f"freeze_{os.getpid()}", [], namespace=namespace, start_parameter_services=False) as node:
         commits: dict[str, Any] = {}
         node.create_subscription(
             IncidentCommitted, "incident_committed", lambda m: commits.update({m.incident_id: m}), RECENT_COMMITS
         )
         client = node.create_client(FreezeIncident, "freeze_incident")
-        reply = _call(
-            node, client, FreezeIncident.Request(reason=reason, note=note, request_id=uuid.uuid4().hex), timeout_s
+        request = FreezeIncident.Request(
+            reason=reason, note=note, t0_ns=t0_ns, clock_id=boot_id(), request_id=uuid.uuid4().hex
         )
+        reply = _call(node, client, request, timeout_s)
         seen_s = time.monotonic()
         if wait and reply.accepted:
-            say(f"Waiting for {reply.incident_id}.")
+            say(f"{reply.message} Waiting for {reply.incident_id}.")
             told: set[str] = set()
 
             def relay(status: RecorderStatus) -> None:
@@ -58,6 +60,7 @@ def _call(node: Node, client: Any, request: Any, timeout_s: float) -> Any:
     futures = []
     # DDS can lose the first reply to a new client. The request's id makes it safe to ask again.
     while (left_s := deadline_s - time.monotonic()) > 0 and client.wait_for_service(timeout_sec=left_s):
+        request.age_ns = time.monotonic_ns() - request.t0_ns  # For a recorder on another computer.
         futures.append(client.call_async(request))
         rclpy.spin_until_future_complete(node, futures[-1], timeout_sec=RESEND_S)
         if answered := [future for future in futures if future.done()]:

@@ -20,6 +20,7 @@ from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.nodes._raw import Taken, message_class, ros_name, subscribe, take
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.recorder.clocks import MonotonicClock
+from g1_flight_recorder.recorder.send_times import SendTimes
 
 # The most that Fast DDS holds for a subscription. A channel's rate is no guide: a simulator can outrun real time.
 DEPTH = 5000
@@ -46,6 +47,7 @@ class Intake:
         # Only Fast DDS stamps a message's arrival. Others give 0, or the time at which it is taken.
         self._has_arrival_times = "fastrtps" in get_rmw_implementation_identifier()
         self.facts = ChannelFacts(receive_uncertainty_ns=0 if self._has_arrival_times else drain_period_ns)
+        self._send_times = SendTimes()
         self._class: Any = None
         self._subscriptions: dict[Qos, Any] = {}
         self._retiring: list[Any] = []
@@ -97,11 +99,16 @@ class Intake:
 
     def samples(self, taken: list[Taken], clock: MonotonicClock) -> list[Sample]:
         """What `take` gave, each message once, with monotonic receive times. Advance the clock in between."""
+        if not taken:
+            return []
         keys = [(info["source_timestamp"], info.get("publication_sequence_number") or 0) for _, info in taken]
-        if self._has_arrival_times:
-            arrivals_ns = clock.arrivals_ns([info["received_timestamp"] for _, info in taken])
+        sends_ns = [send_ns for send_ns, _ in keys]
+        if not self._has_arrival_times:
+            arrivals_ns = self._send_times.without_arrivals(sends_ns, clock)
         else:
-            arrivals_ns = [clock.monotonic_ns] * len(taken)
+            arrivals_ns = clock.arrivals_ns([info["received_timestamp"] for _, info in taken])
+            if self.publishers <= 1:  # Otherwise they may be on different clocks.
+                arrivals_ns = self._send_times.with_arrivals(sends_ns, arrivals_ns, clock)
         samples = [
             (payload, arrival_ns, *key, _publisher(gid) if (gid := info.get("publisher_gid")) else 0)
             for (payload, info), arrival_ns, key in zip(taken, arrivals_ns, keys, strict=True)

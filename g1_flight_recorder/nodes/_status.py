@@ -22,9 +22,9 @@ RECENT_COMMITS = QoSProfile(depth=32, durability=DurabilityPolicy.TRANSIENT_LOCA
 class StatusPublisher:
     """Publishes every second, and at once when an incident moves on."""
 
-    def __init__(self, node: Node, station: RecorderService, intakes: Sequence[Intake]) -> None:
+    def __init__(self, node: Node, service: RecorderService, intakes: Sequence[Intake]) -> None:
         self._node = node
-        self._station = station
+        self._service = service
         self._intakes = intakes
         self._status = node.create_publisher(RecorderStatus, "recorder_status", LATCHED)
         self._commits = node.create_publisher(IncidentCommitted, "incident_committed", RECENT_COMMITS)
@@ -49,46 +49,46 @@ class StatusPublisher:
 
     def update(self) -> None:
         """Publish the status if that is due."""
-        station, recorder = self._station, self._station.recorder
-        elapsed_ns = recorder.clock.monotonic_ns - self._measured_ns
+        service, capture = self._service, self._service.capture
+        elapsed_ns = capture.clock.monotonic_ns - self._measured_ns
         news = (
-            len(recorder.open),
-            len(recorder.pending),
-            len(station.durable),
-            station.committed,
-            len(station.problems),
+            len(capture.open),
+            len(capture.pending),
+            len(service.durable),
+            service.committed,
+            list(service.problems),
         )
         if elapsed_ns >= PERIOD_NS:
-            received = [buffer.received for buffer in recorder.buffers]
+            received = [buffer.received for buffer in capture.buffers]
             self._rates_hz = [(new - old) * 1e9 / elapsed_ns for new, old in zip(received, self._received, strict=True)]
-            self._received, self._measured_ns = received, recorder.clock.monotonic_ns
+            self._received, self._measured_ns = received, capture.clock.monotonic_ns
         elif news == self._told:
             return
         self._told = news
         status = RecorderStatus(
-            output_dir=str(station.workspace.output_dir),
-            clock_id=recorder.clock.clock_id,
+            output_dir=str(service.workspace.output_dir),
+            clock_id=capture.clock.clock_id,
             channels=[self._channel(number) for number in range(len(self._intakes))],
-            open_incidents=[spool.incident.incident_id for spool in recorder.open],
-            pending_incidents=list(recorder.pending),
-            durable_incidents=sorted(station.durable),
-            committed=station.committed,
-            refused=recorder.refused,
-            writer_restarts=station.writer.restarts,
-            free_bytes=station.free_bytes,
-            problems=list(station.problems.values()),
+            open_incidents=[spool.incident.incident_id for spool in capture.open],
+            pending_incidents=list(capture.pending),
+            durable_incidents=sorted(service.durable),
+            committed=service.committed,
+            refused=capture.refused,
+            writer_restarts=service.writer.restarts,
+            free_bytes=service.free_bytes,
+            problems=list(service.problems.values()),
         )
         self._status.publish(self._stamped(status))
         if self._diagnostics.get_subscription_count():
             self._diagnostics.publish(self._stamped(DiagnosticArray(status=self._diagnose(status))))
 
     def _stamped(self, message: Any) -> Any:
-        clock = self._station.recorder.clock
+        clock = self._service.capture.clock
         message.header.stamp.sec, message.header.stamp.nanosec = divmod(clock.now_ns + clock.log_offset_ns, 10**9)
         return message
 
     def _channel(self, number: int) -> ChannelStatus:
-        intake, buffer = self._intakes[number], self._station.recorder.buffers[number]
+        intake, buffer = self._intakes[number], self._service.capture.buffers[number]
         return ChannelStatus(
             topic=intake.channel.topic,
             type=intake.facts.type or "",
@@ -96,7 +96,7 @@ class StatusPublisher:
             publishers=intake.publishers,
             rate_hz=self._rates_hz[number],
             ring_fill=buffer.ring.used_bytes / buffer.ring.capacity,
-            seconds_held=buffer.ring.span_ns() / 1e9,
+            seconds_held=max(buffer.ring.span_ns(), buffer.history.span_ns()) / 1e9,
             received=buffer.received,
             lost=buffer.skipped_numbers,
             oversize=buffer.oversize,
@@ -108,7 +108,7 @@ class StatusPublisher:
         keys = ("open_incidents", "pending_incidents", "durable_incidents", "committed", "refused", "free_bytes")
         level = DiagnosticStatus.ERROR if status.problems else DiagnosticStatus.OK
         entries = [_entry(name, level, " ".join(status.problems) or "Recording", status, keys)]
-        for channel, intake, buffer in zip(status.channels, self._intakes, self._station.recorder.buffers, strict=True):
+        for channel, intake, buffer in zip(status.channels, self._intakes, self._service.capture.buffers, strict=True):
             silent = intake.channel.rate_hz and not intake.channel.optional and not channel.rate_hz
             warning = "Silent" if silent else "max_bytes cuts the window short" if buffer.ring.pushed_out else ""
             warning = "" if intake.facts.latched and not silent else warning

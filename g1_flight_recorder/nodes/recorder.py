@@ -32,6 +32,8 @@ from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock, leading
 from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.service import RecorderService
 from g1_flight_recorder.recorder.sizing import sizing_warning, smallest_message_bytes
+from g1_flight_recorder.safety.tap.link import socket_name
+from g1_flight_recorder.safety.tap.server import is_listening
 from g1_flight_recorder.srv import FreezeIncident
 
 NODE_NAME = "flight_recorder"
@@ -41,7 +43,7 @@ COUNT_PERIOD_NS = 100_000_000
 DISCOVERY_PERIOD_NS = 2_000_000_000
 QUIET_NS = 500_000_000
 # A topic that has had no publisher by then is likely misspelt, or in another domain.
-ROLL_CALL_NS = 5_000_000_000
+ABSENCE_NS = 5_000_000_000
 IDLE_PERIOD_S = 0.1
 # Between the steps of a copy: long enough for a request to get the lock.
 COPY_PAUSE_S = 0.002
@@ -76,21 +78,22 @@ class RecorderNode:
             rmw=get_rmw_implementation_identifier(),
             namespace=node.get_namespace(),
         )
-        self._station = RecorderService(profile, output_dir, self._clock, origin, self._warn)
+        self._service = RecorderService(profile, output_dir, self._clock, origin, self._warn)
         self._intakes = [Intake(node, channel, period_ns) for channel in profile.recorded]
         for intake in self._intakes:
-            longest_ns = profile.hold_ns(intake.channel) + profile.post_ns(intake.channel)
+            longest_ns = profile.hold_ns(intake.channel) + profile.post_ns(intake.channel) + profile.latest_request_ns
             intake.memory_s = longest_ns / 1e9 + profile.max_incident_s
-        self._heard_ns: dict[Intake, int] = {}
-        self._status = StatusPublisher(node, self._station, self._intakes)
+        self._last_taken_ns: dict[Intake, int] = {}
+        self._status = StatusPublisher(node, self._service, self._intakes)
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._counted_ns = self._discovered_ns = 0
-        self._roll_call_ns: float = self._clock.monotonic_ns + ROLL_CALL_NS
+        self._had_relay = False
+        self._absence_check_ns: float = self._clock.monotonic_ns + ABSENCE_NS
         self._unsized = {number for number, intake in enumerate(self._intakes) if intake.channel.rate_hz}
-        self._station.attend()
+        self._service.attend()
         self._discover()
-        self._service = node.create_service(FreezeIncident, "freeze_incident", self._on_freeze)
+        node.create_service(FreezeIncident, "freeze_incident", self._on_freeze)
 
     def run(self, stop: threading.Event) -> None:
         """Record until `stop` is set, then commit what is open. An exception leaves the rings to be salvaged."""
@@ -100,38 +103,38 @@ class RecorderNode:
         services.start()
         self._greet()
         gc.freeze()
-        station, recorder = self._station, self._station.recorder
+        service, capture = self._service, self._service.capture
         while not stop.is_set() and services.is_alive():
             self._step()
             self._wake.wait(self._pause_s())
             self._wake.clear()
         with self._lock:
             self._drain()
-            station.stop()
-        while station.worth_waiting:
+            service.stop()
+        while service.worth_waiting:
             self._step()
             time.sleep(self._profile.rings.drain_period_s)
         executor.shutdown()
         services.join()
-        station.close()
-        if left := [*recorder.pending, *(spool.incident.incident_id for spool in recorder.open)]:
+        service.close()
+        if left := [*capture.pending, *(spool.incident.incident_id for spool in capture.open)]:
             raise G1Error(f"{', '.join(left)} could not be committed. The next start with this output_dir will do it.")
         if not stop.is_set():
             raise G1Error("The thread that answers services has failed.")
 
     def _pause_s(self) -> float:
-        recorder = self._station.recorder
+        capture = self._service.capture
         with self._lock:
-            if recorder.copying:
+            if capture.copying:
                 return COPY_PAUSE_S
-        active = recorder.open or recorder.pending or any(intake.publishers for intake in self._intakes)
+        active = capture.open or capture.pending or any(intake.publishers for intake in self._intakes)
         return self._profile.rings.drain_period_s if active else IDLE_PERIOD_S
 
     def _step(self) -> None:
         with self._lock:
             self._drain()
             self._discover()
-            for committed in self._station.attend():
+            for committed in self._service.attend():
                 verdict = f"failed: {', '.join(committed.failed_gates)}" if committed.failed_gates else "no gate failed"
                 self._log.info(f"Committed {committed.path} ({committed.incident.status}; {verdict})")
                 self._status.announce(committed)
@@ -143,42 +146,51 @@ class RecorderNode:
         # /clock comes last, so that every reading from before a message is known when that is placed.
         readings = self._clock_intake.take() if self._clock_intake else []
         self._clock.advance(*host_time_ns(), drained_ns)
-        self._heard_ns.update((self._intakes[number], drained_ns) for number in taken)
+        self._last_taken_ns.update((self._intakes[number], drained_ns) for number in taken)
         if self._clock_intake and isinstance(self._clock, SimClock):
             for payload, receive_ns, *_ in self._clock_intake.samples(readings, self._clock):
                 self._clock.feed(receive_ns, leading_stamp_ns(payload))
-        self._station.take({n: self._intakes[n].samples(batch, self._clock) for n, batch in taken.items()})
+        self._service.take({n: self._intakes[n].samples(batch, self._clock) for n, batch in taken.items()})
         for number in self._unsized & taken.keys():
             self._check_size(number, len(taken[number][0][0]))
             self._unsized.discard(number)
 
     def _discover(self) -> None:
-        now_ns, recorder = self._clock.monotonic_ns, self._station.recorder
+        now_ns, capture = self._clock.monotonic_ns, self._service.capture
         if now_ns - self._counted_ns < COUNT_PERIOD_NS:
             return
         self._counted_ns = now_ns
         if thorough := now_ns - self._discovered_ns >= DISCOVERY_PERIOD_NS:
             self._discovered_ns = now_ns
+            self._check_relay()
         for intake in (*self._intakes, *filter(None, [self._clock_intake])):
             # A channel that has just gone quiet may have a new publisher, with another QoS, in place of the old.
-            quiet = COUNT_PERIOD_NS < now_ns - self._heard_ns.get(intake, 0) < QUIET_NS
+            quiet = COUNT_PERIOD_NS < now_ns - self._last_taken_ns.get(intake, 0) < QUIET_NS
             if quiet or (thorough and intake.publishers) or intake.has_news():
                 intake.discover()
-        for number, (intake, buffer) in enumerate(zip(self._intakes, recorder.buffers, strict=True)):
-            known = recorder.run.channels[intake.channel.topic]
+        for number, (intake, buffer) in enumerate(zip(self._intakes, capture.buffers, strict=True)):
+            known = capture.run.channels[intake.channel.topic]
             if buffer.publishers != intake.publishers or intake.facts is not known:
                 buffer.set_publishers(intake.publishers)
             if intake.facts is not known:
-                recorder.describe(number, intake.facts)
+                capture.describe(number, intake.facts)
                 for problem in intake.facts.problems[len(known.problems) :]:
                     self._warn(f"{intake.channel.topic}: {problem}")
                 if number in self._unsized:
                     self._check_size(number, smallest_message_bytes(intake.facts))
-        if now_ns >= self._roll_call_ns:
-            self._roll_call_ns = math.inf
+        if now_ns >= self._absence_check_ns:
+            self._absence_check_ns = math.inf
             expected = (intake for intake in self._intakes if intake.channel.topic in self._profile.expected_topics)
             if absent := [intake.resolved_name for intake in expected if not intake.facts.offered]:
                 self._warn(f"Nothing publishes {', '.join(absent)} yet. Check the names with: g1-incident doctor")
+
+    def _check_relay(self) -> None:
+        """A relay may run on the controller's computer instead, so only one that was here can be missed."""
+        if self._profile.robot.tap:
+            listening = is_listening(socket_name())
+            self._had_relay |= listening
+            gone = "The tap's relay has stopped, so a controller's steps are not recorded."
+            self._service.set_problem("relay", gone if self._had_relay and not listening else None)
 
     def _check_size(self, number: int, message_bytes: int) -> None:
         if warning := sizing_warning(self._profile, self._intakes[number].channel, message_bytes):
@@ -190,7 +202,7 @@ class RecorderNode:
         with self._lock:
             try:
                 self._drain()
-                reply = self._station.freeze(request)
+                reply = self._service.freeze(request)
             except OSError as error:
                 reply = Reply(False, f"Refused. {error}")
         self._wake.set()
@@ -204,14 +216,15 @@ class RecorderNode:
         self._log.warning(line)
 
     def _greet(self) -> None:
-        profile, workspace = self._profile, self._station.workspace
+        profile, workspace, namespace = self._profile, self._service.workspace, self._node.get_namespace()
         ring_mib = sum(channel.max_bytes for channel in profile.recorded) / 2**20
         print(
             f"Recording {', '.join(intake.resolved_name for intake in self._intakes)}",
             f"Windows:   {profile.pre_window_s:g} s before and {profile.post_window_s:g} s after, "
             f"in {ring_mib:.1f} MiB of rings under {workspace.root.parent}",
             f"Incidents: {workspace.output_dir}",
-            f"To freeze: ros2 service call {self._node.resolve_service_name('freeze_incident')} {SERVICE_TYPE}",
+            f"To freeze: g1-incident freeze{f' --namespace {namespace}' if namespace != '/' else ''}",
+            f"       or: ros2 service call {self._node.resolve_service_name('freeze_incident')} {SERVICE_TYPE}",
             sep="\n",
             flush=True,
         )
@@ -220,7 +233,16 @@ class RecorderNode:
 def _record(node: Node, stop: threading.Event) -> None:
     profile = parameter(node, "profile", "", "A profile file, or the name of a shipped one. Empty for the default.")
     output_dir = parameter(node, "output_dir", "incidents", "Where the bundles go.")
-    RecorderNode(node, load_profile(profile), Path(output_dir or "incidents")).run(stop)
+    deploy = parameter(node, "deploy", "", "The deployed policy, to be kept beside the bundles.")
+    sha256 = parameter(node, "deploy_sha256", "", "Names its copy, if the launcher has made that already.")
+    settings, out = load_profile(profile), Path(output_dir or "incidents")
+    if sha256:
+        settings = settings.model_copy(update={"deploy": deploy or settings.deploy, "deploy_sha256": sha256})
+    elif deploy or settings.deploy:
+        from g1_flight_recorder.policy.deployments.kept import keep_with_profile
+
+        settings = keep_with_profile(settings, out.expanduser(), deploy)
+    RecorderNode(node, settings, out).run(stop)
 
 
 def main(args: Sequence[str] | None = None) -> None:

@@ -21,14 +21,17 @@ class Profile(Section):
 
     pre_window_s: PreWindow = 3.0
     post_window_s: Seconds = 2.0
-    slack_s: Seconds = Field(
-        default=1.0, description="How much more than the pre-window the rings hold, for late requests."
-    )
+    slack_s: Seconds = Field(default=1.0, description="How much more than the pre-window the rings hold.")
+    history_s: Seconds = Field(default=15.0, description="How late a request may be and still get its pre-window.")
     max_incident_s: Seconds = Field(
         default=10.0, description="New reasons extend an incident up to this long after t0."
     )
     healthy_period_s: Number | None = Field(
         default=None, gt=0, le=1e8, description="Capture a healthy baseline this often."
+    )
+    deploy: str | None = Field(default=None, description="The deployed policy, to be kept beside the bundles.")
+    deploy_sha256: str | None = Field(
+        default=None, pattern="^[0-9a-f]{64}$", description="Set by the program: names the copy in .deployments/."
     )
     channels: tuple[Channel, ...] = Field(default=DEFAULT_CHANNELS, min_length=1, max_length=MAX_CHANNELS)
     robot: RobotSettings = RobotSettings()
@@ -85,3 +88,8 @@ class Profile(Section):
     def hold_ns(self, channel: Channel) -> int:
         """How far back the ring of `channel` reaches."""
         return self.pre_ns(channel) + to_ns(self.slack_s)
+
+    @property
+    def latest_request_ns(self) -> int:
+        """How long after its t0 a request still gets its whole pre-window."""
+        return to_ns(max(self.history_s, self.slack_s))

@@ -13,7 +13,7 @@ from g1_flight_recorder.profile.channel import MIB
 class Rings(Section):
     """The rings, which are files so that they outlive the recorder."""
 
-    directory: Path = Field(default=Path("/dev/shm"), description="Put this on a disk to survive a power cut.")
+    directory: Path = Field(default=Path("/dev/shm"), description="On a disk, they survive a power cut unthinned.")
     sync_period_s: Number = Field(default=1.0, ge=0.05, le=3600, description="How often the rings are flushed.")
     drain_period_s: Number = Field(default=0.05, ge=0.001, le=0.5, description="How often messages are taken from DDS.")
 

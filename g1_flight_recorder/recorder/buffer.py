@@ -7,22 +7,24 @@ from collections.abc import Sequence
 from g1_flight_recorder.bundle.records import HEADER_BYTES, OVERSIZE, Sample, frame
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.recorder.history import History
 from g1_flight_recorder.recorder.ring import Ring, RingTime
 
 MAX_MESSAGE_BYTES = 256 << 20
 
 
 class ChannelBuffer:
-    """Turns a channel's samples into records in its ring.
+    """Turns a channel's samples into records in its ring and its history.
 
     Attributes:
         newest: Where the last message lay on the window clock.
         skipped_numbers: Jumps in the sequence numbers; they mean loss only while there is one publisher.
     """
 
-    def __init__(self, channel: Channel, ring: Ring, salt: int) -> None:
+    def __init__(self, channel: Channel, ring: Ring, history: History, salt: int) -> None:
         self.channel = channel
         self.ring = ring
+        self.history = history
         self.newest: RingTime = (-1, 0)
         self.received = 0
         self.oversize = 0
@@ -58,7 +60,15 @@ class ChannelBuffer:
             self._thinned = 0
         self.received += len(samples)
         self.newest = moments[-1]
-        return kept, self.ring.append(kept, frames)
+        data = self.ring.append(kept, frames)
+        if kept:
+            self.history.append(self._order - len(kept), kept, data)
+        return kept, data
+
+    @property
+    def oldest_order(self) -> int:
+        """The order of the oldest record in the ring, or of the next to come."""
+        return self._order - len(self.ring)
 
     def set_publishers(self, count: int) -> None:
         """Another set of publishers has other sequence numbers."""

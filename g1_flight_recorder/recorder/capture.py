@@ -9,13 +9,15 @@ from contextlib import suppress
 
 from g1_flight_recorder.bundle.ids import IdSource
 from g1_flight_recorder.bundle.incident import HEALTHY, ChannelFacts, Incident, Origin, Reason, Run
-from g1_flight_recorder.bundle.opening import join
+from g1_flight_recorder.bundle.opening import belongs_to, join, open_incident
 from g1_flight_recorder.bundle.records import Sample
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.buffer import ChannelBuffer
-from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+from g1_flight_recorder.recorder.clocks import BACKLOG_NS, MonotonicClock, SimClock
 from g1_flight_recorder.recorder.closing import Closer
+from g1_flight_recorder.recorder.held_files import HeldFiles
+from g1_flight_recorder.recorder.history import History
 from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.spool import Spool
 from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError
@@ -24,6 +26,8 @@ MAX_REMEMBERED = 4096
 # An incident that opens this soon after one with the same reason repeats it.
 STORM_NS = 60 * 10**9
 SPOOL_MARGIN_BYTES = 1 << 20
+# A request is late from this age on, and may be the first of a backlog.
+LATE_NS = 250_000_000
 
 
 class Capture:
@@ -31,7 +35,7 @@ class Capture:
 
     Attributes:
         open: Incidents in their post-window, oldest first.
-        pending: Closed incidents by id. Whoever commits one removes it.
+        pending: Closed incidents by id. Whoever commits one calls `release`.
         changed: Ids of open incidents that are new or have a new reason. Whoever secures them clears it.
     """
 
@@ -50,12 +54,20 @@ class Capture:
             salt=secrets.randbits(32),
         )
         self._rings = workspace.allocate(self.run)
-        self.buffers = [ChannelBuffer(*pair, self.run.salt) for pair in zip(profile.recorded, self._rings, strict=True)]
+        self._holds_ns = [profile.hold_ns(channel) for channel in profile.recorded]
+        self._histories_ns = [profile.pre_ns(channel) + profile.latest_request_ns for channel in profile.recorded]
+        self.buffers = [
+            ChannelBuffer(channel, ring, History(channel.max_bytes * history_ns // hold_ns), self.run.salt)
+            for channel, ring, history_ns, hold_ns in zip(
+                profile.recorded, self._rings, self._histories_ns, self._holds_ns, strict=True
+            )
+        ]
         self.open: list[Spool] = []
         self.pending: dict[str, Incident] = {}
         self.changed: set[str] = set()
         self.refused = 0
-        self._holds_ns = [profile.hold_ns(channel) for channel in profile.recorded]
+        self._held: dict[str, HeldFiles] = {}
+        self._held_from = (clock.epoch, clock.now_ns)
         self._closer = Closer(clock, self.buffers)
         self._ids = ids
         self._answered: OrderedDict[str, str] = OrderedDict()
@@ -83,9 +95,7 @@ class Capture:
             for number, samples in batches.items()
             if samples
         }
-        epoch, now_ns = self.clock.epoch, self.clock.now_ns
-        for buffer, hold_ns in zip(self.buffers, self._holds_ns, strict=True):
-            buffer.ring.expire((epoch, now_ns - hold_ns), keep_records=buffer.latched)
+        self._expire()
         for number, moments in placed.items():
             for spool in self.open:
                 spool.make_way(number, batches[number])
@@ -113,13 +123,41 @@ class Capture:
             spool.discard()
         for spool in self.open:
             incident = spool.incident
-            if incident.epoch == self.clock.epoch and reason.time_ns <= incident.window_ns()[1]:
-                message = join(incident, reason)
+            if incident.epoch == self.clock.epoch and belongs_to(incident, reason):
+                start_ns, message = incident.window_ns()[0], join(incident, reason)
+                self._allow_for_lateness(spool, reason, widened=incident.window_ns()[0] < start_ns)
                 self._save(spool)
                 return self.accept(incident.incident_id, message, request.request_id, merged=True)
         if problem := self._lack_of_room(reason) or self._open(reason):
             return self._refuse(problem)
-        return self.accept(self.open[-1].incident.incident_id, "Recording the post-window.", request.request_id)
+        incident, message = self.open[-1].incident, "Recording the post-window."
+        if self.profile.expected_topics & incident.expired_ns.keys():
+            message = f"Part of the pre-window is gone: t0 is more than history_s ({self.profile.history_s:g} s) ago."
+        return self.accept(incident.incident_id, message, request.request_id)
+
+    def add_pending(self, incident: Incident) -> None:
+        """Take a closed incident, whose spool waits for its commit."""
+        self.pending[incident.incident_id] = incident
+        with suppress(OSError):
+            self._held[incident.incident_id] = HeldFiles(incident, self.workspace.spool_dir / incident.incident_id)
+
+    def release(self, incident_id: str) -> Incident:
+        """Forget a pending incident."""
+        self._held.pop(incident_id, None)
+        return self.pending.pop(incident_id)
+
+    def resume(self, incident: Incident, reason: Reason) -> None:
+        """Open a salvaged incident again, for a request that has joined it, if this run can record the rest."""
+        same = incident.run.profile.recorded == self.profile.recorded and incident.epoch == self.clock.epoch
+        if not same or incident.run.clock_id != self.run.clock_id or incident.resumed_salt is not None:
+            return
+        self.release(incident.incident_id)
+        incident.resumed_salt, incident.cut_ns = self.run.salt, None
+        spool = Spool(incident, self.workspace.spool_dir, self.clock.monotonic_ns)
+        spool.begin(self.buffers)
+        self._allow_for_lateness(spool, reason)
+        self.open.append(spool)
+        self._save(spool)
 
     def has_answered(self, request: Request) -> bool:
         """Whether a request with this id was accepted before."""
@@ -133,14 +171,20 @@ class Capture:
                 self._answered.popitem(last=False)
         return Reply(True, message, incident_id, merged, str(self.workspace.output_dir / incident_id))
 
-    def mend(self) -> bool:
-        """Put back the workspace if it was removed. Returns whether it was."""
-        if not self.workspace.restore(self.run, self._rings):
-            return False
-        for spool in self.open:
-            spool.start_over()
-            self._save(spool)
-        return True
+    def holds_files(self, incident_id: str) -> bool:
+        """Whether a pending incident's files can be put back."""
+        return incident_id in self._held
+
+    def restore_files(self, incident_id: str = "") -> bool:
+        """Put back the workspace if it was removed, or else this pending incident. Returns whether it was."""
+        if removed := self.workspace.restore(self.run, self._rings):
+            for spool in self.open:
+                spool.start_over(self.buffers)
+                self._save(spool)
+        for name, held in self._held.items():
+            if removed or name == incident_id:
+                held.restore()
+        return removed
 
     def stop(self) -> None:
         """Close every open incident where it stands."""
@@ -149,6 +193,25 @@ class Capture:
             self.take({})
         for spool in list(self.open):
             self._close(spool)
+
+    def _expire(self) -> None:
+        clock = self.clock
+        for buffer, hold_ns in zip(self.buffers, self._holds_ns, strict=True):
+            buffer.ring.expire((clock.epoch, clock.now_ns - hold_ns), keep_records=buffer.latched)
+        if clock.recent_stall_ns is not None:
+            return  # However long the stall was, the requests that it held up get the seconds before it.
+        for buffer, history_ns in zip(self.buffers, self._histories_ns, strict=True):
+            buffer.history.expire((clock.epoch, clock.now_ns - history_ns))
+        horizon_ns = clock.now_ns - to_ns(self.profile.pre_window_s) - self.profile.latest_request_ns
+        self._held_from = max(self._held_from, (clock.epoch, horizon_ns))
+
+    def _allow_for_lateness(self, spool: Spool, reason: Reason, *, widened: bool = True) -> None:
+        late = self.clock.now_ns - reason.time_ns > LATE_NS
+        if (late or spool.incident.expired_ns) and widened:
+            spool.reach_back(self.buffers)
+        if late and reason.guard_bits:
+            latest_ns = spool.began_ns + to_ns(self.profile.max_incident_s)
+            spool.open_until_ns = min(self.clock.monotonic_ns + BACKLOG_NS, latest_ns)
 
     def _refuse(self, problem: str) -> Reply:
         self.refused += 1
@@ -160,7 +223,10 @@ class Capture:
         if len(waiting) >= limit:
             return f"{len(waiting)} incidents are waiting for the disk, and store.max_pending is {limit}."
         if 2 * len(waiting) >= limit and any(incident.reasons[0].reason == reason.reason for incident in waiting):
-            return f"{len(waiting)} incidents are waiting for the disk, and the other places are for other reasons."
+            return (
+                f"{len(waiting)} incidents are waiting for the disk, and one of them is for {reason.reason!r} already. "
+                "The rest of store.max_pending is kept for other reasons."
+            )
         needed_bytes = sum(ring.used_bytes for ring in self._rings) + SPOOL_MARGIN_BYTES
         if needed_bytes > self.workspace.free_bytes():
             return f"There is no room for a copy of the rings ({needed_bytes} bytes) in {self.workspace.root.parent}."
@@ -168,25 +234,20 @@ class Capture:
 
     def _open(self, reason: Reason, *, healthy: bool = False) -> str | None:
         clock = self.clock
-        incident = Incident(
-            incident_id=self._ids.next(clock.wall_ns),
-            run=self.run.model_copy(update={"log_offset_ns": clock.log_offset_ns}),  # Shares the channels' facts.
-            created_wall_ns=clock.wall_ns,
-            t0_ns=reason.time_ns,
-            reasons=[reason],
-            epoch=clock.epoch,
-            healthy=healthy,
-            opened_receive_ns=clock.monotonic_ns,
-        )
-        if clock.now_ns - reason.time_ns >= to_ns(self.profile.pre_window_s + self.profile.slack_s):
+        run = self.run.model_copy(update={"log_offset_ns": clock.log_offset_ns})  # Shares the channels' facts.
+        incident = open_incident(self._ids.next(clock.wall_ns), run, reason, clock.wall_ns)
+        incident.epoch, incident.healthy, incident.opened_receive_ns = clock.epoch, healthy, clock.monotonic_ns
+        if (clock.epoch, reason.time_ns) < self._held_from:
             incident.held_until_ns = clock.now_ns
             incident.remarks.append("The request came after its pre-window had gone. This is what was still held.")
-        storm = self._storms.get(key := (reason.reason, reason.note))
+        # A guard's note has the measured value, so only a person's note tells two requests apart.
+        storm = self._storms.get(key := (reason.reason, "" if reason.guard_bits else reason.note))
         if storm and clock.monotonic_ns - storm[1] < STORM_NS:
             incident.repeat_of = storm[0]
         self._closer.note_clock(incident)
-        spool = Spool(incident, self.workspace.spool_dir)
-        spool.note_missing(self._rings)
+        spool = Spool(incident, self.workspace.spool_dir, self.clock.monotonic_ns)
+        spool.begin(self.buffers)
+        self._allow_for_lateness(spool, reason)
         try:
             spool.save()
         except OSError as error:
@@ -205,11 +266,13 @@ class Capture:
         self._closer.finish(spool.incident)
         if self._save(spool):  # Otherwise it stays open, and the next take tries again.
             self.open.remove(spool)
-            self.pending[spool.incident.incident_id] = spool.incident
+            self.add_pending(spool.incident)
             if not spool.incident.healthy:
                 self._quiet_since = (self.clock.epoch, self.clock.now_ns)
 
     def _save(self, spool: Spool) -> bool:
+        known = spool.incident.run.channels  # Those of the run before, if the incident was resumed.
+        known.update((topic, facts) for topic, facts in self.run.channels.items() if not known[topic].offered)
         try:
             spool.save()
         except OSError:
@@ -220,7 +283,7 @@ class Capture:
     def _save_run(self) -> None:
         # Recording goes on, and a request is refused if there is still no room.
         with suppress(OSError, WorkspaceError):
-            self.mend()
+            self.restore_files()
             self.workspace.save_run(self.run)
         for spool in self.open:
             self._save(spool)
@@ -237,6 +300,6 @@ class Capture:
         reason = Reason(reason=HEALTHY, time_ns=clock.now_ns)
         self._quiet_since = (clock.epoch, clock.now_ns)
         # With every publisher gone there is nothing to compare an incident with.
-        heard = any(buffer.newest > (clock.epoch, clock.now_ns - period_ns) for buffer in self.buffers)
-        if heard and not self._lack_of_room(reason):
+        flowing = any(buffer.newest > (clock.epoch, clock.now_ns - period_ns) for buffer in self.buffers)
+        if flowing and not self._lack_of_room(reason):
             self._open(reason, healthy=True)

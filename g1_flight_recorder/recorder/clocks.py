@@ -6,6 +6,7 @@ import struct
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from g1_flight_recorder.bundle.incident import ClockEvent
 from g1_flight_recorder.bundle.records import Sample
@@ -18,8 +19,12 @@ PAUSE_NS = 1_000_000_000
 FOREIGN_STAMP_NS = 3600 * 10**9
 # For this long after a restart, a message may still come from the run before it.
 STRAGGLER_NS = 1_000_000_000
+# Drains are at most half a second apart, unless the process was held up.
+STALL_NS = 750_000_000
+# What waited for the recorder, messages and requests alike, arrives within this time.
+BACKLOG_NS = 2 * 10**9
 MAX_EVENTS = 256
-MAX_READINGS = 20_000
+MAX_READINGS = 40_000
 
 _STAMPS = (struct.Struct(">iI"), struct.Struct("<iI"))
 
@@ -32,8 +37,22 @@ def leading_stamp_ns(payload: bytes) -> int:
     return int(seconds * 10**9 + nanoseconds)
 
 
+class Stall(NamedTuple):
+    """The recorder took no messages for `real_ns`, between these window times."""
+
+    epoch: int
+    start_ns: int
+    end_ns: int
+    real_ns: int
+
+
 class MonotonicClock:
-    """The host's monotonic clock. A record's place is its receive time."""
+    """The host's monotonic clock. A record's place is its receive time.
+
+    Attributes:
+        earlier_ns: The reading before the last.
+        recent_stall_ns: When a stall began, on the monotonic clock, until BACKLOG_NS after its end.
+    """
 
     def __init__(self, clock_id: str, monotonic_ns: int, wall_ns: int) -> None:
         self.clock_id = clock_id
@@ -42,7 +61,10 @@ class MonotonicClock:
         self.monotonic_ns = self.drained_ns = monotonic_ns
         self.wall_ns = wall_ns
         self._offsets_ns = (wall_ns - monotonic_ns,) * 2
-        self._earlier_ns = monotonic_ns
+        self.earlier_ns = monotonic_ns
+        self.stalls: deque[Stall] = deque(maxlen=MAX_EVENTS)
+        self.recent_stall_ns: int | None = None
+        self._resumed_ns = 0
 
     @property
     def now_ns(self) -> int:
@@ -58,20 +80,30 @@ class MonotonicClock:
         """Take a reading of both of the host's clocks. Every message from before `drained_ns` has been taken."""
         self.drained_ns = monotonic_ns if drained_ns is None else drained_ns
         self._offsets_ns = (wall_ns - monotonic_ns, self._offsets_ns[0])
-        self._earlier_ns, self.monotonic_ns, self.wall_ns = self.monotonic_ns, monotonic_ns, wall_ns
+        self.earlier_ns, self.monotonic_ns, self.wall_ns = self.monotonic_ns, monotonic_ns, wall_ns
+        if (real_ns := monotonic_ns - self.earlier_ns) > STALL_NS:
+            self.recent_stall_ns, self._resumed_ns = self.recent_stall_ns or self.earlier_ns, monotonic_ns
+            start_ns = self.time_at(self.earlier_ns)
+            self.stalls.append(Stall(self.epoch, start_ns, start_ns + real_ns, real_ns))
+        elif monotonic_ns - self._resumed_ns > BACKLOG_NS:
+            self.recent_stall_ns = None
         if abs(step_ns := self._offsets_ns[0] - self._offsets_ns[1]) > WALL_STEP_NS:
             self._note(ClockEvent(kind="wall_step", time_ns=self.now_ns, amount_ns=step_ns, receive_ns=monotonic_ns))
+
+    def time_at(self, monotonic_ns: int) -> int:
+        """What the window time was at an earlier monotonic time."""
+        return monotonic_ns
 
     def arrivals_ns(self, wall_stamps_ns: Iterable[int]) -> list[int]:
         """Monotonic times for the middleware's wall stamps since the last reading. A stamp of 0 gives now."""
         now_ns, (offset_ns, before_ns) = self.monotonic_ns, self._offsets_ns
         if abs(offset_ns - before_ns) <= WALL_STEP_NS:
             # A message can wait in the middleware across a step, but not for longer than this.
-            oldest_ns = self._earlier_ns - PAUSE_NS
+            oldest_ns = self.earlier_ns - PAUSE_NS
             return [time if oldest_ns < (time := stamp - offset_ns) < now_ns else now_ns for stamp in wall_stamps_ns]
-        middle_ns = (self._earlier_ns + now_ns) // 2
+        middle_ns = (self.earlier_ns + now_ns) // 2
         nearest = (min(s - offset_ns, s - before_ns, key=lambda time: abs(time - middle_ns)) for s in wall_stamps_ns)
-        return [time if self._earlier_ns - WALL_STEP_NS < time < now_ns else now_ns for time in nearest]
+        return [time if self.earlier_ns - WALL_STEP_NS < time < now_ns else now_ns for time in nearest]
 
     def place(self, samples: Sequence[Sample], *, stamped: bool) -> list[RingTime]:
         """Where each sample lies on the window clock."""
@@ -114,6 +146,14 @@ class SimClock(MonotonicClock):
     def is_set(self) -> bool:
         """Whether `/clock` has been heard."""
         return bool(self._moments)
+
+    def time_at(self, monotonic_ns: int) -> int:
+        first = bisect_right(self._moments, (self.epoch, -1))
+        if first == len(self._moments):
+            return self._sim_ns - (self.monotonic_ns - monotonic_ns)
+        if (row := bisect_right(self._receives_ns, monotonic_ns) - 1) >= first:
+            return self._moments[row][1]
+        return max(self._moments[first][1] - (self._receives_ns[first] - monotonic_ns), 0)
 
     def feed(self, receive_ns: int, sim_ns: int) -> None:
         """Take one `/clock` message."""

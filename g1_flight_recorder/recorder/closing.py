@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from g1_flight_recorder.bundle.incident import ClockEvent, Incident
+from g1_flight_recorder.bundle.opening import cut_short
 from g1_flight_recorder.recorder.buffer import ChannelBuffer
-from g1_flight_recorder.recorder.clocks import PAUSE_NS, MonotonicClock, SimClock
+from g1_flight_recorder.recorder.clocks import BACKLOG_NS, PAUSE_NS, MonotonicClock, SimClock
 from g1_flight_recorder.recorder.requests import SIM_LEAD_NS
 from g1_flight_recorder.recorder.spool import Spool
 
@@ -33,6 +34,8 @@ class Closer:
         if clock.now_ns < self._end_ns(incident):
             spool.reached_end_ns = None
             return isinstance(clock, SimClock) and self._has_stalled(clock, incident)
+        if clock.monotonic_ns < spool.open_until_ns or self._awaits_backlog(spool):
+            return False
         if spool.reached_end_ns is None:
             spool.reached_end_ns = clock.monotonic_ns
         waited_ns = clock.monotonic_ns - spool.reached_end_ns
@@ -47,8 +50,18 @@ class Closer:
         restarts = (e for e in self._clock.events if e.kind == "restart" and e.epoch == incident.epoch)
         last_ns = next((event.time_ns for event in restarts), self._clock.now_ns)
         if last_ns < self._end_ns(incident):
-            incident.status, incident.cut_ns = "cut_short", max(last_ns, incident.t0_ns)
+            cut_short(incident, last_ns)
+        if incident.resumed_salt is not None:
+            incident.status = "salvaged"
         self.note_clock(incident)
+        start_ns, end_ns = incident.window_ns()
+        for stall in self._clock.stalls:
+            if stall.epoch == incident.epoch and stall.end_ns > start_ns and stall.start_ns < end_ns:
+                remark = (
+                    f"The recorder was held up for {stall.real_ns / 1e9:.1f} s from "
+                    f"{(stall.start_ns - incident.t0_ns) / 1e9:+.1f} s on. It has what DDS kept for it meanwhile."
+                )
+                incident.remarks += [remark] * (remark not in incident.remarks)
 
     def note_clock(self, incident: Incident) -> None:
         """Give an incident what the clocks have done since its window began."""
@@ -69,6 +82,14 @@ class Closer:
             elif still_ns > PAUSE_NS and clock.epoch == incident.epoch:
                 pause = ClockEvent(kind="pause", time_ns=clock.now_ns, amount_ns=still_ns, epoch=clock.epoch)
                 incident.clock_events.append(pause)
+
+    def _awaits_backlog(self, spool: Spool) -> bool:
+        """Messages and requests from a stall are still to come. A recorder that stalls again and again must end it."""
+        clock = self._clock
+        if clock.recent_stall_ns is None:
+            return False
+        spool.resumed_ns = spool.resumed_ns or clock.monotonic_ns
+        return clock.monotonic_ns - spool.resumed_ns <= BACKLOG_NS
 
     def _end_ns(self, incident: Incident) -> int:
         return max(incident.window_ns(buffer.channel)[1] for buffer in self._buffers)

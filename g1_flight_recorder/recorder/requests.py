@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASON_CHARS, Reason
 from g1_flight_recorder.bundle.opening import join as join
+from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 
 MAX_ID_CHARS = 200
@@ -39,10 +40,13 @@ class Request:
     def as_reason(self, clock: MonotonicClock) -> Reason:
         """The request at its time: its own t0 if that is on our clock, or else its arrival minus its age."""
         given = self.clock_id == clock.clock_id and 0 <= self.t0_ns <= _latest_ns(clock)
+        time_ns = self.t0_ns if given else clock.now_ns - self.age_ns
+        if not given and self.clock_id == boot_id() and 0 <= self.t0_ns <= clock.monotonic_ns:
+            time_ns = clock.time_at(self.t0_ns)  # This computer's clock, under a simulator that has its own pace.
         return Reason(
             reason=self.reason if self.reason.strip() else MANUAL,
             note=self.note,
-            time_ns=self.t0_ns if given else clock.now_ns - self.age_ns,
+            time_ns=time_ns,
             inferred=not given,
             guard_bits=self.guard_bits,
             request_id=self.request_id,

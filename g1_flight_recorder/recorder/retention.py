@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,9 +14,9 @@ from pathlib import Path
 from g1_common.files import sync
 from g1_flight_recorder.bundle.files import MAX_BYTES, BundleError, read_manifest
 from g1_flight_recorder.bundle.ids import ID_PATTERN
-from g1_flight_recorder.bundle.policy_store import POLICY_DIR, is_held
+from g1_flight_recorder.bundle.policy_store import DEPLOYMENT_DIR, POLICY_DIR, is_held
 from g1_flight_recorder.profile.storage import StoreSettings
-from g1_flight_recorder.recorder.workspace import store_key
+from g1_flight_recorder.recorder.workspace import DURABLE_DIR, store_key
 
 PIN_DIR = ".pins"
 DELETION_LOG = ".deletions.log"
@@ -45,15 +46,16 @@ class _Own:
     path: Path
     size_bytes: int
     created: datetime
-    expendable: bool
+    healthy: bool
+    repeat: bool
+    reasons: frozenset[str]
     policies: frozenset[str]
 
 
 class Retention:
     """Deletes a recorder's own old bundles.
 
-    Repeats and healthy captures go first, then the rest, each oldest first. The newest bundle stays, and while it
-    is a repeat or a healthy capture, only others of those go to make room for it.
+    Healthy captures go first, and then those of the commonest reason. The newest bundle always stays.
     """
 
     def __init__(self, directory: Path, limits: StoreSettings, log: Callable[[str], None]) -> None:
@@ -67,25 +69,23 @@ class Retention:
         for leftover in self._directory.glob(f"{_DELETING}*"):
             shutil.rmtree(leftover, ignore_errors=True)
         bundles = self._own_bundles()
-        newest = bundles[-1] if bundles else None
         free = [bundle for bundle in bundles[:-1] if not is_pinned(bundle.path) and _is_untouched(bundle.path)]
         if self._limits.max_age_days:
             limit = timedelta(days=min(self._limits.max_age_days, 1e6))
             for bundle in [b for b in free if b.created.year >= EARLIEST_YEAR and now - b.created > limit]:
                 self._delete_bundle(bundle, "older than store.max_age_days", bundles, policies_in_use)
                 free.remove(bundle)
-        queue = [bundle for bundle in free if bundle.expendable]
-        if newest and not newest.expendable:
-            queue += [bundle for bundle in free if not bundle.expendable]
         if self._over_quota_bytes(bundles) > 0:
             self._delete_unused_policies(bundles, policies_in_use)
+        crowded = self._over_quota_bytes(bundles) > 0 or self._under_floor_bytes() > 0
+        queue = list(_eviction_order(free, bundles)) if crowded else []
         while queue and self._over_quota_bytes(bundles) > 0:
             self._delete_bundle(queue.pop(0), "over store.max_bytes", bundles, policies_in_use)
         # If something else has filled the disk, deleting all of the evidence would not even help.
         while 0 < self._under_floor_bytes() <= sum(bundle.size_bytes for bundle in queue):
             self._delete_bundle(queue.pop(0), "under store.min_free_bytes", bundles, policies_in_use)
         if self._under_floor_bytes() > 0:
-            return f"Less than store.min_free_bytes is free in {self._directory}, and deleting bundles can't mend it."
+            return f"{self._directory} has less than store.min_free_bytes free, and deleting bundles wouldn't help."
         if self._over_quota_bytes(bundles) > 0:
             return f"{self._directory} is over store.max_bytes, and no bundle in it may be deleted."
         return None
@@ -105,13 +105,16 @@ class Retention:
             return None
         if manifest.incident_id != name or manifest.origin.store_key != store_key(self._directory):
             return None
-        expendable = manifest.trigger.healthy or manifest.trigger.repeat_of is not None
-        return _Own(path, _size_bytes(path), created, expendable, frozenset(manifest.policy_files))
+        trigger = manifest.trigger
+        policies = frozenset(filter(None, [*manifest.policy_files, manifest.profile.deploy_sha256]))
+        reasons = frozenset(reason.reason for reason in trigger.reasons)
+        repeat = trigger.repeat_of is not None and len(reasons) == 1
+        return _Own(path, _size_bytes(path), created, trigger.healthy, repeat, reasons, policies)
 
     def _over_quota_bytes(self, bundles: list[_Own]) -> int:
         if self._limits.max_bytes is None:
             return 0
-        used_bytes = sum(bundle.size_bytes for bundle in bundles) + _size_bytes(self._directory / POLICY_DIR)
+        used_bytes = sum(bundle.size_bytes for bundle in bundles) + sum(map(_size_bytes, self._kept_policies()))
         return used_bytes - self._limits.max_bytes
 
     def _under_floor_bytes(self) -> int:
@@ -130,9 +133,16 @@ class Retention:
         if any(found.parent not in own for found in self._directory.glob("[!.]*/manifest.json")):
             return  # Someone else's bundle may need any of them.
         needed = set(policies_in_use).union(*(bundle.policies for bundle in bundles))
-        for path in (self._directory / POLICY_DIR).glob("[0-9a-f]" * 64):
+        if any((self._directory / DURABLE_DIR).glob("*")):
+            return  # So may an incident of an earlier run that is still to be committed.
+        for path in self._kept_policies():
             if path.name not in needed and not is_held(path):
                 self._delete(path, "no bundle names this policy")
+
+    def _kept_policies(self) -> list[Path]:
+        return [
+            path for name in (POLICY_DIR, DEPLOYMENT_DIR) for path in (self._directory / name).glob("[0-9a-f]" * 64)
+        ]
 
     def _delete(self, path: Path, why: str) -> None:
         shutil.rmtree(path.rename(self._directory / f"{_DELETING}{path.name}"), ignore_errors=True)
@@ -140,6 +150,33 @@ class Retention:
         self._log(line)
         with suppress(OSError), (self._directory / DELETION_LOG).open("a", encoding="utf-8") as log:
             log.write(f"{datetime.now().astimezone().isoformat(timespec='seconds')} {line}\n")
+
+
+def _eviction_order(free: list[_Own], bundles: list[_Own]) -> Iterator[_Own]:
+    """Healthy captures, then always one of the commonest reason: its repeats first, and each oldest first.
+
+    A bundle with several reasons counts under its rarest. To make room for a healthy capture only others of those go,
+    and for a repeat only those, other repeats and bundles of a commoner reason.
+    """
+    yield from (bundle for bundle in free if bundle.healthy)
+    if not free or (newest := bundles[-1]).healthy:
+        return
+    counts = Counter(reason for bundle in bundles for reason in bundle.reasons)
+    queues: dict[frozenset[str], list[_Own]] = {}
+    for bundle in sorted((bundle for bundle in free if not bundle.healthy), key=lambda bundle: not bundle.repeat):
+        queues.setdefault(bundle.reasons, []).append(bundle)
+
+    def commonness(bundle: _Own) -> int:
+        return min(counts[reason] for reason in bundle.reasons)
+
+    while heads := [
+        queue[0]
+        for queue in queues.values()
+        if queue and (queue[0].repeat or not newest.repeat or commonness(queue[0]) > commonness(newest))
+    ]:
+        chosen = min(heads, key=lambda bundle: (-commonness(bundle), not bundle.repeat, bundle.path))
+        counts.subtract(chosen.reasons)
+        yield queues[chosen.reasons].pop(0)
 
 
 def _is_untouched(bundle: Path) -> bool:

@@ -77,6 +77,11 @@ class Ring:
         buffer[:] = self._buffer
         self._buffer = buffer
 
+    @property
+    def oldest(self) -> RingTime | None:
+        """Where its oldest record lies."""
+        return self._moments[0] if self._moments else None
+
     def span_ns(self) -> int:
         """The time from the oldest record to the newest."""
         return max(self._moments[-1][1] - self._moments[0][1], 0) if self._moments else 0

@@ -1,4 +1,4 @@
-"""Takes over what a recorder left behind: its unfinished incidents, and the last window of its rings.
+"""Takes over what a recorder left behind: its unfinished incidents, and the last window of its rings or its journal.
 
 Every step can be repeated, so a crash during the salvage loses nothing and doubles nothing.
 """
@@ -14,9 +14,11 @@ from pathlib import Path
 from g1_common.files import atomic_file, sync
 from g1_flight_recorder.bundle.ids import ID_PATTERN, IdSource
 from g1_flight_recorder.bundle.incident import CRASH, Drops, Incident, Reason, Run
+from g1_flight_recorder.bundle.opening import open_incident
 from g1_flight_recorder.bundle.records import Record, Scan, frame, scan
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED, Channel
+from g1_flight_recorder.recorder.journal import RATE_HZ, is_journalled, read_journal, remove_journal
 from g1_flight_recorder.recorder.ring import RingTime
 from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, read_records, remove_spool, save_incident
 from g1_flight_recorder.recorder.workspace import (
@@ -27,6 +29,9 @@ from g1_flight_recorder.recorder.workspace import (
     ring_path,
     spool_copies,
 )
+
+# An incident's own copy on the disk may end this much before the journal does.
+SYNC_LAG_NS = 10**9
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,30 @@ def salvage(workspace: Workspace, ids: IdSource, wall_ns: int, log: Callable[[st
     if rings and not covered:
         incidents.append(_crash_incident(rings, ids.next(wall_ns), wall_ns))
         _keep(workspace, incidents[-1], rings)
+    journal = None if rings else read_journal(workspace.output_dir)
+    if journal and (kept := _with_end(*journal)) and not any(_reaches_end(each, kept) for each in incidents):
+        incidents.append(_crash_incident(kept, ids.next(wall_ns), wall_ns))
+        incidents[-1].remarks.append(_journal_remark(kept))
+        _keep(workspace, incidents[-1], kept)
+    remove_journal(workspace.output_dir)
     return incidents
+
+
+def _reaches_end(incident: Incident, journal: _Rings) -> bool:
+    same_run = journal.run.salt in (incident.run.salt, incident.resumed_salt) and incident.epoch == journal.end[0]
+    return same_run and incident.window_ns()[1] + SYNC_LAG_NS >= journal.end[1]
+
+
+def _journal_remark(journal: _Rings) -> str:
+    run, channels = journal.run, journal.run.profile.channels
+    rates = [f"{c.topic} at {c.max_rate_hz:.3g} Hz" for c in channels if c.max_rate_hz and is_journalled(run, c)]
+    pairs = zip(channels, journal.scans, strict=False)
+    absent = [c.topic for c, found in pairs if not len(found.rows) and run.channels[c.topic].offered]
+    return (
+        "The rings were gone, as after a power cut. This is the copy that was on the disk, which may lack the last "
+        f"second and is thinned to at most {RATE_HZ:g} Hz{': ' * bool(rates)}{', '.join(rates)}."
+        + (f" It has nothing of {', '.join(absent)}." if absent else "")
+    )
 
 
 def _read_rings(workspace: Workspace, log: Callable[[str], None]) -> _Rings | None:
@@ -75,6 +103,10 @@ def _read_rings(workspace: Workspace, log: Callable[[str], None]) -> _Rings | No
         return None
     paths = [ring_path(workspace.run_dir, number) for number in range(len(run.profile.recorded))]
     scans = [scan(run.salt, path.read_bytes() if path.exists() else b"", circular=True) for path in paths]
+    return _with_end(run, scans)
+
+
+def _with_end(run: Run, scans: list[Scan]) -> _Rings | None:
     pairs = zip(run.profile.recorded, scans, strict=True)
     live = [found.records[-1] for channel, found in pairs if _is_a_stream(run, channel, found.records)]
     if not live:
@@ -128,18 +160,11 @@ def _last_ns(workspace: Workspace, incident: Incident) -> int:
 
 def _crash_incident(rings: _Rings, incident_id: str, wall_ns: int) -> Incident:
     epoch, end_ns = rings.end
-    return Incident(
-        incident_id=incident_id,
-        run=rings.run,
-        created_wall_ns=wall_ns,
-        t0_ns=end_ns,
-        reasons=[Reason(reason=CRASH, time_ns=end_ns, inferred=True)],
-        status="salvaged",
-        epoch=epoch,
-        opened_receive_ns=rings.last.receive_ns,
-        cut_ns=end_ns,
-        remarks=["The recorder did not stop cleanly. t0 is the time of the last message that it kept."],
-    )
+    incident = open_incident(incident_id, rings.run, Reason(reason=CRASH, time_ns=end_ns, inferred=True), wall_ns)
+    incident.status, incident.cut_ns = "salvaged", end_ns
+    incident.epoch, incident.opened_receive_ns = epoch, rings.last.receive_ns
+    incident.remarks.append(f"The recorder did not stop cleanly. The time of {CRASH} is that of its last message.")
+    return incident
 
 
 def _keep(workspace: Workspace, incident: Incident, rings: _Rings | None) -> None:

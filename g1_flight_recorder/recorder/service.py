@@ -16,6 +16,8 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.capture import Capture
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+from g1_flight_recorder.recorder.journal import remove_journal
+from g1_flight_recorder.recorder.liveness import AuthorityWatch
 from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.salvage import known_ids, salvage
 from g1_flight_recorder.recorder.spool import save_incident
@@ -24,9 +26,13 @@ from g1_flight_recorder.recorder.writer_supervisor import Supervisor
 
 # A salvaged incident waits this long for the request that an authority kept while the recorder was away.
 LATE_REQUEST_NS = 5 * 10**9
+# A trip while the recorder was away for no longer than this shares a bundle with the seconds before the crash.
+MAX_OUTAGE_NS = 60 * 10**9
 RETRY_NS = 10**9
+# A recorder that has just started has found no publisher yet, so it is still away.
+DISCOVERY_NS = 750_000_000
 SAME_RUN_NS = 100_000_000
-MEND_PERIOD_NS = 2 * 10**9
+RESTORE_PERIOD_NS = 2 * 10**9
 SECURE_PERIOD_NS = 500_000_000
 IDENTITY_TYPE = "g1_flight_recorder/msg/RunIdentity"
 
@@ -56,7 +62,7 @@ class RecorderService:
         try:
             ids = IdSource(known_ids(self.workspace))
             salvaged = salvage(self.workspace, ids, clock.wall_ns, log)
-            self.recorder = Capture(profile, self.workspace, clock, ids, origin)
+            self.capture = Capture(profile, self.workspace, clock, ids, origin)
         except BaseException:
             self.workspace.unlock()
             raise
@@ -68,7 +74,9 @@ class RecorderService:
         self._clock = clock
         self._log = log
         self._stopping = False
-        self._mended_ns = clock.monotonic_ns
+        self._started_ns = clock.monotonic_ns
+        self._authority = AuthorityWatch(self.capture)
+        self._restored_ns = clock.monotonic_ns
         self._restarts_allowed = 0
         self._not_before_ns: dict[tuple[str, str], int] = {}
         self._new_identities: set[str] = set()
@@ -76,55 +84,56 @@ class RecorderService:
         self._requests_until_ns: int | None = None
         for incident in salvaged:
             log(f"Salvaging {incident.incident_id} ({incident.reasons[0].reason!r}) from a recorder that was cut off.")
-            self.recorder.pending[incident.incident_id] = incident
+            self.capture.add_pending(incident)
             for reason in incident.reasons:
-                self.recorder.accept(incident.incident_id, "", reason.request_id)
+                self.capture.accept(incident.incident_id, "", reason.request_id)
 
     def take(self, batches: Mapping[int, Sequence[Sample]]) -> None:
         """Store new samples by channel number. Advance the clock first."""
-        recorder = self.recorder
-        recorder.take(batches)
-        if recorder.profile.store.policy_dirs:
+        capture = self.capture
+        capture.take(batches)
+        if capture.profile.store.policy_dirs:
             for number, samples in batches.items():
-                if samples and recorder.run.channels[recorder.buffers[number].channel.topic].type == IDENTITY_TYPE:
+                if samples and capture.run.channels[capture.buffers[number].channel.topic].type == IDENTITY_TYPE:
                     self._new_identities.add(str(number))
 
     def freeze(self, request: Request) -> Reply:
         """Answer a request. One that falls in a salvaged window joins that."""
         if self._stopping:
             return Reply(False, "Refused. The recorder is stopping.")
-        self._mend()
-        if not request.problem() and not self.recorder.has_answered(request):
+        self._restore_files()
+        if not request.problem() and not self.capture.has_answered(request):
             for incident_id in sorted(self._awaiting_requests, reverse=True):
-                if reply := self._join_salvaged(self.recorder.pending[incident_id], request):
+                if reply := self._join_salvaged(self.capture.pending[incident_id], request):
                     return reply
-        return self.recorder.freeze(request)
+        return self.capture.freeze(request)
 
     def attend(self) -> list[Committed]:
-        """Hear the writer and give it work. Never blocks."""
-        now_ns, recorder = self._clock.monotonic_ns, self.recorder
-        committed = [done for report in self.writer.poll(now_ns) if (done := self._hear(report, now_ns))]
-        if now_ns - self._mended_ns >= MEND_PERIOD_NS:
-            self._mend()
-        full = any(spool.out_of_space for spool in recorder.open)
-        self._set_problem(
+        """Read the writer's reports and give it work. Never blocks."""
+        now_ns, capture = self._clock.monotonic_ns, self.capture
+        committed = [done for report in self.writer.poll(now_ns) if (done := self._on_report(report, now_ns))]
+        if now_ns - self._restored_ns >= RESTORE_PERIOD_NS:
+            self._restore_files()
+        full = any(spool.out_of_space for spool in capture.open)
+        self.set_problem(
             "spool", f"{self.workspace.root.parent} is full, so an incident is losing messages." if full else None
         )
+        self.set_problem("authority", None if self._stopping else self._authority.problem())
         self._requests_until_ns = self._requests_until_ns or now_ns + LATE_REQUEST_NS
         if now_ns >= self._requests_until_ns or self._stopping:
             self._awaiting_requests.clear()
-        for spool in recorder.open:
+        for spool in capture.open:
             incident_id = spool.incident.incident_id
-            if incident_id in recorder.changed and incident_id not in self.problems:
+            if incident_id in capture.changed and incident_id not in self.problems:
                 self._not_before_ns.pop(("secure", incident_id), None)
             if spool.copied and not spool.incident.healthy and self._send("secure", incident_id, SECURE_PERIOD_NS):
-                recorder.changed.discard(incident_id)
-        for incident_id in recorder.changed & recorder.pending.keys():
+                capture.changed.discard(incident_id)
+        for incident_id in capture.changed & capture.pending.keys():
             # An incident that has to wait behind a commit is made durable meanwhile.
-            if len(recorder.pending) == 1 or self._send("secure", incident_id, SECURE_PERIOD_NS):
-                recorder.changed.discard(incident_id)
+            if len(capture.pending) == 1 or self._send("secure", incident_id, SECURE_PERIOD_NS):
+                capture.changed.discard(incident_id)
         if not any(job == "commit" for job, _ in self.writer.busy):
-            ready = [incident_id for incident_id in recorder.pending if incident_id not in self._awaiting_requests]
+            ready = [incident_id for incident_id in capture.pending if incident_id not in self._awaiting_requests]
             # One that keeps failing goes to the back.
             ready.sort(key=lambda incident_id: self._not_before_ns.get(("commit", incident_id), 0))
             if ready:
@@ -135,32 +144,36 @@ class RecorderService:
     def stop(self) -> None:
         """Close the open incidents as they stand. Keep calling `attend` while `worth_waiting`."""
         self._stopping = True
-        self.recorder.stop()
+        self.capture.stop()
         self.problems.clear()
         self._restarts_allowed = self.writer.restarts + 1
 
     @property
     def worth_waiting(self) -> bool:
         """After `stop`: whether a pending incident may yet be committed."""
-        untried = self.recorder.pending.keys() - self.problems.keys()
+        untried = self.capture.pending.keys() - self.problems.keys()
         return bool(untried) and self.writer.restarts <= self._restarts_allowed
 
     def close(self) -> None:
         """End the writer and remove the rings. What is not committed stays for the next start."""
         self.writer.close()
-        if self.recorder.open:
+        self._restore_files()
+        if self.capture.open:
             self.workspace.unlock()
         else:
+            remove_journal(self.workspace.output_dir)
             self.workspace.release()
 
-    def _mend(self) -> None:
-        self._mended_ns = self._clock.monotonic_ns
+    def _restore_files(self, incident_id: str = "") -> None:
+        self._restored_ns = self._clock.monotonic_ns
         try:
-            if self.recorder.mend():
-                self._log(f"Something removed {self.workspace.root}. The rings were whole, and are back there.")
-            self._set_problem("rings", None)
+            if self.capture.restore_files(incident_id):
+                self._log(
+                    f"Something removed {self.workspace.root}. The rings and incidents were whole, and are back there."
+                )
+            self.set_problem("rings", None)
         except (OSError, WorkspaceError) as error:
-            self._set_problem("rings", f"The rings' files are gone, and would not outlive a crash: {error}")
+            self.set_problem("rings", f"The rings' files are gone, and would not outlive a crash: {error}")
 
     def _join_salvaged(self, incident: Incident, request: Request) -> Reply | None:
         reason = request.as_reason(self._clock)
@@ -175,13 +188,24 @@ class RecorderService:
             clock.epoch or (clock.first_ns is not None and clock.first_ns < end_ns - SAME_RUN_NS)
         ):
             return None
-        if not start_ns < reason.time_ns <= end_ns + to_ns(incident.run.profile.slack_s):
+        away_until_ns = min(clock.time_at(self._started_ns), end_ns + MAX_OUTAGE_NS)
+        if incident.run.clock_id != clock.clock_id:
+            away_until_ns = end_ns
+        if (
+            not start_ns
+            < reason.time_ns
+            <= max(end_ns + to_ns(incident.run.profile.slack_s), away_until_ns + DISCOVERY_NS)
+        ):
             return None
         join(incident, reason)
-        with suppress(OSError):
-            save_incident(incident, self.workspace.spool_dir / incident.incident_id)
+        self.capture.resume(incident, reason)
+        if incident.incident_id in self.capture.pending:
+            with suppress(OSError):
+                save_incident(incident, self.workspace.spool_dir / incident.incident_id)
+        else:
+            self._awaiting_requests.discard(incident.incident_id)
         message = "Joined the incident that was salvaged from the recorder's crash."
-        return self.recorder.accept(incident.incident_id, message, request.request_id, merged=True)
+        return self.capture.accept(incident.incident_id, message, request.request_id, merged=True)
 
     def _send(self, job: str, subject: str, period_ns: int) -> bool:
         now_ns = self._clock.monotonic_ns
@@ -190,16 +214,18 @@ class RecorderService:
         self._not_before_ns[job, subject] = now_ns + period_ns
         return True
 
-    def _hear(self, report: dict[str, Any], now_ns: int) -> Committed | None:
+    def _on_report(self, report: dict[str, Any], now_ns: int) -> Committed | None:
         job, subject = report.get("job", ""), report.get("subject", "")
-        unfinished = subject in self.recorder.pending or any(
-            s.incident.incident_id == subject for s in self.recorder.open
+        unfinished = subject in self.capture.pending or any(
+            s.incident.incident_id == subject for s in self.capture.open
         )
         if "log" in report:
             self._log(report["log"])
         elif "free_bytes" in report:
             self.free_bytes = report["free_bytes"]
-            self._set_problem("store", report["problem"])
+            self.set_problem("store", report["problem"])
+        elif "journal" in report:
+            self.set_problem("journal", report["journal"])
         elif job == "policies":
             if report.get("lost"):
                 self._new_identities.add(subject)
@@ -208,18 +234,21 @@ class RecorderService:
             if not report.get("durable", True):
                 self.durable.discard(subject)
             if not report.get("lost"):
-                self._set_problem(subject, f"{subject} is held, and can't be written yet: {report['error']}")
+                self.set_problem(subject, f"{subject} is held, and can't be written yet: {report['error']}")
+        elif report.get("gone") and self.capture.holds_files(subject):
+            self._not_before_ns[job, subject] = now_ns + RETRY_NS
+            self._restore_files(subject)
         elif unfinished and job == "secure":
             self.durable.add(subject)
-            self._set_problem(subject, None)
+            self.set_problem(subject, None)
         elif unfinished and job == "commit":
             return self._finish(subject, report)
         return None
 
     def _finish(self, incident_id: str, report: dict[str, Any]) -> Committed | None:
-        incident = self.recorder.pending.pop(incident_id)
+        incident = self.capture.release(incident_id)
         self.durable.discard(incident_id)
-        self.recorder.changed.discard(incident_id)
+        self.capture.changed.discard(incident_id)
         self.problems.pop(incident_id, None)
         for job in ("secure", "commit"):
             self._not_before_ns.pop((job, incident_id), None)
@@ -229,7 +258,8 @@ class RecorderService:
         self.committed += 1
         return Committed(incident, self.workspace.output_dir / incident_id, report["failed_gates"])
 
-    def _set_problem(self, subject: str, problem: str | None) -> None:
+    def set_problem(self, subject: str, problem: str | None) -> None:
+        """Say what is wrong with something, in the log and the status, or with None that it is well again."""
         if problem is None:
             self.problems.pop(subject, None)
             return

@@ -12,12 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from g1_common.files import atomic_file
 from g1_flight_recorder.bundle.incident import Drops, Incident
 from g1_flight_recorder.bundle.records import HEADER_BYTES, Sample, Scan, scan
-from g1_flight_recorder.cdr.packed import BLOCK_BYTES
+from g1_flight_recorder.cdr.packed import BLOCK_BYTES, Buffer
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.recorder.buffer import ChannelBuffer
+from g1_flight_recorder.recorder.history import Batch
 from g1_flight_recorder.recorder.ring import Block, Ring, RingTime
 
 INCIDENT_FILE = "incident.json"
@@ -33,22 +37,30 @@ REST_S = 1e-5
 RESTS_END_AFTER_S = 0.02
 
 
-def records_path(directory: Path, number: int) -> Path:
-    """The records of the profile's n-th recorded channel."""
-    return directory / f"{number}.records"
+def records_path(directory: Path, number: int, *, resumed: bool = False) -> Path:
+    """The records of the profile's n-th recorded channel. Those of a run that resumed the incident lie apart."""
+    return directory / f"{number}{'-resumed' * resumed}.records"
 
 
 def read_records(incident: Incident, directories: Sequence[Path], number: int) -> Scan:
-    """That channel's records from every copy of a spool, with any that were salvaged from a ring.
+    """That channel's records from every copy of a spool, with any that were salvaged or recorded after a restart."""
+    first = scan(incident.run.salt, _joined(directories, f"{number}.*"))
+    if incident.resumed_salt is None:
+        return first
+    later = scan(incident.resumed_salt, _joined(directories, f"{number}-resumed.*"))
+    if len(first.rows) and len(later.rows):
+        later.rows["order"] += first.rows["order"][-1] + np.uint64(1) - later.rows["order"][0]
+    return Scan(np.concatenate([first.rows, later.rows]), [*first.payloads, *later.payloads], later.torn_at_end)
 
-    The durable copy is nearly always the start of the first. Then the payloads stay in the first, which is mapped.
-    """
+
+def _joined(directories: Sequence[Path], pattern: str) -> Buffer:
+    """The durable copy is nearly always the start of the first. Then the payloads stay in that, which is mapped."""
     parts: list[mmap.mmap] = []
-    for path in (path for directory in directories for path in directory.glob(f"{number}.*")):
+    for path in (path for directory in directories for path in directory.glob(pattern)):
         with path.open("rb") as file:
             if path.stat().st_size and not (parts and _is_start_of(parts[0], file)):
                 parts.append(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    return scan(incident.run.salt, parts[0] if len(parts) == 1 else b"".join(parts))
+    return parts[0] if len(parts) == 1 else b"".join(parts)
 
 
 def _is_start_of(whole: mmap.mmap, file: BinaryIO) -> bool:
@@ -88,17 +100,23 @@ class Spool:
     """Collects an open incident: a copy of the rings, then every new record, up to a bound for each channel.
 
     Attributes:
+        open_until_ns: It is not closed before this monotonic time, as more late requests may be on their way.
         out_of_space: Whether records were dropped because the file system is full.
     """
 
-    def __init__(self, incident: Incident, parent: Path) -> None:
+    def __init__(self, incident: Incident, parent: Path, began_ns: int) -> None:
         self.incident = incident
+        self.began_ns = began_ns
         self.directory = parent / incident.incident_id
         self.reached_end_ns: int | None = None
+        self.resumed_ns: int | None = None
+        self.open_until_ns = 0
         self.out_of_space = False
         self._channels = incident.run.profile.recorded
         self._room_bytes = [self._post_bound_bytes(channel) for channel in self._channels]
         self._waiting: list[deque[Block]] = []
+        self._first_orders: list[int] = []
+        self._from_history: deque[tuple[int, Batch]] = deque()
 
     def _post_bound_bytes(self, channel: Channel) -> int:
         """As many bytes a second as the channel's ring is sized for, over the longest post-window."""
@@ -109,19 +127,20 @@ class Spool:
     @property
     def copied(self) -> bool:
         """Whether the files have caught up with the rings."""
-        return bool(self._waiting) and not any(self._waiting)
+        return bool(self._waiting) and not any(self._waiting) and not self._from_history
 
     def save(self) -> None:
         """Write the description. From then on a crash can't lose the incident, since the rings hold the rest."""
         save_incident(self.incident, self.directory)
 
-    def note_missing(self, rings: Sequence[Ring]) -> None:
-        """Record what the rings have already lost of the window."""
+    def begin(self, buffers: Sequence[ChannelBuffer]) -> None:
+        """Note where the rings begin, and what they have lost of the window. Call it before the first `copy`."""
         incident = self.incident
-        for channel, ring in zip(self._channels, rings, strict=True):
+        self._first_orders = [buffer.oldest_order for buffer in buffers]
+        for channel, ring in zip(self._channels, (buffer.ring for buffer in buffers), strict=True):
             start, end = self._bounds(channel)
             if pushed_out := sum(start < moment <= end for moment in ring.pushed_out):
-                incident.drops[channel.topic] = Drops(byte_bound=pushed_out)
+                incident.drops.setdefault(channel.topic, Drops()).byte_bound = pushed_out
             facts = incident.run.channels[channel.topic]
             if facts.latched and facts.publishers_seen > 1 and ring.pushed_out_total:
                 incident.remarks.append(
@@ -129,6 +148,30 @@ class Spool:
                 )
             if ring.expired > start:
                 incident.expired_ns[channel.topic] = ring.expired[1]
+
+    def reach_back(self, buffers: Sequence[ChannelBuffer]) -> None:
+        """For a late request, add what the rings held at its time. So max_bytes bounds its pre-window as any other."""
+        incident = self.incident
+        for number, (channel, buffer) in enumerate(zip(self._channels, buffers, strict=True)):
+            start, end = self._bounds(channel)
+            if (oldest := buffer.ring.oldest) and oldest <= start:
+                continue
+            trigger = (incident.epoch, start[1] + incident.run.profile.pre_ns(channel))
+            room_bytes, left_out = channel.max_bytes, 0
+            for batch in buffer.history.between(start, self._first_orders[number]):
+                if room_bytes > 0:
+                    room_bytes -= batch.size_bytes if batch.moments[-1] <= trigger else 0
+                    self._from_history.append((number, batch))
+                    self._first_orders[number] = batch.first_order
+                else:
+                    left_out += sum(start < moment <= end for moment in batch.moments)
+            gone = buffer.history.expired
+            if left_out or channel.topic in incident.drops:
+                incident.drops.setdefault(channel.topic, Drops()).byte_bound = left_out
+            if gone > start:
+                incident.expired_ns[channel.topic] = min(gone[1], incident.expired_ns.get(channel.topic, gone[1]))
+            else:
+                incident.expired_ns.pop(channel.topic, None)
 
     def copy(self, rings: Sequence[Ring]) -> None:
         """Take a step in copying the rings, as they were at the first step. They stay as they are."""
@@ -142,10 +185,18 @@ class Spool:
                 left_bytes -= self._catch_up(number, 1)
                 if time.monotonic() < rests_end_s:
                     time.sleep(REST_S)
+        while self._from_history and left_bytes > 0:
+            number, batch = self._from_history.popleft()
+            self._keep(number, batch.block())
+            left_bytes -= batch.size_bytes
 
-    def start_over(self) -> None:
-        """The files were removed, so the rings are to be copied again. They hold what couldn't be written."""
+    def start_over(self, buffers: Sequence[ChannelBuffer]) -> None:
+        """The files were removed, so all is to be copied again, with what couldn't be written."""
         self._waiting, self.out_of_space = [], False
+        self._first_orders = [buffer.oldest_order for buffer in buffers]
+        self._room_bytes = [self._post_bound_bytes(channel) for channel in self._channels]
+        self._from_history.clear()
+        self.reach_back(buffers)
         for drops in self.incident.drops.values():
             drops.no_space = 0
 
@@ -182,7 +233,8 @@ class Spool:
             self._drop(number, block.moments, "no_space")
 
     def _write(self, number: int, parts: Iterable[bytes | memoryview]) -> bool:
-        with suppress(OSError), records_path(self.directory, number).open("ab", buffering=0) as file:
+        path = records_path(self.directory, number, resumed=self.incident.resumed_salt is not None)
+        with suppress(OSError), path.open("ab", buffering=0) as file:
             size = file.tell()
             if all(file.write(part) == len(part) for part in parts):
                 return True

@@ -4,6 +4,7 @@
     run/run.json, run/<n>.ring                               removed by a clean stop
     incidents/<id>/incident.json, <id>/<n>.records           removed by the commit
 <output directory>/.pending/<id>/                            the same, synced to disk
+<XDG_STATE_HOME>/g1_flight_recorder/incidents-<key>/<id>/    spools that a stop couldn't commit, if they fit there
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ RUN_FILE = "run.json"
 RUN_DIR = "run"
 SPOOL_DIR = "incidents"
 DURABLE_DIR = ".pending"
+SHARED_MEMORY = Path("/dev/shm")
 
 
 class WorkspaceError(G1Error):
@@ -53,6 +55,22 @@ def ring_path(run_dir: Path, number: int) -> Path:
     return run_dir / f"{number}.ring"
 
 
+def _move_spools(source: Path, target: Path) -> None:
+    """Each one is removed only when its copy is whole. Those that don't fit stay where they are."""
+    for spool in source.glob("[!.]*"):
+        staged = target / f".{spool.name}"
+        with suppress(OSError):
+            target.mkdir(0o700, parents=True, exist_ok=True)
+            if not (target / spool.name).exists():
+                shutil.copytree(spool, staged, dirs_exist_ok=True)
+                for path in (*staged.iterdir(), staged):
+                    sync(path)
+                staged.rename(target / spool.name)
+                sync(target)
+            shutil.rmtree(spool)
+        shutil.rmtree(staged, ignore_errors=True)
+
+
 class Workspace:
     """A recorder's sole claim on an output directory and on the ring directory that goes with it.
 
@@ -73,6 +91,11 @@ class Workspace:
             self.unlock()
             raise
         self.spool_dir.mkdir(exist_ok=True)
+        state_dir = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        self._parking_dir = state_dir / "g1_flight_recorder" / f"incidents-{store_key(self.output_dir)}"
+        _move_spools(self._parking_dir, self.spool_dir)
+        with suppress(OSError):
+            self._parking_dir.rmdir()
 
     def _claim(self, directory: Path, mode: int) -> None:
         try:
@@ -146,10 +169,13 @@ class Workspace:
         shutil.rmtree(self.run_dir, ignore_errors=True)
 
     def release(self) -> None:
-        """Leave nothing behind, except incidents that are not committed."""
+        """Leave nothing behind, except incidents that are not committed. A logout can empty /dev/shm, so they move."""
         self.drop_rings()
+        if self.root.is_relative_to(SHARED_MEMORY):
+            _move_spools(self.spool_dir, self._parking_dir)
         with suppress(OSError):
             self.spool_dir.rmdir()
+        with suppress(OSError):
             self.root.rmdir()
         self.unlock()
 

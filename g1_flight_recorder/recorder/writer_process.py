@@ -28,6 +28,7 @@ from g1_flight_recorder.bundle.verdict import verify
 from g1_flight_recorder.bundle.writer import DIRECTORY_MODE, STAGING_PREFIX, commit
 from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.host import die_with_parent, give_way
+from g1_flight_recorder.recorder import journal
 from g1_flight_recorder.recorder.retention import Retention
 from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, remove_spool, save_incident
 from g1_flight_recorder.recorder.spooled_evidence import load_spool
@@ -47,6 +48,8 @@ class Worker:
         self._output_dir = output_dir
         self._profile = read_run(root).profile
         self._store = Retention(output_dir, self._profile.store, lambda line: self.report(log=line))
+        self._journal = journal.Journal(root, output_dir)
+        self._journal_problem: str | None = None
         self._policies_in_use: set[str] = set()
         self._pruned_s = -PRUNE_PERIOD_S
         self._store_problem: str | None = None
@@ -138,12 +141,33 @@ class Worker:
         try:
             if time.monotonic() - self._pruned_s >= PRUNE_PERIOD_S:
                 self._pruned_s = time.monotonic()
-                self._store_problem = self._store.prune(datetime.now(timezone.utc), self._policies_in_use)
+                in_use = {*self._policies_in_use, self._profile.deploy_sha256 or ""}
+                self._store_problem = self._store.prune(datetime.now(timezone.utc), in_use)
             writable = os.access(self._output_dir, os.W_OK)
             problem = self._store_problem if writable else f"{self._output_dir} is not writable."
             self.report(free_bytes=shutil.disk_usage(self._output_dir).free, problem=problem)
         except OSError as error:
             self.report(free_bytes=0, problem=f"The output directory can't be used: {error}")
+
+    def update_journal(self) -> None:
+        """Bring the journal up to date, and report when that begins or ceases to fail."""
+        problem = None
+        try:
+            self._journal.update()
+        except FileNotFoundError:
+            pass  # The rings' files were removed, and the recorder is about to put them back.
+        except OSError as error:
+            problem = f"A power cut would lose the last window, since it can't be written to the disk: {error}"
+        if problem != self._journal_problem:
+            self._journal_problem = problem
+            self.report(journal=problem)
+
+    def keep_journal(self) -> None:
+        """Update the journal on its period, for ever."""
+        while True:
+            began_s = time.monotonic()
+            self.update_journal()
+            time.sleep(max(began_s + journal.PERIOD_S - time.monotonic(), 0))
 
     def sync_rings(self) -> None:
         """Flush the rings on their period, for ever. In /dev/shm that costs nothing."""
@@ -208,6 +232,7 @@ def main() -> None:
     threading.Thread(target=worker.serve, args=(urgent,), daemon=True).start()
     threading.Thread(target=worker.serve, args=(other, worker.check_disk), daemon=True).start()
     threading.Thread(target=worker.sync_rings, daemon=True).start()
+    threading.Thread(target=worker.keep_journal, daemon=True).start()
     for line in sys.stdin:
         job, subject = json.loads(line)
         (urgent if job == "secure" else other).put((job, subject))

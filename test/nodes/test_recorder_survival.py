@@ -93,7 +93,7 @@ def test_a_writer_that_dies_or_hangs_is_replaced_and_intake_goes_on(start, numbe
     recorder.publisher.publish(Int64(data=-1))
     recorder.wait(lambda: recorder.channel("/count").received == len(SENT) + 1)
     if number == signal.SIGKILL:
-        assert list(recorder.out.iterdir()) == []
+        assert list(recorder.out.glob("[!.]*")) == []
         writer.kill()
     bundle = recorder.bundle(reply.incident_id)
     assert (bundle.manifest.status, values(bundle)[:100]) == ("complete", SENT)

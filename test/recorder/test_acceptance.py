@@ -69,7 +69,7 @@ def test_acceptance_4_a_synthetic_guard_commits_once_after_its_post_window(tmp_p
     replies = []
     for _ in range(100):
         replies.append(rig.freeze("base_tilt", guard_bits=1 << 5, t0_ns=rig.now_ns))
-        assert not rig.recorder.pending
+        assert not rig.capture.pending
         rig.run(0.02)
     assert list(rig.out.iterdir()) == []
     rig.run(10)

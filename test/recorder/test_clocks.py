@@ -156,5 +156,5 @@ def test_an_incident_stays_open_until_a_drain_has_begun_after_its_end(tmp_path):
     drained_ns = rig.monotonic_ns + 2 * S - MS
     rig.advance(3 * S)
     rig.clock.advance(*rig.host_time(), drained_ns)
-    rig.recorder.take({})
-    assert rig.recorder.open
+    rig.capture.take({})
+    assert rig.capture.open

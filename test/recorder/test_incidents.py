@@ -82,7 +82,7 @@ def test_a_repeated_request_id_gets_the_same_incident_even_after_the_commit(rig)
     first = rig.freeze("a", request_id="x")
     rig.finish()
     again = rig.freeze("a", request_id="x")
-    assert (again.incident_id, again.merged, rig.recorder.open) == (first.incident_id, True, [])
+    assert (again.incident_id, again.merged, rig.capture.open) == (first.incident_id, True, [])
 
 
 def test_a_late_request_within_the_slack_gets_its_whole_pre_window(rig):
@@ -96,7 +96,7 @@ def test_a_late_request_within_the_slack_gets_its_whole_pre_window(rig):
 @pytest.mark.parametrize("channels", [[IMU], [{"topic": "/imu", "type": "sensor_msgs/Imu"}]])
 @pytest.mark.parametrize(("late_s", "held"), [(2, 100), (60, 0)])
 def test_an_older_t0_gets_what_is_still_held_and_the_gate_says_so(tmp_path, channels, late_s, held):
-    rig = Rig(tmp_path, channels=channels, start_ns=100 * S)
+    rig = Rig(tmp_path, channels=channels, start_ns=100 * S, history_s=1)
     rig.run(8)
     rig.freeze(t0_ns=rig.now_ns - late_s * S)
     bundle = rig.finish()
@@ -138,7 +138,7 @@ def test_a_channel_can_have_its_own_windows(tmp_path):
 def test_stopping_in_the_post_window_cuts_the_incident_short(rig):
     rig.freeze()
     rig.run(0.5)
-    rig.recorder.stop()
+    rig.capture.stop()
     (bundle,) = rig.commit()
     assert (bundle.manifest.status, channel(bundle, "/imu").count, verify(bundle).ok) == ("cut_short", 175, True)
 
@@ -149,7 +149,7 @@ def test_healthy_captures_come_on_their_period_and_give_way_to_an_incident(tmp_p
     (healthy,) = rig.commit()
     assert (healthy.manifest.trigger.first_reason, healthy.manifest.trigger.healthy) == ("healthy", True)
     rig.run(8)
-    assert rig.recorder.open and not rig.freeze("fall").merged
+    assert rig.capture.open and not rig.freeze("fall").merged
     assert [reason.reason for reason in rig.finish().manifest.trigger.reasons] == ["fall"]
 
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.cdr.encode import encode
-from support.recorder_services import StationRig
+from support.recorder_services import ServiceRig
 from support.rig import channel
 
 CAMERA = {"topic": "/camera", "type": "sensor_msgs/CompressedImage", "rate_hz": 50, "max_bytes": "32 MB"}
 
 
 def test_committing_and_verifying_allocate_a_fraction_of_the_incident(tmp_path):
-    rig = StationRig(tmp_path, sim=False, channels=[CAMERA], post_window_s=0.1)
+    rig = ServiceRig(tmp_path, sim=False, channels=[CAMERA], post_window_s=0.1)
     frame = encode(CAMERA["type"], data=np.random.default_rng(0).integers(0, 256, 200_000))
     rig.run(3.2, lambda: rig.publish("/camera", frame))
     rig.freeze("fall")
     rig.run(0.1, lambda: rig.publish("/camera", frame))
-    assert rig.station.durable
+    assert rig.service.durable
     tracemalloc.start()
     try:
         bundle = rig.finish()

@@ -11,7 +11,7 @@ from g1_flight_recorder.bundle.ids import utc
 from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.profile.storage import StoreSettings
 from g1_flight_recorder.recorder.retention import DELETION_LOG, Retention, set_pinned
-from support.recorder_services import StationRig
+from support.recorder_services import ServiceRig
 from support.rig import IMU, WALL_NS, Rig
 
 SHORT = {"channels": [IMU], "pre_window_s": 0.2, "post_window_s": 0.1, "sim": False}
@@ -52,6 +52,25 @@ def test_repeats_go_first_and_never_evict_the_first_or_another_reason(tmp_path):
     left, _, problem = prune(paths, max_bytes=1)
     assert left == [True, True, False, False, True]
     assert "over store.max_bytes" in problem
+
+
+def test_a_guard_that_flaps_with_a_new_value_each_time_evicts_only_itself(tmp_path):
+    rig, paths = Rig(tmp_path, **SHORT), []
+    for number, reason in enumerate(["base_tilt", "gyro", "gyro", "gyro"]):
+        rig.run(0.3)
+        rig.freeze(reason, note=f"{6 + number / 10} rad/s", guard_bits=1)
+        paths.append(rig.finish().path)
+    assert prune(paths, max_bytes=1)[0] == [True, True, False, True]
+
+
+def test_the_commonest_reason_goes_first_and_a_bundle_counts_under_its_rarest(tmp_path):
+    rig, paths = Rig(tmp_path, **SHORT), []
+    for number, reasons in enumerate([["nan"], ["fall", "hot"], ["fall"], ["fall"], ["fall"], ["fall"]]):
+        rig.run(0.3)
+        for reason in reasons:
+            rig.freeze(reason, note=str(number))
+        paths.append(rig.finish().path)
+    assert prune(paths, max_bytes=int(size(paths[0]) * 4.5))[0] == [True, True, False, False, True, True]
 
 
 def test_only_bundles_that_are_plainly_its_own_are_deleted(tmp_path):
@@ -105,7 +124,7 @@ def test_a_policy_is_kept_only_from_an_allowed_directory_and_with_its_hash(tmp_p
         (tmp_path / name / "walk.onnx").write_bytes(content)
     (tmp_path / "allowed/link.onnx").symlink_to(tmp_path / "secret/walk.onnx")
     sha256 = hashlib.sha256(b"weights").hexdigest()
-    rig = StationRig(tmp_path, **SHORT, store={"policy_dirs": [str(tmp_path / "allowed")]})
+    rig = ServiceRig(tmp_path, **SHORT, store={"policy_dirs": [str(tmp_path / "allowed")]})
     policy = {"name": "walk", "checkpoint_path": str(tmp_path / place), "checkpoint_sha256": sha256}
     rig.publish("/run_identity", encode("RunIdentity", candidate=policy))
     rig.run(0.1)
@@ -114,7 +133,7 @@ def test_a_policy_is_kept_only_from_an_allowed_directory_and_with_its_hash(tmp_p
 
 
 def test_the_policy_of_every_run_in_a_bundle_outlasts_a_prune(tmp_path):
-    rig, hashes = StationRig(tmp_path, **SHORT), [digit * 64 for digit in "012"]
+    rig, hashes = ServiceRig(tmp_path, **SHORT), [digit * 64 for digit in "012"]
     rig.run(0.2)
     rig.freeze("fall")
     for sha256 in hashes[:2]:
@@ -124,6 +143,17 @@ def test_the_policy_of_every_run_in_a_bundle_outlasts_a_prune(tmp_path):
         (rig.out / ".policies" / sha256).mkdir(parents=True)
     Retention(rig.out, StoreSettings(max_bytes=1), print).prune(utc(WALL_NS))
     assert sorted(path.name for path in (rig.out / ".policies").iterdir()) == hashes[:2]
+
+
+def test_a_deployment_stays_while_a_bundle_or_the_running_recorder_names_it(tmp_path):
+    old, running, unused = (digit * 64 for digit in "012")
+    rig = ServiceRig(tmp_path, **SHORT, deploy_sha256=old)
+    rig.incident()
+    rig.stop()
+    for sha256 in (old, running, unused):
+        (rig.out / ".deployments" / sha256).mkdir(parents=True)
+    ServiceRig(tmp_path, **SHORT, deploy_sha256=running, store={"max_bytes": 1}).service.writer.worker.check_disk()
+    assert sorted(path.name for path in (rig.out / ".deployments").iterdir()) == [old, running]
 
 
 def test_policies_count_toward_the_quota_and_unused_ones_go_before_bundles(tmp_path):

@@ -9,20 +9,20 @@ import pytest
 
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.bundle.records import MAGIC
-from support.recorder_services import StationRig
+from support.recorder_services import ServiceRig
 from support.rig import IMU, MS, S, before_t0, channel
 
 
 @pytest.fixture
 def rig(tmp_path):
-    rig = StationRig(tmp_path, sim=False)
+    rig = ServiceRig(tmp_path, sim=False)
     rig.run(6)
     return rig
 
 
 def restarted(rig, tmp_path, **options):
     rig.crash()
-    return StationRig(tmp_path, **{"sim": False, "start_ns": rig.now_ns + 3 * S} | options)
+    return ServiceRig(tmp_path, **{"sim": False, "start_ns": rig.now_ns + 3 * S} | options)
 
 
 def test_a_crash_with_no_trigger_gives_the_last_window(rig, tmp_path):
@@ -41,11 +41,11 @@ def test_the_salvage_uses_the_profile_of_the_run_that_crashed(rig, tmp_path):
 def test_a_clean_stop_leaves_nothing(rig, tmp_path):
     assert rig.stop() == []
     assert [list(path.iterdir()) for path in (rig.out, tmp_path / "rings")] == [[], []]
-    assert StationRig(tmp_path).stop() == []
+    assert ServiceRig(tmp_path).stop() == []
 
 
 def test_a_crash_before_any_message_gives_nothing(tmp_path):
-    assert restarted(StationRig(tmp_path), tmp_path).stop() == []
+    assert restarted(ServiceRig(tmp_path), tmp_path).stop() == []
 
 
 def test_a_late_request_in_the_crashed_window_joins_it_and_a_new_one_does_not(rig, tmp_path):
@@ -73,9 +73,9 @@ def test_a_crash_in_the_post_window_keeps_the_id_and_the_whole_pre_window(rig, t
 
 def test_an_incident_is_listed_as_durable_and_then_survives_without_the_rings(rig, tmp_path):
     reply = rig.freeze("fall")
-    assert not rig.station.durable
+    assert not rig.service.durable
     rig.run(0.04)
-    assert rig.station.durable == {reply.incident_id}
+    assert rig.service.durable == {reply.incident_id}
     shutil.rmtree(tmp_path / "rings")
     (bundle,) = restarted(rig, tmp_path, boot="another", start_ns=S).stop()
     assert (bundle.path.name, bundle.manifest.window.clock_id) == (reply.incident_id, "boot")
@@ -104,19 +104,19 @@ def test_a_disk_that_refuses_is_reported_and_the_incident_is_committed_later(rig
     with mock.patch("g1_flight_recorder.bundle.writer.sync", side_effect=refusal):
         reply = rig.freeze("fall")
         rig.run(5)
-        assert "the disk says no" in rig.station.problems[reply.incident_id]
+        assert "the disk says no" in rig.service.problems[reply.incident_id]
         assert (rig.bundles(), list(rig.out.glob(".staging*"))) == ([], [])
     rig.run(1.1)
     (bundle,) = rig.bundles()
-    assert (bundle.manifest.status, channel(bundle, "/imu").count, rig.station.problems) == ("complete", 250, {})
+    assert (bundle.manifest.status, channel(bundle, "/imu").count, rig.service.problems) == ("complete", 250, {})
 
 
 def test_a_slow_disk_holds_incidents_and_never_the_intake(rig):
-    rig.station.writer.paused = True
+    rig.service.writer.paused = True
     for reason in "abc":
         rig.freeze(reason)
         rig.run(3)
-    rig.station.writer.paused = False
+    rig.service.writer.paused = False
     assert [channel(bundle, "/imu").count for bundle in rig.stop()] == [250] * 3
 
 
@@ -125,7 +125,7 @@ def test_what_a_stop_could_not_commit_is_committed_by_the_next_start(rig, tmp_pa
         reply = rig.freeze("fall")
         rig.run(1)
         assert rig.stop() == []
-    (bundle,) = StationRig(tmp_path, sim=False).stop()
+    (bundle,) = ServiceRig(tmp_path, sim=False).stop()
     assert (bundle.path.name, channel(bundle, "/imu").count) == (reply.incident_id, 200)
 
 
@@ -136,13 +136,13 @@ def test_the_writer_syncs_the_rings(rig):
         mock.patch("time.sleep", side_effect=[None, KeyboardInterrupt]) as sleep,
         pytest.raises(KeyboardInterrupt),
     ):
-        rig.station.writer.worker.sync_rings()
-    assert sorted(synced) == sorted(rig.station.workspace.run_dir.glob("*.ring")) != []
+        rig.service.writer.worker.sync_rings()
+    assert sorted(synced) == sorted(rig.service.workspace.run_dir.glob("*.ring")) != []
     sleep.assert_called_with(rig.profile.rings.sync_period_s)
 
 
 def test_a_request_from_a_new_simulation_does_not_join_the_crashed_one(tmp_path):
-    rig = StationRig(tmp_path, start_ns=0)
+    rig = ServiceRig(tmp_path, start_ns=0)
     rig.run(4)
     again = restarted(rig, tmp_path, sim=True, start_ns=0)
     again.run(3)
@@ -150,15 +150,15 @@ def test_a_request_from_a_new_simulation_does_not_join_the_crashed_one(tmp_path)
 
 
 def test_a_crash_during_a_healthy_capture_is_a_crash(tmp_path):
-    rig = StationRig(tmp_path, sim=False, healthy_period_s=5)
+    rig = ServiceRig(tmp_path, sim=False, healthy_period_s=5)
     rig.run(6)
-    assert rig.recorder.open
+    assert rig.capture.open
     (bundle,) = restarted(rig, tmp_path).stop()
     assert (bundle.manifest.trigger.first_reason, bundle.manifest.trigger.healthy) == ("recorder_crash", False)
 
 
 def test_a_latched_sensor_is_salvaged(tmp_path):
-    rig = StationRig(tmp_path, sim=False, channels=[IMU])
+    rig = ServiceRig(tmp_path, sim=False, channels=[IMU])
     rig.describe("/imu", latched=True)
     rig.run(4)
     (bundle,) = restarted(rig, tmp_path).stop()
@@ -166,12 +166,38 @@ def test_a_latched_sensor_is_salvaged(tmp_path):
 
 
 def test_rings_whose_files_are_removed_come_back_whole(rig, tmp_path):
-    shutil.rmtree(rig.station.workspace.root)
+    shutil.rmtree(rig.service.workspace.root)
     assert rig.freeze("fall").accepted
     rig.run(1)
     assert "Something removed" in rig.log[0]
     (bundle,) = restarted(rig, tmp_path).stop()
     assert channel(bundle, "/imu").count == 200
+
+
+def test_incidents_that_wait_for_a_full_disk_outlive_a_logout(rig, tmp_path):
+    with quota(rig.out, 0):
+        for reason in "ab":
+            rig.freeze(reason)
+            rig.run(2.1)
+        for _ in range(2):
+            shutil.rmtree(rig.service.workspace.root)
+            rig.run(2.1)
+    assert [channel(bundle, "/imu").count for bundle in rig.stop()] == [250, 250]
+
+
+def test_they_outlive_it_even_if_it_stops_the_recorder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setattr("g1_flight_recorder.recorder.workspace.SHARED_MEMORY", tmp_path / "rings")
+    again = ServiceRig(tmp_path, sim=False, start_ns=100 * S)
+    again.run(3)
+    with quota(again.out, 0):
+        reply = again.freeze("fall")
+        again.run(2.1)
+        again.stop()
+    shutil.rmtree(tmp_path / "rings")
+    bundle = ServiceRig(tmp_path, sim=False).stop()[-1]
+    assert (bundle.path.name, channel(bundle, "/imu").count) == (reply.incident_id, 250)
+    assert not list((tmp_path / "state").glob("*/*"))
 
 
 def quota(directory, room_bytes):
@@ -196,7 +222,7 @@ def test_an_incident_that_fills_the_ring_directory_is_still_closed_and_says_what
     rig.run(0.02)
     with quota(tmp_path / "rings", 20_000):
         rig.run(1)
-        assert "is full" in rig.station.problems["spool"]
+        assert "is full" in rig.service.problems["spool"]
         record = channel(rig.finish(), "/imu")
     assert (record.count + record.drops.no_space, record.lost > 0) == (250, True)
 

@@ -8,7 +8,7 @@ import pytest
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.bundle.records import HEADER_BYTES
 from g1_flight_recorder.recorder import spool
-from support.recorder_services import StationRig
+from support.recorder_services import ServiceRig
 from support.rig import IMU, before_t0, channel, imu
 
 RECORD_BYTES = HEADER_BYTES + len(imu(0))
@@ -26,11 +26,11 @@ def rig(tmp_path, monkeypatch):
     """A recorder that is two drains into a copy of about thirty."""
     monkeypatch.setattr(spool, "COPY_BLOCK_BYTES", RECORD_BYTES - 1)
     monkeypatch.setattr(spool, "COPY_STEP_BYTES", 10 * RECORD_BYTES)
-    rig = StationRig(tmp_path, **SETTINGS)
+    rig = ServiceRig(tmp_path, **SETTINGS)
     rig.run(4, ticking(rig))
     rig.freeze("fall")
     rig.run(0.04, ticking(rig))
-    assert rig.recorder.copying
+    assert rig.capture.copying
     return rig
 
 
@@ -40,11 +40,11 @@ def assert_whole(bundle, count):
 
 
 def test_the_incident_is_whole_and_is_durable_only_once_it_is_copied(rig):
-    while rig.recorder.copying:
-        assert not rig.station.durable
+    while rig.capture.copying:
+        assert not rig.service.durable
         rig.run(0.02, ticking(rig))
     rig.run(0.04, ticking(rig))
-    assert rig.station.durable
+    assert rig.service.durable
     assert_whole(rig.finish(ticking(rig)), 250)
 
 
@@ -63,14 +63,14 @@ def test_a_stop_finishes_the_copy(rig):
 
 def test_after_a_crash_the_spool_and_the_rings_have_it_all_between_them(rig, tmp_path):
     rig.crash()
-    assert_whole(*StationRig(tmp_path, **SETTINGS, start_ns=rig.now_ns).stop(), 152)
+    assert_whole(*ServiceRig(tmp_path, **SETTINGS, start_ns=rig.now_ns).stop(), 152)
 
 
 def test_an_open_incident_goes_on_after_its_files_are_removed(tmp_path):
-    rig = StationRig(tmp_path, sim=False)
+    rig = ServiceRig(tmp_path, sim=False)
     rig.run(4.5)
     rig.freeze("fall")
     rig.run(0.1)
-    shutil.rmtree(rig.station.workspace.root)
+    shutil.rmtree(rig.service.workspace.root)
     record = channel(rig.finish(), "/imu")
     assert (record.count, record.lost) == (250, 0)

@@ -17,10 +17,10 @@ from collections import Counter
 from pathlib import Path
 
 from g1_flight_recorder.bundle import list_bundles, verify
-from support.recorder_services import InlineWriter, StationRig
+from support.recorder_services import InlineWriter, ServiceRig
 from support.rig import IMU, S, before_t0
 
-WATCHED = ("spool", "workspace", "recorder", "ring", "station", "worker", "writer", "salvage", "bag", "files")
+WATCHED = ("spool", "workspace", "capture", "ring", "service", "writer_process", "writer", "salvage", "bag", "files")
 SETTINGS = {"channels": [IMU], "pre_window_s": 0.4, "post_window_s": 0.2, "slack_s": 0.1, "sim": False}
 FRAMES = 20
 
@@ -78,12 +78,12 @@ class Life:
                     return json.loads((life.root / "reports").read_text())
                 return [{"job": job, "subject": subject, "error": "killed", "lost": True}]
 
-        class Drilled(StationRig):
+        class Drilled(ServiceRig):
             writer = ForkedWriter
 
             def drain(self):
                 super().drain()
-                for incident_id in self.station.durable:
+                for incident_id in self.service.durable:
                     life.note("durable", incident_id)
 
         return Drilled(self.root, **SETTINGS, **options)
@@ -199,7 +199,7 @@ def main(mode, points, seed):
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         scratch = Path(name)
-        StationRig(scratch / "warm", **SETTINGS).incident()  # The children then need no imports of their own.
+        ServiceRig(scratch / "warm", **SETTINGS).incident()  # The children then need no imports of their own.
         life, salvage = survey(scratch)
         life = [place for place in life if mode != "writer" or place[0] == "writer"]
         outcomes = Counter()

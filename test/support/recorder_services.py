@@ -7,6 +7,7 @@ from unittest import mock
 
 from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.bundle.incident import Origin
+from g1_flight_recorder.recorder import journal
 from g1_flight_recorder.recorder import service as service_module
 from g1_flight_recorder.recorder.writer_process import Worker
 from support.rig import Rig
@@ -39,7 +40,7 @@ class InlineWriter:
         pass
 
 
-class StationRig(Rig):
+class ServiceRig(Rig):
     """A Rig with salvage at its start and a writer that commits."""
 
     writer = InlineWriter
@@ -47,23 +48,29 @@ class StationRig(Rig):
     def start(self):
         self.log, self.committed = [], []
         with mock.patch.object(service_module, "Supervisor", self.writer):
-            self.station = service_module.RecorderService(self.profile, self.out, self.clock, Origin(), self.log.append)
-        self.recorder = self.station.recorder
-        return self.station
+            self.service = service_module.RecorderService(self.profile, self.out, self.clock, Origin(), self.log.append)
+        self.capture = self.service.capture
+        return self.service
 
     def drain(self):
         super().drain()
-        self.committed += self.station.attend()
+        self.committed += self.service.attend()
+
+    def run_with_journal(self, seconds, tick=None):
+        """Run, and update the journal as often as the writer's thread would."""
+        for _ in range(round(seconds / journal.PERIOD_S)):
+            self.run(journal.PERIOD_S, tick)
+            self.service.writer.worker.update_journal()
 
     def crash(self):
-        self.station.workspace.unlock()
+        self.service.workspace.unlock()
 
     def stop(self):
-        self.station.stop()
-        while self.station.worth_waiting:
+        self.service.stop()
+        while self.service.worth_waiting:
             self.advance(10**8, clock=False)
             self.drain()
-        self.station.close()
+        self.service.close()
         return self.bundles()
 
     def bundles(self):
@@ -73,6 +80,6 @@ class StationRig(Rig):
 
     def commit(self):
         """The newest bundle, once nothing is pending."""
-        while self.recorder.pending:
+        while self.capture.pending:
             self.run(0.02)
         return self.bundles()[-1:]

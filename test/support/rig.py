@@ -54,8 +54,8 @@ class Rig:
     def start(self):
         """What takes samples and requests."""
         workspace = Workspace(self.profile, self.out)
-        self.recorder = Capture(self.profile, workspace, self.clock, IdSource(), Origin(store_key=store_key(self.out)))
-        return self.recorder
+        self.capture = Capture(self.profile, workspace, self.clock, IdSource(), Origin(store_key=store_key(self.out)))
+        return self.capture
 
     def host_time(self):
         return self.monotonic_ns, self.monotonic_ns + self.wall_offset_ns
@@ -69,7 +69,7 @@ class Rig:
             offered=(Qos(latched=latched),),
             publishers_seen=publishers,
         )
-        self.recorder.describe(self.numbers[topic], facts)
+        self.capture.describe(self.numbers[topic], facts)
 
     def publish(self, topic, payload, *, sequence=None, lose=False):
         """A message that arrives now, or one that uses up its sequence number and never arrives."""
@@ -112,15 +112,15 @@ class Rig:
     def commit(self):
         """Commit every closed incident in this process, and open the bundles."""
         paths = []
-        for incident_id in list(self.recorder.pending):
-            spool = self.recorder.workspace.spool_dir / incident_id
-            paths.append(commit(load_spool(self.recorder.pending.pop(incident_id), [spool]), self.out))
+        for incident_id in list(self.capture.pending):
+            spool = self.capture.workspace.spool_dir / incident_id
+            paths.append(commit(load_spool(self.capture.release(incident_id), [spool]), self.out))
             remove_spool(spool)
         return [open_bundle(path) for path in paths]
 
     def finish(self, tick=None):
         """Run until no incident is open, and return the one bundle."""
-        while self.recorder.open:
+        while self.capture.open:
             self.run(0.1, tick)
         (bundle,) = self.commit()
         return bundle
