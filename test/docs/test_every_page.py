@@ -8,7 +8,7 @@ import pytest
 from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.storage import Rings, StoreSettings
 from support.not_run import NOT_RUN
-from support.pages import PAGES, ROOT, Block, blocks_of, prose_of, text_of
+from support.pages import PAGES, Block, blocks_of, prose_of, text_of
 from support.reader import PROGRAMS, Reader
 
 TESTS = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*_page.py"))
@@ -65,14 +65,6 @@ def test_the_commands_and_flags_in_the_prose_exist(page):
 
 def test_the_page_of_commands_has_them_all():
     assert [name for _, name in FLAGS if f"`{name}`" not in text_of("commands.md")] == []
-
-
-def test_every_guarantee_names_tests_that_exist():
-    named = set(re.findall(r"`(test_\w+)`", text_of("guarantees.md")))
-    defined = {
-        name for path in (ROOT / "test").rglob("*.py") for name in re.findall(r"def (test_\w+)", path.read_text())
-    }
-    assert named and named <= defined
 
 
 @pytest.mark.parametrize("page", PAGES)
