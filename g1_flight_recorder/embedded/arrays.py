@@ -1,10 +1,12 @@
 """The few operations that differ between NumPy arrays and PyTorch tensors.
 
-PyTorch is never imported: whoever has a tensor has imported it. Only `to_host` and `gather` read from a device.
+PyTorch is never imported: whoever has a tensor has imported it.
+Only `gather`, `by_column` and `to_host` read from a device.
 """
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
 from collections.abc import Mapping, Sequence
@@ -154,6 +156,20 @@ def gather(groups: Sequence[Sequence[Any]]) -> list[EnvSet]:
         for place, mask in zip(places, sys.modules["torch"].stack(tensors).cpu().numpy(), strict=True):
             sets[place] |= as_set(mask)
     return sets
+
+
+def by_column(mask: Any, names: Sequence[str]) -> dict[str, EnvSet]:
+    """The rows that each column of a matrix picks, by the column's name. Those that pick none are left out."""
+    columns = np.packbits((mask.cpu().numpy() if is_tensor(mask) else mask).T.copy(), axis=1, bitorder="little")
+    return {
+        names[place]: int.from_bytes(columns[place].tobytes(), "little")
+        for place in np.flatnonzero(columns.any(axis=1))
+    }
+
+
+def copied(value: Any) -> Any:
+    """A copy of an array or a tensor, on its device, or of plain data."""
+    return value.detach().clone() if is_tensor(value) else copy.deepcopy(value)
 
 
 def to_host(values: Any) -> NDArray[np.float64]:

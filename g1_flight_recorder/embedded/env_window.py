@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.bundle.incident import Incident
-from g1_flight_recorder.embedded.run import Stint
-from g1_flight_recorder.embedded.watch import Watch
+from g1_flight_recorder.embedded.latches import GuardState
+from g1_flight_recorder.embedded.run import PolicySpan
+from g1_flight_recorder.embedded.watch import BatchGuards
 from g1_flight_recorder.embedded.windows import Keyframe, Windows
 
 # A place here is the value of PolicyStep.episode_end.
@@ -27,7 +28,7 @@ class EnvWindow:
         episode_start: The step of tick 0.
         values: Each signal, one row for each of `steps`.
         guard_states: The same, one column a guard.
-        spoilt: The signals whose last row shows the next episode.
+        overwritten: The signals whose last row shows the next episode.
         following: The observation after the last step, if it is known.
     """
 
@@ -37,11 +38,11 @@ class EnvWindow:
     episode_start: int
     steps: range
     values: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    guard_states: list[list[int]] = field(default_factory=list)
+    guard_states: list[list[GuardState]] = field(default_factory=list)
     keyframes: dict[int, Keyframe] = field(default_factory=dict)
-    stints: list[Stint] = field(default_factory=list)
+    spans: list[PolicySpan] = field(default_factory=list)
     episode_end: str | None = None
-    spoilt: frozenset[str] = frozenset()
+    overwritten: frozenset[str] = frozenset()
     following: NDArray[np.float64] | None = None
 
     @property
@@ -49,7 +50,7 @@ class EnvWindow:
         """The tick of each row."""
         return range(self.steps.start - self.episode_start, self.steps.stop - self.episode_start)
 
-    def extend(self, stop: int, windows: Windows, watch: Watch) -> None:
+    def extend(self, stop: int, windows: Windows, watch: BatchGuards) -> None:
         """Copy the steps before `stop` that it doesn't have yet."""
         if not (new := range(self.steps.stop, stop)):
             return
@@ -59,14 +60,14 @@ class EnvWindow:
         self.keyframes |= windows.read_keyframes(self.env, new)
         self.steps = range(self.steps.start, stop)
 
-    def stint_at(self, step: int) -> Stint:
+    def span_at(self, step: int) -> PolicySpan:
         """Which policy ran a step."""
-        return next(stint for stint in reversed(self.stints) if stint.first_step <= step)
+        return next(span for span in reversed(self.spans) if span.first_step <= step)
 
     def at(self, row: int) -> dict[str, NDArray[np.float64]]:
         """All that the guards saw in one step."""
         last = row == len(self.steps) - 1
-        seen = {name: values[row] for name, values in self.values.items() if not (last and name in self.spoilt)}
+        seen = {name: values[row] for name, values in self.values.items() if not (last and name in self.overwritten)}
         if "observation" in seen and (not last or self.following is not None):
             seen["the next observation"] = self.following if last else self.values["observation"][row + 1]
         return seen

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from g1_flight_recorder.embedded import arrays
+from g1_flight_recorder.embedded.conventions import Conventions
 from g1_flight_recorder.embedded.env_masks import EnvSet, as_set, members
 from g1_flight_recorder.embedded.incidents import LatestStep, OpenIncidents
 from g1_flight_recorder.embedded.names import KEYFRAME, OF_THE_STEP, RecorderError
-from g1_flight_recorder.embedded.run import Setting
+from g1_flight_recorder.embedded.run import RunSettings
 from g1_flight_recorder.embedded.sampling import Sampling
-from g1_flight_recorder.embedded.watch import NEXT_OBSERVATION, Resets, Watch
+from g1_flight_recorder.embedded.watch import NEXT_OBSERVATION, BatchGuards, Resets
 from g1_flight_recorder.embedded.windows import Windows
 from g1_flight_recorder.safety.tap.identity import Policy
 
@@ -28,8 +29,15 @@ class Feed:
     """
 
     def __init__(
-        self, setting: Setting, num_envs: int | None, autoreset: str, sampling: Sampling, policy: Policy | None
+        self,
+        setting: RunSettings,
+        num_envs: int | None,
+        autoreset: str,
+        sampling: Sampling,
+        policy: Policy | None,
+        conventions: Conventions,
     ) -> None:
+        self.conventions = conventions
         self._setting, self._num_envs, self._autoreset, self._policy = setting, num_envs or 1, autoreset, policy
         kept = min(self._num_envs, sampling.envs or self._num_envs)
         # One step more than the window, for what is added before the coming step.
@@ -38,7 +46,7 @@ class Feed:
         self.next_step = 0
         self.added: dict[str, bool] = {}
         self._keyframes: Any = {}
-        self._watch: Watch | None = None
+        self._watch: BatchGuards | None = None
         self._observed = False
         # An ended episode stays current until the next step, so that it can still be frozen by hand.
         self._ended: EnvSet = 0
@@ -75,18 +83,18 @@ class Feed:
 
     def step(
         self,
-        desk: OpenIncidents,
+        incidents: OpenIncidents,
         signals: Any,
         ends: tuple[Any, Any],
         terminal: Any,
-        sound: Collection[str],
+        untouched: Collection[str],
         next_observation: Any,
         final_observation: Any,
     ) -> LatestStep:
         """Copy and judge a step. Nothing moves on until all of it has proved usable.
 
         Args:
-            sound: Names in `signals` that a reset inside the step can't have touched.
+            untouched: Names in `signals` that a reset inside the step can't have touched.
         """
         number, windows = self.next_step, self.windows
         masks = [self._flags(name, value) for name, value in zip(("terminated", "truncated"), ends, strict=True)]
@@ -97,8 +105,8 @@ class Feed:
         watch = self._watch_for(suspect)
         resets, terminal_keyframes = _NO_RESETS, None
         if self._autoreset == "same_step":
-            exposed = {name for name in suspect if name not in OF_THE_STEP or (name in given and name not in sound)}
-            resets, terminal_keyframes = self._mend(suspect, exposed, masks, terminal)
+            exposed = {name for name in suspect if name not in OF_THE_STEP or (name in given and name not in untouched)}
+            resets, terminal_keyframes = self._restore(suspect, exposed, masks, terminal)
         elif terminal is not None:
             raise RecorderError(f"A terminal snapshot is for autoreset='same_step', and this is {self._autoreset!r}.")
         rows = {name: windows.row(number, name) for name, maybe in suspect.items() if maybe}
@@ -107,7 +115,7 @@ class Feed:
         final = [] if final_observation is None else windows.matrices("observation", final_observation)
 
         idle = self._ended if self._autoreset == "next_step" else 0
-        self._begin_episodes(desk, self._ended, number + (self._autoreset == "next_step"))
+        self._begin_episodes(incidents, self._ended, number + (self._autoreset == "next_step"))
         outcome = watch.judge(number, rows, final, masks, resets, idle, seen)
         self._ended, self._stepped = outcome.ended, ~idle
         if terminal_keyframes is not None and (self._keyframes or terminal_keyframes):
@@ -118,10 +126,10 @@ class Feed:
         self._observed = next_observation is not None
         return LatestStep(number, watch, outcome, resets, self._observed, final)
 
-    def restart(self, desk: OpenIncidents, envs: EnvSet) -> None:
+    def restart(self, incidents: OpenIncidents, envs: EnvSet) -> None:
         """These environments begin an episode with the coming step."""
         self._ended &= ~envs
-        self._begin_episodes(desk, envs & self._stepped, self.next_step)
+        self._begin_episodes(incidents, envs & self._stepped, self.next_step)
         self._stepped &= ~envs
 
     def set_of(self, envs: Any) -> EnvSet:
@@ -137,10 +145,10 @@ class Feed:
                 ) from None
         return as_set(mask[: self.windows.kept])
 
-    def _begin_episodes(self, desk: OpenIncidents, envs: EnvSet, step: int) -> None:
+    def _begin_episodes(self, incidents: OpenIncidents, envs: EnvSet, step: int) -> None:
         if envs and self._watch:
-            desk.episode_ids.increment(envs)
-            desk.episode_starts.assign(envs, step)
+            incidents.episode_ids.increment(envs)
+            incidents.episode_starts.assign(envs, step)
             self._watch.restart(envs)
 
     def _flags(self, name: str, value: Any) -> Any:
@@ -156,29 +164,30 @@ class Feed:
             raise RecorderError(f"The first step had no signal {name}. Every step needs the same signals.")
         self._setting.labels.check(name, width, self._policy)
 
-    def _watch_for(self, names: Collection[str]) -> Watch:
+    def _watch_for(self, names: Collection[str]) -> BatchGuards:
         windows, setting = self.windows, self._setting
         if len(names) < len(windows.rings):
             raise RecorderError(
                 f"This step lacks {min(windows.rings.keys() - set(names))}. Every step needs the same signals."
             )
         if not self._watch:
+            self.conventions.check(windows, self.next_step)
             widths = {name: int(ring.shape[2]) for name, ring in windows.rings.items()}
             columns = {name: (width, setting.labels.of(name, width, self._policy)) for name, width in widths.items()}
-            self._watch = Watch(setting.run.profile, columns, windows, setting.period_ns)
+            self._watch = BatchGuards(setting.run.profile, columns, windows, setting.period_ns)
         return self._watch
 
-    def _mend(
+    def _restore(
         self, suspect: dict[str, bool], exposed: set[str], masks: list[Any], terminal: Any
     ) -> tuple[Resets, dict[int, Any]]:
-        """Put the terminal snapshot over the reset pose. Returns what is left spoilt, and the snapshot's keyframes."""
+        """Put the terminal snapshot over the reset pose. Returns what stays overwritten, and its keyframes."""
         given = [mask for mask in masks if mask is not None]
         if terminal is None or not given:
             return Resets({*exposed, NEXT_OBSERVATION}), {}
         snapshot, lacking = arrays.by_name(terminal, self._num_envs)
-        ended, mended = given[0] | arrays.beside(given[0], given[-1]), exposed & snapshot.keys()
-        for name in mended:
+        ended, restored = given[0] | arrays.beside(given[0], given[-1]), exposed & snapshot.keys()
+        for name in restored:
             suspect[name] = self.windows.replace(self.next_step, name, snapshot[name], ended)
         keyframes = self.windows.keyframes_in(snapshot.get(KEYFRAME))
         keyframes = {env: each for env, each in keyframes.items() if not lacking >> env & 1}
-        return Resets({*exposed - mended, NEXT_OBSERVATION}, mended, lacking), keyframes
+        return Resets({*exposed - restored, NEXT_OBSERVATION}, restored, lacking), keyframes

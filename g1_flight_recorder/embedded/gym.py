@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.names import RecorderError
 from g1_flight_recorder.embedded.output import SavedIncident
 from g1_flight_recorder.embedded.recorder import Named, Recorder
+from g1_flight_recorder.embedded.windows import policy_group
 
 if TYPE_CHECKING:
     import gymnasium
@@ -26,18 +29,13 @@ __all__ = ["record_incidents"]
 _PERIOD_NAMES = ("dt", "step_dt", "control_timestep")
 
 
-def _policy_group(observation: Any) -> Any:
-    """Isaac Lab gives the policy's observation beside the critic's."""
-    return observation.get("policy", observation) if hasattr(observation, "keys") else observation
-
-
 def record_incidents(
     env: Any,
     directory: str | os.PathLike[str],
     *,
     signals: Callable[[Any], Named] | None = None,
     terminal: Callable[[Any], Named | None] | None = None,
-    observation: Callable[[Any], Any] = _policy_group,
+    observation: Callable[[Any], Any] = policy_group,
     **options: Any,
 ) -> Any:
     """Wrap an environment, single or vector, so that it records its observations, actions and rewards.
@@ -48,7 +46,8 @@ def record_incidents(
     Args:
         signals: Called with `env` after each step. It gives any other signals, as `Recorder.step` takes them.
         terminal: Called in the same way if environments reset inside `step`. It gives the same signals as they were
-            before the reset, or None. The default looks for their names in Gymnasium's `info["final_info"]`.
+            before the reset, or None. The default calls `signals` just before Isaac Lab or mjlab resets, and
+            elsewhere looks for their names in Gymnasium's `info["final_info"]`.
         observation: Picks what the policy sees from an observation. If it gives None, none is recorded.
         options: Those of Recorder. `num_envs`, `autoreset` and `period_s` are read from `env` where it has them.
 
@@ -56,8 +55,12 @@ def record_incidents(
         G1Error: One of those three is needed and `env` doesn't tell, or an option is wrong.
     """
     is_vector = isinstance(env, gymnasium.vector.VectorEnv)
-    if not is_vector and not isinstance(env, gymnasium.Env):
-        raise RecorderError(f"A {type(env).__name__} is no Gymnasium environment. For any other loop, use Recorder.")
+    kind = _RecordVectorIncidents if is_vector else _RecordIncidents if isinstance(env, gymnasium.Env) else _RecordPlain
+    if kind is _RecordPlain and not (getattr(env, "is_vector_env", False) and hasattr(env, "unwrapped")):
+        raise RecorderError(
+            f"A {type(env).__name__} is no Gymnasium or mjlab environment. If it is a trainer's wrapper, such as "
+            "RslRlVecEnvWrapper, put this one inside it. For any other loop, use Recorder."
+        )
     for name, function in (("signals", signals), ("terminal", terminal), ("observation", observation)):
         if not callable(function) and (function is not None or name == "observation"):
             raise RecorderError(f"{name} is a {type(function).__name__}. Expected a function with one argument.")
@@ -67,7 +70,7 @@ def record_incidents(
         options["period_s"] = _period_s(env)
     if terminal and options["autoreset"] in ("next_step", "disabled"):
         terminal = None  # The state after the step is the terminal one already.
-    wrapper = _RecordVectorIncidents(env) if is_vector else _RecordIncidents(env)
+    wrapper = kind(env)
     wrapper.start(Recorder(directory, **options), options, signals, terminal, observation)
     return wrapper
 
@@ -89,12 +92,31 @@ class _Recording:
         self._batch: int | None = options["num_envs"]
         self._first_env_id: int = options.get("first_env_id", 0)
         self._same_step: bool = options["autoreset"] == "same_step"
-        self._was_reset = self._took_action = False
+        self._was_reset = self._took_action = self._stepping = False
+        self._before_reset: Named | None = None
+        inner = self.env.unwrapped
+        with suppress(AttributeError, LookupError, TypeError):
+            recorder._feed.conventions.simulator_joints = inner.scene["robot"].joint_names
+        if signals and not terminal and self._same_step and hasattr(inner, "_reset_idx"):
+            inner._reset_idx = partial(self._snapshot_then_reset, signals, inner._reset_idx)
+            self._terminal = lambda _: self._before_reset
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        # Read first: Gymnasium takes the mask out of the options. The other name is ManiSkill's.
-        envs = (options or {}).get("reset_mask", (options or {}).get("env_idx")) if self._batch else None
-        observation, info = self.env.reset(seed=seed, options=options)
+    def _snapshot_then_reset(
+        self, signals: Callable[[Any], Named], reset: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        """Stands in for the method by which Isaac Lab and mjlab reset the environments that have ended."""
+        if self._stepping and self._before_reset is None:
+            named, _ = arrays.by_name(signals(self.env), self._batch or 1)
+            self._before_reset = {name: arrays.copied(value) for name, value in named.items()}
+        return reset(*args, **kwargs)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None, **more: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        # Read first: Gymnasium takes the mask out of the options. The other names are ManiSkill's and mjlab's.
+        given = (options or {}) | more
+        envs = given.get("reset_mask", given.get("env_idx", given.get("env_ids"))) if self._batch else None
+        observation, info = self.env.reset(seed=seed, options=options, **more)
         if isinstance(info, list):
             raise RecorderError("info is a list, not a dict. Put DictInfoToList outside this wrapper.")
         saved = self.recorder.reset(envs)
@@ -111,11 +133,16 @@ class _Recording:
         self._took_action = self._took_action or "raw_action" not in recorder._feed.added
         if self._took_action:
             recorder.add({"raw_action": action})  # Now, since an environment may clip it in place.
+            # It may have been sampled or clipped, so parity must not take it for the policy's own output.
+            recorder._incidents.setting.identity["extra"]["raw_action"] = "as_given_to_step"
+        self._stepping, self._before_reset = True, None
         try:
             observation, reward, terminated, truncated, info = self.env.step(action)
         except Exception:
             recorder._judge_unfinished_step()
             raise
+        finally:
+            self._stepping = False
         recorder.add({"reward": reward})
         signals = self._signals(self.env) if self._signals else {}
         terminal = self._terminal(self.env) if self._terminal else self._final_info(info) if self._same_step else None
@@ -188,6 +215,16 @@ class _RecordVectorIncidents(_Recording, gymnasium.vector.VectorWrapper):
     pass
 
 
+class _RecordPlain(_Recording):
+    """For mjlab's environment, which has Gymnasium's methods and none of its classes."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
+
+
 def _filled(value: Any, ended: Any) -> Any:
     """Gymnasium batches lists and tuples as objects, with None for the environments that didn't end."""
     if isinstance(value, np.ndarray) and value.dtype == object and ended is not None:
@@ -211,9 +248,11 @@ def _autoreset_of(env: Any, num_envs: int | None) -> Any:
     if not num_envs:
         return "disabled"
     # The attribute comes first: `metadata` can be one dict that several vector environments have written to.
-    if mode := getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode"):
+    if mode := getattr(env.unwrapped, "autoreset_mode", None) or getattr(env, "metadata", {}).get("autoreset_mode"):
         return mode
-    return "same_step" if getattr(env.unwrapped, "is_vector_env", False) else None
+    if not getattr(env.unwrapped, "is_vector_env", False):
+        return None
+    return "same_step" if getattr(getattr(env.unwrapped, "cfg", None), "auto_reset", True) else "disabled"
 
 
 def _period_s(env: Any) -> Any:

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.bundle.incident import Incident, Reason
+from g1_flight_recorder.bundle.incident import Reason
+from g1_flight_recorder.bundle.opening import join, open_incident
 from g1_flight_recorder.embedded.arrays import to_host
 from g1_flight_recorder.embedded.env_masks import EnvCounts, EnvSet, members
 from g1_flight_recorder.embedded.env_window import EnvWindow
 from g1_flight_recorder.embedded.messages import as_evidence
 from g1_flight_recorder.embedded.output import OutputDirectory, SavedIncident
-from g1_flight_recorder.embedded.run import Setting, Stint
+from g1_flight_recorder.embedded.run import PolicySpan, RunSettings
 from g1_flight_recorder.embedded.sampling import Sampler
-from g1_flight_recorder.embedded.watch import NEXT_OBSERVATION, Resets, StepTrips, Watch
+from g1_flight_recorder.embedded.watch import NEXT_OBSERVATION, BatchGuards, Resets, StepTrips
 from g1_flight_recorder.embedded.windows import Windows
-from g1_flight_recorder.recorder.requests import join
 
 
 class LatestStep(NamedTuple):
@@ -33,7 +33,7 @@ class LatestStep(NamedTuple):
     """
 
     number: int
-    watch: Watch
+    watch: BatchGuards
     outcome: StepTrips
     resets: Resets
     observed: bool
@@ -50,9 +50,9 @@ class OpenIncidents:
     """
 
     def __init__(
-        self, setting: Setting, windows: Windows, shelf: OutputDirectory, sampler: Sampler, stint: Stint
+        self, setting: RunSettings, windows: Windows, output: OutputDirectory, sampler: Sampler, span: PolicySpan
     ) -> None:
-        self.setting, self.shelf, self.sampler, self.stints = setting, shelf, sampler, [stint]
+        self.setting, self.output, self.sampler, self.spans = setting, output, sampler, [span]
         self.episode_ids, self.episode_starts = EnvCounts(), EnvCounts()
         self.triggers: Counter[str] = Counter()
         self.saved: list[SavedIncident] = []
@@ -64,17 +64,19 @@ class OpenIncidents:
 
     def take(self, step: LatestStep, freeze_on: Collection[str]) -> None:
         """Act on what a step has shown."""
-        self._step, (terminated, ended, trips) = step, step.outcome
+        self._step, (terminated, ended, trips, again) = step, step.outcome
         triggers = dict(trips)
         if "terminated" in freeze_on:
             triggers["terminated"] = terminated
         if "timed_out" in freeze_on:
             triggers["timed_out"] = ended & ~terminated
-        decided = self._is_open  # An environment gets one chance in a step, under its first reason.
+        decided = was_open = self._is_open  # An environment gets one chance in a step, under its first reason.
         for name, envs in triggers.items():
             if not envs:
                 continue
             self._trigger(name, "", 1 << self._bits[name] if name in trips else 0, envs, decided)
+            # A fault that spreads while its incident is open is still one fault.
+            self.triggers[name] -= (again.get(name, 0) & was_open).bit_count()
             decided |= envs
         self.settle()
 
@@ -87,52 +89,51 @@ class OpenIncidents:
         """Open an incident at the end of the latest step, or join the one that is open. Returns its id."""
         new = Reason(reason=reason, note=note, time_ns=self._now_ns(env), guard_bits=guard_bits)
         if env in self._open:
-            join(self._open[env].incident, new)
+            # A guard's note is written with the bundle. Until then it only keeps its trips apart.
+            join(
+                self._open[env].incident, new.model_copy(update={"note": f"at {new.time_ns} ns"}) if guard_bits else new
+            )
             return self._open[env].incident.incident_id
         start, stop = self.episode_starts[env], self._step.number + 1
         first = max(start, stop - self.setting.pre_steps)
-        incident = Incident(
-            incident_id=self.shelf.next_id(),
-            run=self.setting.run,
-            created_wall_ns=time.time_ns(),
-            t0_ns=new.time_ns,
-            reasons=[new],
-        )
+        incident = open_incident(self.output.next_id(), self.setting.run, new, time.time_ns())
         incident.episode_start_ns = 0 if incident.window_ns()[0] < 0 else None
         if not self._open:
             atexit.register(self.cut_all)  # The exception that follows a NaN must not cost its incident.
-        clip = self._open[env] = EnvWindow(incident, env, self.episode_ids[env], start, range(first, first))
+        window = self._open[env] = EnvWindow(incident, env, self.episode_ids[env], start, range(first, first))
         self._is_open |= 1 << env
-        clip.extend(stop, self._windows, self._step.watch)
+        window.extend(stop, self._windows, self._step.watch)
         return incident.incident_id
 
     def settle(self) -> None:
         """Write the incidents that the latest step completes."""
         step = self._step
-        for env, clip in list(self._open.items()):
+        for env, window in list(self._open.items()):
             if step.outcome.ended >> env & 1:
-                self._end_with_episode(clip)
-            elif self._now_ns(env) + self.setting.period_ns > clip.incident.window_ns()[1]:
-                self._write(clip)
-            elif step.number + 1 - clip.steps.stop >= self.setting.pre_steps:  # The rings are about to overwrite it.
-                clip.extend(step.number + 1, self._windows, step.watch)
+                self._end_with_episode(window)
+            elif self._now_ns(env) + self.setting.period_ns > window.incident.window_ns()[1]:
+                self._write(window)
+            elif step.number + 1 - window.steps.stop >= self.setting.pre_steps:  # The rings are about to overwrite it.
+                window.extend(step.number + 1, self._windows, step.watch)
 
     def cut(self, envs: EnvSet, why: str) -> None:
         """Write these environments' open incidents as they are."""
-        for clip in [clip for env, clip in self._open.items() if envs >> env & 1]:
-            clip.incident.status = "cut_short"
-            clip.incident.remarks.append(f"{why} before the post-window was over.")
-            self._write(clip)
+        for window in [window for env, window in self._open.items() if envs >> env & 1]:
+            window.incident.status = "cut_short"
+            window.incident.remarks.append(f"{why} before the post-window was over.")
+            self._write(window)
 
     def cut_all(self) -> None:
         """Write every open incident as it is."""
         self.cut(self._is_open, "The recording ended")
 
-    def begin_stint(self, stint: Stint) -> None:
+    def begin_span(self, span: PolicySpan) -> None:
         """Another policy takes over. Those that no window can reach any more are forgotten."""
-        oldest = min([stint.first_step - self.setting.pre_steps, *(clip.steps.start for clip in self._open.values())])
-        pairs = zip(self.stints, [*self.stints[1:], stint], strict=True)
-        self.stints = [old for old, new in pairs if new.first_step > max(oldest, old.first_step)] + [stint]
+        oldest = min(
+            [span.first_step - self.setting.pre_steps, *(window.steps.start for window in self._open.values())]
+        )
+        pairs = zip(self.spans, [*self.spans[1:], span], strict=True)
+        self.spans = [old for old, new in pairs if new.first_step > max(oldest, old.first_step)] + [span]
 
     def _trigger(self, reason: str, note: str, guard_bits: int, envs: EnvSet, decided: EnvSet) -> None:
         self.triggers[reason] += envs.bit_count()
@@ -143,42 +144,43 @@ class OpenIncidents:
     def _now_ns(self, env: int) -> int:
         return (self._step.number + 1 - self.episode_starts[env]) * self.setting.period_ns
 
-    def _end_with_episode(self, clip: EnvWindow) -> None:
-        step, incident = self._step, clip.incident
-        clip.episode_end = "terminated" if step.outcome.terminated >> clip.env & 1 else "timed_out"
-        clip.spoilt = step.resets.spoilt_in(clip.env)
+    def _end_with_episode(self, window: EnvWindow) -> None:
+        step, incident = self._step, window.incident
+        window.episode_end = "terminated" if step.outcome.terminated >> window.env & 1 else "timed_out"
+        window.overwritten = step.resets.overwritten_in(window.env)
         incident.remarks.append(
-            f"Episode {clip.episode_id} of environment {self.setting.first_env_id + clip.env} "
-            f"{clip.episode_end.replace('_', ' ')} after {self._now_ns(clip.env) / 1e9:g} s, and the bundle ends there."
+            f"Episode {window.episode_id} of environment {self.setting.first_env_id + window.env} "
+            f"{window.episode_end.replace('_', ' ')} after {self._now_ns(window.env) / 1e9:g} s, "
+            "and the bundle ends there."
         )
-        if missing := sorted(clip.spoilt - {NEXT_OBSERVATION}):
+        if missing := sorted(window.overwritten - {NEXT_OBSERVATION}):
             incident.status = "cut_short"
             incident.remarks.append(
-                "The state ends one step early: the environment reset inside step(), and no terminal snapshot gave "
-                f"{', '.join(missing)}. A sensor signal that shares a message with those ends with them."
+                "The state ends one step early, because the environment reset inside step() and no terminal snapshot "
+                f"gave {', '.join(missing)}. The other signals in the same messages lack their last step too."
             )
-        self._write(clip)
+        self._write(window)
 
-    def _following(self, clip: EnvWindow) -> NDArray[np.float64] | None:
+    def _following(self, window: EnvWindow) -> NDArray[np.float64] | None:
         step = self._step
-        if NEXT_OBSERVATION in clip.spoilt:
-            return np.concatenate([to_host(part[clip.env]) for part in step.final]) if step.final else None
-        return self._windows.read_one(step.number + 1, "observation", clip.env) if step.observed else None
+        if NEXT_OBSERVATION in window.overwritten:
+            return np.concatenate([to_host(part[window.env]) for part in step.final]) if step.final else None
+        return self._windows.read_one(step.number + 1, "observation", window.env) if step.observed else None
 
-    def _write(self, clip: EnvWindow) -> None:
-        del self._open[clip.env]
-        self._is_open &= ~(1 << clip.env)
+    def _write(self, window: EnvWindow) -> None:
+        del self._open[window.env]
+        self._is_open &= ~(1 << window.env)
         if not self._open:
             atexit.unregister(self.cut_all)
-        step, incident = self._step, clip.incident
-        clip.extend(step.number + 1, self._windows, step.watch)
-        clip.stints, clip.following, incident.cut_ns = self.stints, self._following(clip), self._now_ns(clip.env)
-        path = self.shelf.save(as_evidence(clip, self.setting, step.watch), (stint.policy for stint in self.stints))
+        step, incident = self._step, window.incident
+        window.extend(step.number + 1, self._windows, step.watch)
+        window.spans, window.following, incident.cut_ns = self.spans, self._following(window), self._now_ns(window.env)
+        path = self.output.save(as_evidence(window, self.setting, step.watch), (span.policy for span in self.spans))
         if not path:
             self.sampler.skipped["disk"] += 1
             return
         reasons = tuple(dict.fromkeys(reason.reason for reason in incident.reasons))
-        env_id, time_s = self.setting.first_env_id + clip.env, incident.t0_ns / 1e9
+        env_id, time_s = self.setting.first_env_id + window.env, incident.t0_ns / 1e9
         self.saved.append(
-            SavedIncident(incident.incident_id, path, env_id, clip.episode_id, time_s, reasons, clip.episode_end)
+            SavedIncident(incident.incident_id, path, env_id, window.episode_id, time_s, reasons, window.episode_end)
         )

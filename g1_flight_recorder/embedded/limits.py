@@ -6,7 +6,7 @@ import logging
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,16 +15,14 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.profile.safety import CommandEnvelope, Custom, GuardSettings
+from g1_flight_recorder.profile.safety import Custom, GuardSettings
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.safety.guards import Guard, build_guards, envelope
 from g1_flight_recorder.safety.guards.base import LARGEST, RangeGuard
-from g1_flight_recorder.safety.latch import Change, ChangeDetail, Latch
-from g1_flight_recorder.signals.role import Values
+from g1_flight_recorder.safety.guards.command_envelope import CommandEnvelope
+from g1_flight_recorder.safety.joint_latches import MAX_COLUMNS
+from g1_flight_recorder.safety.latch import ChangeDetail, column_name, worst_value
 from g1_flight_recorder.signals.roles.user import COLUMN_OF
-
-# The others watch links, controllers and hardware, which a training loop doesn't have.
-SUPPORTED = ("non_finite", "command_envelope", "base_height", "base_tilt", "lateral_velocity", "joint_speed", "gyro")
 
 Columns = Mapping[str, tuple[int, tuple[str, ...]]]  # The width and the labels of each signal.
 
@@ -39,6 +37,8 @@ class Limit:
         signal: What it judges, such as `tilt`.
         source: The recorded signal that this comes from, such as `orientation`.
         columns: The part of the source that it reads.
+        at_once: It is armed from an episode's first step.
+        parts: The name of each column, if each trips alone.
     """
 
     guard: str
@@ -51,23 +51,25 @@ class Limit:
     hysteresis: float
     unit: str
     labels: tuple[str, ...]
+    at_once: bool
+    parts: list[str]
     _tests: list[list[Callable[[Any], Any]]] = field(default_factory=list)
 
     def inside(self, rows: Any) -> list[Any]:
-        """Which environments are in range, and, if there is hysteresis, which are well inside it."""
+        """Which values are in range, and, if there is hysteresis, which are far enough inside it to clear."""
         if not self._tests:
             margins = (0.0, self.hysteresis) if self.hysteresis else (0.0,)
             self._tests = [self._make_tests(margin, rows) for margin in margins]
-        masks = []
-        for tests in self._tests:
-            within = tests[0](rows) if len(tests) == 1 else tests[0](rows) & tests[1](rows)
-            masks.append(within if within.ndim == 1 else ~arrays.any_in_row(~within))
-        return masks
+        return [tests[0](rows) if len(tests) == 1 else tests[0](rows) & tests[1](rows) for tests in self._tests]
 
-    def explain(self, row: NDArray[np.float64]) -> ChangeDetail:
-        """What is wrong with one environment's values."""
+    def explain(self, row: NDArray[np.float64], parts: Collection[str]) -> ChangeDetail:
+        """What is wrong with one environment's values, or with these parts of them."""
         values = tilt_rad(row[None]) if self._from_quaternion else np.atleast_1d(row[self.columns])
-        return explain(self.signal, values, self.labels, self.lower, self.upper, self.unit)
+        places = [place for place, part in enumerate(self.parts) if part in parts]
+        if not places:
+            return worst_value(self.signal, values, self.labels, self.lower, self.upper, self.unit)
+        values, lower, upper = (each[places] for each in np.broadcast_arrays(values, self.lower, self.upper))
+        return worst_value(self.signal, values, [self.parts[place] for place in places], lower, upper, self.unit)
 
     @property
     def _from_quaternion(self) -> bool:
@@ -102,15 +104,6 @@ def _tilt_test(bound_rad: float, is_floor: bool) -> Callable[[Any], Any]:
     return test
 
 
-def explain(
-    name: str, values: Any, labels: tuple[str, ...], lower: Any = -LARGEST, upper: Any = LARGEST, unit: str = ""
-) -> ChangeDetail:
-    """The words that the authority would have for these values. Empty if they are in range."""
-    changes: list[Change] = []
-    Latch(name, GuardSettings(), changes, True, None).bound([0], Values(values[None], labels), lower, upper, 0, unit)
-    return changes[-1].evidence
-
-
 def build_limits(profile: Profile, columns: Columns) -> list[Limit]:
     """The guards that these signals can feed. Any other stays unavailable, and a warning says so."""
     limits = []
@@ -136,7 +129,11 @@ def _range(guard: RangeGuard[Any], columns: Columns) -> Limit | str:
     part = place if place is not None else slice(None) if columns[source][0] > 1 else 0
     labels = columns[source][1] if source == signal else ()
     bounds = (guard.lower, guard.upper, guard.hysteresis)
-    return Limit(guard.name, guard.settings, signal, source, part, *bounds, guard.unit, labels)
+    width = columns[source][0] if guard.by_joint and source == signal else 1
+    parts = [column_name(labels, column, width) for column in range(width)] if 1 < width <= MAX_COLUMNS else []
+    return Limit(
+        guard.name, guard.settings, signal, source, part, *bounds, guard.unit, labels, guard.on_hardware, parts
+    )
 
 
 def _envelope(guard: Guard[CommandEnvelope], columns: Columns) -> Limit | str:
@@ -146,4 +143,4 @@ def _envelope(guard: Guard[CommandEnvelope], columns: Columns) -> Limit | str:
     if not np.isfinite(lower).any():
         return f"the signal {name}, with joints that are named and have limits"
     bounds = (np.nan_to_num(lower), np.nan_to_num(upper), guard.settings.hysteresis)
-    return Limit(guard.name, guard.settings, name, name, slice(None), *bounds, "rad", joints)
+    return Limit(guard.name, guard.settings, name, name, slice(None), *bounds, "rad", joints, True, list(joints))

@@ -1,4 +1,4 @@
-"""Turns a clip into the messages that a robot would have published."""
+"""Turns an environment's window into the messages that a robot would have published."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from g1_flight_recorder.bundle.evidence import Evidence, plain_rows
 from g1_flight_recorder.bundle.incident import ChannelFacts, Qos
 from g1_flight_recorder.cdr.encode import by_letter, definition_text, encode, header, type_name
 from g1_flight_recorder.embedded.env_window import EPISODE_ENDS, EnvWindow
-from g1_flight_recorder.embedded.names import ACKED, FEET, JOINTS, OF_THE_STEP, POLICY, USER_TOPIC
-from g1_flight_recorder.embedded.run import Setting
-from g1_flight_recorder.embedded.watch import Watch
+from g1_flight_recorder.embedded.names import ACKED, FEET, JOINTS, OF_THE_STEP, POLICY
+from g1_flight_recorder.embedded.run import RunSettings
+from g1_flight_recorder.embedded.watch import BatchGuards
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import RoleName
+from g1_flight_recorder.profile.safety import USER_TOPIC
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.safety.latch import ChangeDetail
 
@@ -29,32 +30,32 @@ _JOINT_STATE = "sensor_msgs/JointState"
 _UNKNOWN = np.full(3, math.nan)
 
 
-def as_evidence(clip: EnvWindow, setting: Setting, watch: Watch) -> Evidence:
+def as_evidence(window: EnvWindow, setting: RunSettings, watch: BatchGuards) -> Evidence:
     """The incident with its channels. A signal goes into a standard message if it has all that one needs."""
-    bag = _Bag(clip, setting)
-    bag.control()
-    bag.sensors()
-    bag.guard_events(watch)
-    bag.identities()
+    made = _Channels(window, setting)
+    made.control()
+    made.sensors()
+    made.guard_events(watch)
+    made.identities()
     run = setting.run
-    profile = run.profile.model_copy(update={"channels": tuple(bag.channels)})
-    incident = clip.incident.model_copy(
-        update={"run": run.model_copy(update={"profile": profile, "channels": bag.facts})}
+    profile = run.profile.model_copy(update={"channels": tuple(made.channels)})
+    incident = window.incident.model_copy(
+        update={"run": run.model_copy(update={"profile": profile, "channels": made.facts})}
     )
-    return Evidence(incident, bag.messages, bag.windows)
+    return Evidence(incident, made.messages, made.windows)
 
 
-class _Bag:
-    def __init__(self, clip: EnvWindow, setting: Setting) -> None:
+class _Channels:
+    def __init__(self, window: EnvWindow, setting: RunSettings) -> None:
         self.channels: list[Channel] = []
         self.facts: dict[str, ChannelFacts] = {}
         self.messages: dict[str, tuple[NDArray[Any], Sequence[bytes]]] = {}
         self.windows: dict[str, tuple[int, int]] = {}
-        self._clip, self._setting, self._values = clip, setting, clip.values
-        self._start_ns = clip.incident.window_ns()[0]
-        self._env_id = setting.first_env_id + clip.env
+        self._window, self._setting, self._values = window, setting, window.values
+        self._start_ns = window.incident.window_ns()[0]
+        self._env_id = setting.first_env_id + window.env
         # Standard messages have no field for these ids, so they go where TF keeps a robot's prefix.
-        self._frame = f"env_{self._env_id}/episode_{clip.episode_id}"
+        self._frame = f"env_{self._env_id}/episode_{window.episode_id}"
 
     def control(self) -> None:
         """What belongs to the start of each tick."""
@@ -64,7 +65,7 @@ class _Bag:
 
     def sensors(self) -> None:
         """What each tick led to."""
-        clip, used = self._clip, set(OF_THE_STEP)
+        window, used = self._window, set(OF_THE_STEP)
 
         def add(topic: str, kind: str, role: RoleName, names: Sequence[str], make: Callable[[int], Fields]) -> None:
             self._periodic(topic, kind, role, self._among(names), make)
@@ -86,45 +87,48 @@ class _Bag:
         # The first channel that can give a signal gives it, so the channels that can give any come last.
         if "reward" in self._values:
             add("/reward", _JOINT_STATE, "user_signals", ["reward"], self._named(["reward"]))
-        if clip.keyframes:
-            timed = [(self._time_ns(step - clip.episode_start + 1), each) for step, each in clip.keyframes.items()]
+        if window.keyframes:
+            timed = [(self._time_ns(step - window.episode_start + 1), each) for step, each in window.keyframes.items()]
             self._add(Channel(topic="/keyframe", role="keyframe"), "Keyframe", timed)
-        if clip.following is not None:
-            fields = {"name": _columns("final_observation", len(clip.following), ()), "position": clip.following}
+        if window.following is not None:
+            fields = {"name": _columns("final_observation", len(window.following), ()), "position": window.following}
             channel = Channel(topic="/final_observation", role="user_signals")
-            self._add(channel, _JOINT_STATE, [(self._time_ns(clip.ticks.stop), fields)])
+            self._add(channel, _JOINT_STATE, [(self._time_ns(window.ticks.stop), fields)])
 
-    def guard_events(self, watch: Watch) -> None:
+    def guard_events(self, watch: BatchGuards) -> None:
         """Each guard's state when the window opens, and every change. A guard's reason gets the event's words."""
-        clip, bits, timed = self._clip, self._setting.run.profile.guards.bits(), []
-        states = np.asarray(clip.guard_states)
-        for row, column in np.argwhere(np.diff(states, axis=0, prepend=UNAVAILABLE)).tolist():
-            guard, state, time_ns = watch.guards[column], int(states[row, column]), self._time_ns(clip.ticks[row] + 1)
-            why = watch.explain(guard, clip.at(row)) if state == TRIPPED else ChangeDetail()
-            asked = state == TRIPPED and time_ns >= clip.incident.t0_ns
-            for reason in clip.incident.reasons:
+        window, bits, timed = self._window, self._setting.run.profile.guards.bits(), []
+        before = [UNAVAILABLE] * len(watch.guards)
+        for row, column in np.ndindex(len(window.guard_states), len(before)):
+            state, new_parts = window.guard_states[row][column]
+            if state == before[column] and not new_parts:
+                continue
+            guard, time_ns, before[column] = watch.guards[column], self._time_ns(window.ticks[row] + 1), state
+            why = watch.explain(guard, window.at(row), new_parts) if state == TRIPPED else ChangeDetail()
+            asked = state == TRIPPED and time_ns >= window.incident.t0_ns
+            for reason in window.incident.reasons:
                 if asked and reason.guard_bits and (reason.reason, reason.time_ns) == (guard, time_ns):
                     reason.note = why.detail
             fields = Event(time_ns, guard, bits[guard], state, "record", why).message(SIM_CLOCK)
-            timed.append((time_ns, fields | {"request_id": clip.incident.incident_id if asked else ""}))
+            timed.append((time_ns, fields | {"request_id": window.incident.incident_id if asked else ""}))
         self._add(Channel(topic="/guard_event"), "GuardEvent", timed)
 
     def identities(self) -> None:
         """One for each policy that ran inside the window."""
-        clip, timed = self._clip, []
-        ids = {"env_id": self._env_id, "episode_id": clip.episode_id, "episode_start_step": clip.episode_start}
+        window, timed = self._window, []
+        ids = {"env_id": self._env_id, "episode_id": window.episode_id, "episode_start_step": window.episode_start}
         extra = [{"key": key, "value": str(value)} for key, value in (self._setting.identity["extra"] | ids).items()]
-        for stint in dict.fromkeys(map(clip.stint_at, clip.steps)):
-            time_ns = max(self._time_ns(stint.first_step - clip.episode_start), self._start_ns + 1, 0)
-            own = {"run_id": stint.run_id, "candidate": stint.policy.fields if stint.policy else {}, "extra": extra}
+        for span in dict.fromkeys(map(window.span_at, window.steps)):
+            time_ns = max(self._time_ns(span.first_step - window.episode_start), self._start_ns + 1, 0)
+            own = {"run_id": span.run_id, "candidate": span.policy.fields if span.policy else {}, "extra": extra}
             timed.append((time_ns, self._setting.identity | own))
         self._add(Channel(topic="/run_identity"), "RunIdentity", timed)
 
     def _periodic(
         self, topic: str, kind: str, role: RoleName, names: Sequence[str], make: Callable[[int], Fields]
     ) -> None:
-        ticks, of_the_step = self._clip.ticks, OF_THE_STEP.issuperset(names)
-        rows = range(len(ticks) - bool(self._clip.spoilt.intersection(names)))
+        ticks, of_the_step = self._window.ticks, OF_THE_STEP.issuperset(names)
+        rows = range(len(ticks) - bool(self._window.overwritten.intersection(names)))
         timed = [
             (time_ns, make(row))
             for row in rows
@@ -163,31 +167,31 @@ class _Bag:
         return self._setting.labels.of(name, self._values[name].shape[1])
 
     def _policy_step(self, row: int) -> Fields:
-        clip = self._clip
-        stint, tick = clip.stint_at(clip.steps[row]), clip.ticks[row]
-        last = tick == clip.ticks[-1]
+        window = self._window
+        span, tick = window.span_at(window.steps[row]), window.ticks[row]
+        last = tick == window.ticks[-1]
         return {
             "clock_id": SIM_CLOCK,
-            "run_id": stint.run_id,
-            "policy": stint.policy.name if stint.policy else "",
+            "run_id": span.run_id,
+            "policy": span.policy.name if span.policy else "",
             "tick": tick,
             "env_id": self._env_id,
-            "episode_id": clip.episode_id,
+            "episode_id": window.episode_id,
             "episode_step": tick,
-            "episode_end": EPISODE_ENDS.index(clip.episode_end) if last else 0,
+            "episode_end": EPISODE_ENDS.index(window.episode_end) if last else 0,
             "source": SOURCE_CANDIDATE,
             "alpha": 1.0,
-            **{name: self._get(name, row) for name in POLICY if not (last and name in clip.spoilt)},
+            **{name: self._get(name, row) for name in POLICY if not (last and name in window.overwritten)},
         }
 
     def _ack(self, row: int) -> Fields:
-        clip = self._clip
+        window = self._window
         return {
             "clock_id": SIM_CLOCK,
             "controller": self._setting.identity["controller"],
-            "run_id": clip.stint_at(clip.steps[row]).run_id,
-            "tick": clip.ticks[row],
-            "physics_step": _physics_step(clip, clip.steps[row]),
+            "run_id": window.span_at(window.steps[row]).run_id,
+            "tick": window.ticks[row],
+            "physics_step": _physics_step(window, window.steps[row]),
             **{name.removeprefix("acked_"): self._get(name, row) for name in ACKED},
         }
 
@@ -229,10 +233,10 @@ def _columns(name: str, width: int, labels: Sequence[str]) -> list[str]:
     return [name] if width == 1 and not labels else [f"{name}[{label}]" for label in labels or range(width)]
 
 
-def _physics_step(clip: EnvWindow, step: int) -> int:
+def _physics_step(window: EnvWindow, step: int) -> int:
     """The physics step in which a step begins, by the keyframes' counters. Without keyframes it is 0."""
-    known = [(after + 1, int(keyframe.get("physics_step", 0))) for after, keyframe in clip.keyframes.items()]
+    known = [(after + 1, int(keyframe.get("physics_step", 0))) for after, keyframe in window.keyframes.items()]
     if not known:
         return 0
-    (first, first_count), (last, last_count) = known[0] if len(known) > 1 else (clip.episode_start, 0), known[-1]
+    (first, first_count), (last, last_count) = known[0] if len(known) > 1 else (window.episode_start, 0), known[-1]
     return max(first_count + (step - first) * (last_count - first_count) // (last - first), 0)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from g1_common.errors import G1Error
+from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.safety.tap.identity import Policy, names
 from g1_flight_recorder.signals.roles.sensors import WXYZ, XYZ
 
@@ -15,7 +16,6 @@ ACKED = ("acked_position", "acked_velocity", "acked_effort", "acked_kp", "acked_
 JOINTS = ("joint_position", "joint_velocity", "joint_torque")
 FEET = ("foot_contact", "foot_force")
 KEYFRAME = "keyframe"
-USER_TOPIC = "/user_signals"
 
 # These belong to the step itself. Any other signal is the state after the step.
 OF_THE_STEP = frozenset((*POLICY, *ACKED, "reward"))
@@ -37,10 +37,16 @@ class RecorderError(G1Error):
 
 
 class Labels:
-    """Checks each signal's width when it first comes, and names its columns."""
+    """Checks each signal's width when it first comes, and names its columns.
 
-    def __init__(self, joints: Sequence[str], given: Mapping[str, Sequence[str]]) -> None:
+    Args:
+        robot: The robot that was named, if it is known.
+    """
+
+    def __init__(self, joints: Sequence[str], given: Mapping[str, Sequence[str]], robot: Robot | None) -> None:
         self.joints = tuple(joints)
+        feet = tuple(foot.link for foot in robot.kinematics.feet) if robot and robot.kinematics else ()
+        self._feet = feet if len(feet) > 2 else ("left_foot", "right_foot")
         self._given = {name: tuple(names(labels, f"labels[{name!r}]")) for name, labels in given.items()}
         for name, labels in {"robot_joints": self.joints, **self._given}.items():
             if len(set(labels)) < len(labels):
@@ -73,5 +79,7 @@ class Labels:
         if name in JOINTS or name in ACKED:
             return self.joints
         if name in FEET:
-            return self._given.get(FEET[0]) or self._given.get(FEET[1]) or ("left_foot", "right_foot")
+            return self._given.get(FEET[0]) or self._given.get(FEET[1]) or self._feet
+        if name.endswith("_temperature") and name not in self._given and width == len(self.joints):
+            return self.joints
         return _COLUMNS.get(name) or self._given.get(name, ())

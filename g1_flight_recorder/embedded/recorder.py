@@ -11,20 +11,20 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from g1_flight_recorder.bundle.incident import MANUAL, Origin, Run
+from g1_flight_recorder.embedded.conventions import Conventions
 from g1_flight_recorder.embedded.env_masks import members
 from g1_flight_recorder.embedded.env_window import EPISODE_ENDS
 from g1_flight_recorder.embedded.feed import Feed
 from g1_flight_recorder.embedded.incidents import OpenIncidents
 from g1_flight_recorder.embedded.names import OF_THE_LOOP, Labels, RecorderError
 from g1_flight_recorder.embedded.output import OutputDirectory, SavedIncident, log
-from g1_flight_recorder.embedded.run import ProfileLike, Setting, Stint, training_profile
+from g1_flight_recorder.embedded.run import PolicySpan, ProfileLike, RunSettings, training_profile
 from g1_flight_recorder.embedded.sampling import Sampler, Sampling, whole_number
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.requests import Request
 from g1_flight_recorder.recorder.workspace import store_key
-from g1_flight_recorder.robots.shipped import joint_names_of
-from g1_flight_recorder.safety.tap.identity import Policy, names, script_revision
+from g1_flight_recorder.safety.tap.identity import Policy, robot_joint_names, script_revision, unknown_robot
 
 Autoreset = Literal["disabled", "next_step", "same_step"]
 Named = Mapping[str, Any] | Sequence[Mapping[str, Any] | None]
@@ -52,6 +52,7 @@ class Recorder:
         sampling: Limits on how many bundles are written.
         robot: Such as `g1_29dof`, which also gives `robot_joints` in the SDK's order.
         robot_joints: The joint of each column of the joint signals.
+        quaternion_order: That of `orientation`. None is `wxyz`, unless the first step looks otherwise.
         labels: Names for the columns of the feet's signals and of your own.
         first_env_id: The id of the first environment, where several processes share a directory.
         source_revision: The default is the Git commit of the running script.
@@ -74,6 +75,7 @@ class Recorder:
         sampling: Sampling | None = None,
         robot: str = "",
         robot_joints: Sequence[str] = (),
+        quaternion_order: Literal["wxyz", "xyzw"] | None = None,
         labels: Mapping[str, Sequence[str]] | None = None,
         first_env_id: int = 0,
         source_revision: str | None = None,
@@ -89,7 +91,7 @@ class Recorder:
         ):
             if not isinstance(value, kinds):
                 raise RecorderError(f"{name} is a {type(value).__name__}. Expected {expected}.")
-        resolved, sampling, stint = training_profile(profile, robot), sampling or Sampling(), Stint.begin(0, policy)
+        resolved, sampling, span = training_profile(profile, robot), sampling or Sampling(), PolicySpan.begin(0, policy)
         if (
             not isinstance(period_s, (int, float, np.floating))
             or not MIN_PERIOD_S <= period_s <= resolved.pre_window_s / 2
@@ -110,11 +112,15 @@ class Recorder:
                 f"freeze_on has {unknown.pop()!r}. Expected 'terminated', 'timed_out', both or neither."
             )
         first_env_id = whole_number("first_env_id", first_env_id, 0, (1 << 32) - MAX_ENVS)
-        known = resolved.robot.resolve()
-        joints = names(robot_joints, "robot_joints") or (
-            list(known.joint_names) if known else joint_names_of(resolved.robot.name or "")
-        )
-        columns = Labels(joints, labels or {})
+        if quaternion_order not in (None, "wxyz", "xyzw"):
+            raise RecorderError(f"quaternion_order is {quaternion_order!r}. Expected 'wxyz' or 'xyzw'.")
+        name, known = resolved.robot.name or "", resolved.robot.resolve()
+        joints = robot_joint_names(name, known, robot_joints)
+        if name and not joints:
+            log.warning("%s", unknown_robot(name))
+        stated = len(robot_joints) or resolved.robot.joints
+        conventions = Conventions("" if stated else name, known, quaternion_order is None)
+        columns = Labels(joints, labels or {}, known)
         identity = {
             "controller": "embedded",
             "robot": resolved.robot.name or "",
@@ -127,20 +133,22 @@ class Recorder:
             "control_period_s": float(period_s),
             "extra": {str(key): str(value) for key, value in (extra or {}).items()},
         }
-        shelf = OutputDirectory(directory, resolved.store)
-        origin = Origin(kind="embedded", host=socket.gethostname(), store_key=store_key(shelf.directory))
+        output = OutputDirectory(directory, resolved.store)
+        origin = Origin(kind="embedded", host=socket.gethostname(), store_key=store_key(output.directory))
         run = Run(profile=resolved, clock_id=SIM_CLOCK, origin=origin)
-        setting = Setting(run, to_ns(float(period_s)), columns, identity, first_env_id)
-        self._feed = Feed(setting, num_envs, autoreset or "disabled", sampling, policy)
-        self._desk = OpenIncidents(setting, self._feed.windows, shelf, Sampler(sampling, time.monotonic), stint)
+        setting = RunSettings(run, to_ns(float(period_s)), columns, identity, first_env_id)
+        self._feed = Feed(setting, num_envs, autoreset or "disabled", sampling, policy, conventions)
+        if quaternion_order == "xyzw":
+            self._feed.windows.reordered["orientation"] = [3, 0, 1, 2]
+        self._incidents = OpenIncidents(setting, self._feed.windows, output, Sampler(sampling, time.monotonic), span)
         self._closed = False
         if policy:
-            shelf.keep(policy)
+            output.keep(policy)
 
     @property
     def incidents(self) -> list[SavedIncident]:
         """The bundles in the order they were written, without those that have since been deleted."""
-        return [incident for incident in self._desk.saved if incident.path.is_dir()]
+        return [incident for incident in self._incidents.saved if incident.path.is_dir()]
 
     def summary(self) -> dict[str, Any]:
         """For an evaluation's JSON: `incidents`, the `triggers` by reason, and those `skipped`, by the limit."""
@@ -148,8 +156,8 @@ class Recorder:
             "incidents": [
                 each._asdict() | {"path": str(each.path), "reasons": [*each.reasons]} for each in self.incidents
             ],
-            "triggers": dict(self._desk.triggers),
-            "skipped": dict(self._desk.sampler.skipped),
+            "triggers": dict(self._incidents.triggers),
+            "skipped": dict(self._incidents.sampler.skipped),
         }
 
     def add(self, signals: Named) -> None:
@@ -182,10 +190,10 @@ class Recorder:
             envs: Their places in the batch, or a mask. None is all.
         """
         self._check_open()
-        chosen, known = self._feed.set_of(envs), len(self._desk.saved)
-        self._desk.cut(chosen, "The environment was reset")
-        self._feed.restart(self._desk, chosen)
-        return self._desk.saved[known:]
+        chosen, known = self._feed.set_of(envs), len(self._incidents.saved)
+        self._incidents.cut(chosen, "The environment was reset")
+        self._feed.restart(self._incidents, chosen)
+        return self._incidents.saved[known:]
 
     def freeze(self, reason: str = MANUAL, note: str = "", *, env: int = 0) -> str:
         """Make an incident of one environment's latest step, whatever the sampling says. Returns its id.
@@ -197,30 +205,30 @@ class Recorder:
         env = whole_number("env", env, 0, self._feed.windows.kept - 1)
         if problem := Request(str(reason), str(note)).problem():
             raise RecorderError(problem)
-        if self._desk.episode_starts[env] >= self._feed.next_step:
+        if self._incidents.episode_starts[env] >= self._feed.next_step:
             raise RecorderError(f"Environment {env} has had no step in its episode, so there is nothing to freeze.")
         reason = str(reason) if str(reason).strip() else MANUAL
-        self._desk.triggers[reason] += 1
-        incident_id = self._desk.request(env, reason, str(note))
-        self._desk.settle()
+        self._incidents.triggers[reason] += 1
+        incident_id = self._incidents.request(env, reason, str(note))
+        self._incidents.settle()
         return incident_id
 
     def set_policy(self, policy: Policy | None) -> None:
         """Name the policy of the steps from now on. None says that no file holds its weights."""
         self._check_open()
-        stint = Stint.begin(self._feed.next_step, policy)
+        span = PolicySpan.begin(self._feed.next_step, policy)
         self._feed.use(policy)
-        self._desk.begin_stint(stint)
+        self._incidents.begin_span(span)
         if policy:
-            self._desk.shelf.keep(policy)
-            self._desk.shelf.prune(each.policy for each in self._desk.stints)
+            self._incidents.output.keep(policy)
+            self._incidents.output.prune(each.policy for each in self._incidents.spans)
 
     def close(self) -> list[SavedIncident]:
         """Write the incidents that are still open, as cut short, and free the windows. Returns `incidents`."""
         self._judge_unfinished_step()
-        self._desk.cut_all()
+        self._incidents.cut_all()
         self._feed.windows.free()
-        self._desk.shelf.release()
+        self._incidents.output.release()
         self._closed = True
         return self.incidents
 
@@ -235,19 +243,21 @@ class Recorder:
         signals: Named,
         ends: tuple[Any, Any],
         terminal: Named | None,
-        sound: Collection[str],
+        untouched: Collection[str],
         next_observation: Any = None,
         final_observation: Any = None,
     ) -> list[SavedIncident]:
         self._check_open()
-        known, added = len(self._desk.saved), dict(self._feed.added)
+        known, added = len(self._incidents.saved), dict(self._feed.added)
         try:
-            step = self._feed.step(self._desk, signals, ends, terminal, sound, next_observation, final_observation)
+            step = self._feed.step(
+                self._incidents, signals, ends, terminal, untouched, next_observation, final_observation
+            )
         except RecorderError:
             self._feed.added = added  # No value of a refused step may stand in for one that the next lacks.
             raise
-        self._desk.take(step, self._freeze_on)
-        return self._desk.saved[known:]
+        self._incidents.take(step, self._freeze_on)
+        return self._incidents.saved[known:]
 
     def _judge_unfinished_step(self) -> None:
         """A NaN that makes the simulator raise never reaches `step`."""
@@ -255,7 +265,7 @@ class Recorder:
             note = f"{name} is not finite in the step after the last, which never ended"
             if early := envs & ~self._feed.running:
                 log.warning("No bundle for environment %d, whose episode has no step: %s.", members(early)[0], note)
-            self._desk.trigger_after_step("non_finite", note, envs & ~early)
+            self._incidents.trigger_after_step("non_finite", note, envs & ~early)
 
     def _check_open(self) -> None:
         if self._closed:

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.bundle.incident import Run
-from g1_flight_recorder.embedded.limits import SUPPORTED
-from g1_flight_recorder.embedded.names import USER_TOPIC, Labels, RecorderError
+from g1_flight_recorder.embedded.names import Labels, RecorderError
 from g1_flight_recorder.profile import Channel, Profile, load_profile, parse_profile
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.profile.safety import AuthoritySettings, Guards, GuardSettings
+from g1_flight_recorder.profile.safety import USER_TOPIC, AuthoritySettings, Guards, GuardSettings, guard_kinds
 from g1_flight_recorder.safety.guards import build_guards
 from g1_flight_recorder.safety.tap.identity import Policy, new_run_id
 
@@ -22,7 +21,7 @@ ProfileLike = Profile | Mapping[str, Any] | str | os.PathLike[str] | None
 log = logging.getLogger(__package__)
 
 
-class Stint(NamedTuple):
+class PolicySpan(NamedTuple):
     """The steps under one policy, from `first_step` on. In a bundle each is a run with an identity of its own."""
 
     first_step: int
@@ -30,15 +29,15 @@ class Stint(NamedTuple):
     policy: Policy | None
 
     @classmethod
-    def begin(cls, step: int, policy: Policy | None) -> Stint:
-        """A stint with a new run id."""
+    def begin(cls, step: int, policy: Policy | None) -> PolicySpan:
+        """A span with a new run id."""
         if policy is not None and not isinstance(policy, Policy):
             raise RecorderError(f'The policy is a {type(policy).__name__}. Expected Policy("file.onnx") or None.')
         return cls(step, new_run_id(), policy)
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunSettings:
     """What every bundle of one recorder shares.
 
     Attributes:
@@ -68,7 +67,8 @@ def training_profile(given: ProfileLike, robot: str) -> Profile:
     else:
         profile = given if isinstance(given, Profile) else load_profile(os.fspath(given) if given else None)
     record = {"action": "record"}
-    kept = {name: each.model_copy(update=record) for name in SUPPORTED if (each := getattr(profile.guards, name))}
+    supported = (name for name, kind in guard_kinds().items() if kind.in_training)
+    kept = {name: each.model_copy(update=record) for name in supported if (each := getattr(profile.guards, name))}
     custom = tuple(guard.model_copy(update=record) for guard in profile.guards.custom if guard.topic == USER_TOPIC)
     guards = Guards(**{"non_finite": GuardSettings(action="record"), **kept}, custom=custom)
     if left_out := [name for name in profile.guards.bits() if name not in guards.bits()]:
@@ -80,6 +80,6 @@ def training_profile(given: ProfileLike, robot: str) -> Profile:
         "robot": profile.robot.model_copy(update={"name": str(robot) or profile.robot.name}),
         "healthy_period_s": None,
     }
-    profile = profile.model_copy(update=changes)
+    profile = parse_profile(dict(profile) | changes, "Recorder")
     build_guards(profile)  # Refuses wrong settings now, and not at the first step.
     return profile

@@ -10,56 +10,68 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.env_masks import EnvSet
-from g1_flight_recorder.embedded.latches import BatchLatch
-from g1_flight_recorder.embedded.limits import Columns, build_limits, explain
+from g1_flight_recorder.embedded.latches import GuardLatches, GuardState
+from g1_flight_recorder.embedded.limits import Columns, build_limits
+from g1_flight_recorder.embedded.names import JOINTS
 from g1_flight_recorder.embedded.windows import Windows
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.profile.safety import GuardSettings
-from g1_flight_recorder.safety.latch import ChangeDetail
+from g1_flight_recorder.safety.guards.base import LARGEST
+from g1_flight_recorder.safety.latch import ChangeDetail, column_name, worst_value
 
 
 class Resets(NamedTuple):
     """What a reset inside `step` has done to the environments that ended.
 
     Attributes:
-        spoilt: Signals that show the next episode.
-        mended: Signals that a terminal snapshot has put right.
+        overwritten: Signals that show the next episode.
+        restored: Signals that a terminal snapshot has put right.
         lacking: Environments that the snapshot leaves out.
     """
 
-    spoilt: Collection[str] = ()
-    mended: Collection[str] = ()
+    overwritten: Collection[str] = ()
+    restored: Collection[str] = ()
     lacking: EnvSet = 0
 
-    def spoilt_in(self, env: int) -> frozenset[str]:
+    def intact(self, name: str, running: EnvSet, ended: EnvSet) -> EnvSet:
+        """The environments in which a signal shows their own episode."""
+        return running & ~(ended if name in self.overwritten else ended & self.lacking if name in self.restored else 0)
+
+    def overwritten_in(self, env: int) -> frozenset[str]:
         """The signals of an ended environment whose last values are not its own."""
-        return frozenset((*self.spoilt, *(self.mended if self.lacking >> env & 1 else ())))
+        return frozenset((*self.overwritten, *(self.restored if self.lacking >> env & 1 else ())))
 
 
 class StepTrips(NamedTuple):
-    """One step, on the host. `trips` has the environments in which each guard has just tripped, in order of bit."""
+    """One step, on the host.
+
+    Attributes:
+        trips: The environments in which each guard has just tripped, in order of bit.
+        again: Those in which it was tripped already, for another joint or signal.
+    """
 
     terminated: EnvSet
     ended: EnvSet
     trips: dict[str, EnvSet]
+    again: dict[str, EnvSet]
 
 
 # The observation after the step is judged at once, since a NaN there often crashes the policy before the next.
 NEXT_OBSERVATION = "[next observation]"
-_ARMED_AT_ONCE = ("non_finite", "command_envelope")
 
 
-class Watch:
-    """The profile's guards over a batch. The first is `non_finite`, which covers every signal."""
+class BatchGuards:
+    """The profile's guards over a batch. The first is `non_finite`, which covers every signal.
+
+    A step takes one copy from the device, of a few flags for each environment. Only when those show something
+    wrong does it look at which joint that is.
+    """
 
     def __init__(self, profile: Profile, columns: Columns, windows: Windows, period_ns: int) -> None:
         self._limits, self._columns, self._windows = build_limits(profile, columns), columns, windows
-        settings = {"non_finite": profile.guards.non_finite or GuardSettings()}
-        settings |= {limit.guard: limit.settings for limit in self._limits}
-        self.guards = list(settings)
-        self._latches = {
-            name: BatchLatch(each, name in _ARMED_AT_ONCE, period_ns, windows.depth) for name, each in settings.items()
-        }
+        guards = {"non_finite": (profile.guards.non_finite, True)}
+        guards |= {limit.guard: (limit.settings, limit.at_once) for limit in self._limits}
+        self.guards = list(guards)
+        self._latches = {name: GuardLatches(*each, period_ns, windows.depth) for name, each in guards.items()}
         self._all: EnvSet = (1 << windows.kept) - 1
         self._bad_observation: EnvSet = 0
 
@@ -82,49 +94,67 @@ class Watch:
             idle: The environments that spent this step on a reset.
             seen: The observation is the NEXT_OBSERVATION of the step before, so its verdict is known.
         """
-        kinds: tuple[list[Any], ...] = ([], [], [], [])  # Sound, mended, spoilt, and the next observation.
-        for name, values in suspects.items():
-            kind = 3 if name == NEXT_OBSERVATION else 2 if name in resets.spoilt else int(name in resets.mended)
-            kinds[kind].append(values)
         with np.errstate(all="ignore"):
-            kinds += ([part for part in final if arrays.is_suspect(part)],)
+            kinds = (list(suspects.values()), [part for part in final if arrays.is_suspect(part)])
             groups = [ends[:1], ends[1:], *(kind and arrays.non_finite_rows(kind) for kind in kinds)]
-            for limit in self._limits:
-                masks = limit.inside(self._windows.row(step, limit.source))
-                groups += [masks[:1], masks[1:]]
-        terminated, truncated, bad, bad_mended, bad_spoilt, bad_next, bad_final, *verdicts = arrays.gather(groups)
+            outside = [
+                [~mask for mask in limit.inside(self._windows.row(step, limit.source))] for limit in self._limits
+            ]
+        for masks in outside:
+            by_env = [mask if mask.ndim == 1 else arrays.any_in_row(mask) for mask in masks]
+            groups += [by_env[:1], by_env[1:]]
+        terminated, truncated, any_bad, bad_final, *verdicts = arrays.gather(groups)
 
         running = self._all & ~idle
         ended = (terminated | truncated) & running
-        unspoilt, mended = running & ~ended, running & ~(ended & resets.lacking)
-        bad |= bad_mended & mended | bad_spoilt & unspoilt | (self._bad_observation if seen else 0)
-        bad |= bad_next & unspoilt if NEXT_OBSERVATION in resets.spoilt else bad_next
-        bad |= bad_final & ended
-        self._bad_observation = bad_next
+        before = {name: latches.tripped for name, latches in self._latches.items()}
+        bad = {"observation": bad_final & ended | (self._bad_observation if seen else 0)}
+        self._bad_observation = 0
+        for name, values in suspects.items() if any_bad else ():
+            for part, envs in self._not_finite(name, values).items():
+                bad[part] = bad.get(part, 0) | envs & resets.intact(name, running, ended)
+                self._bad_observation |= envs if name == NEXT_OBSERVATION else 0
         trips = {"non_finite": self._latches["non_finite"].judge(step, running, bad, bad)}
-        for limit, inside, well in zip(self._limits, verdicts[::2], verdicts[1::2], strict=True):
-            sampled = (
-                unspoilt if limit.source in resets.spoilt else mended if limit.source in resets.mended else running
+        for limit, masks, out, near in zip(self._limits, outside, verdicts[::2], verdicts[1::2], strict=True):
+            latches, by_part = self._latches[limit.guard], [{"": out}, {"": near}][: len(masks)]
+            if limit.parts:
+                by_part = [arrays.by_column(mask, limit.parts) for mask in masks] if out or latches.parts else [{}]
+            trips[limit.guard] = latches.judge(
+                step, resets.intact(limit.source, running, ended), by_part[0], by_part[-1]
             )
-            unwell = ~well if limit.hysteresis else ~inside
-            trips[limit.guard] = self._latches[limit.guard].judge(step, sampled, ~inside, unwell)
-        return StepTrips(terminated & running, ended, trips)
+        return StepTrips(
+            terminated & running, ended, trips, {name: envs & before[name] for name, envs in trips.items()}
+        )
 
     def restart(self, envs: EnvSet) -> None:
         """These environments begin a new episode."""
-        for latch in self._latches.values():
-            latch.restart(envs)
+        for latches in self._latches.values():
+            latches.restart(envs)
 
-    def states(self, env: int, steps: range) -> list[list[int]]:
+    def states(self, env: int, steps: range) -> list[list[GuardState]]:
         """An environment's guard states in some of the last steps, one row a step."""
-        return [[latch.state(step, env) for latch in self._latches.values()] for step in steps]
+        return [[latches.state(step, env) for latches in self._latches.values()] for step in steps]
 
-    def explain(self, guard: str, values: Mapping[str, NDArray[np.float64]]) -> ChangeDetail:
-        """Why a guard is tripped, from one environment's values in one step."""
+    def explain(self, guard: str, values: Mapping[str, NDArray[np.float64]], parts: Collection[str]) -> ChangeDetail:
+        """Why a guard is tripped, from one environment's values in one step. `parts` are those that just tripped it."""
         for limit in self._limits:
             if limit.guard == guard:
-                return limit.explain(values[limit.source]) if limit.source in values else ChangeDetail()
+                return limit.explain(values[limit.source], parts) if limit.source in values else ChangeDetail()
         for name, row in values.items():
-            if not np.isfinite(row).all():
-                return explain(name, row, self._columns[name][1] if name in self._columns else ())
+            for column in np.flatnonzero(~np.isfinite(row)):
+                label = column_name(self._columns[name][1] if name in self._columns else (), column, len(row))
+                if not parts or (label if name in JOINTS else name.removeprefix("the next ")) in parts:
+                    return worst_value(name, row[[column]], [label], -LARGEST, LARGEST, "")
         return ChangeDetail()
+
+    def _not_finite(self, name: str, values: Any) -> dict[str, EnvSet]:
+        """Where a signal is not finite: by joint for the joints' signals, and else under its own name."""
+        with np.errstate(all="ignore"):
+            if name not in JOINTS:
+                return {
+                    "observation" if name == NEXT_OBSERVATION else name: arrays.gather(
+                        [arrays.non_finite_rows([values])]
+                    )[0]
+                }
+            width, labels = self._columns[name]
+            return arrays.by_column(values * 0 != 0, [column_name(labels, column, width) for column in range(width)])

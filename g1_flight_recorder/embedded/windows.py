@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -19,6 +20,7 @@ _Path = tuple[object, ...]
 
 # A tuple or a dict under these names is several arrays side by side, such as an LSTM's (h, c).
 _MAY_HAVE_PARTS = ("observation", "recurrent_state", "raw_action")
+_POLICY_GROUPS = ("policy", "actor")
 
 
 class Windows:
@@ -29,6 +31,9 @@ class Windows:
         num_envs: The length of the first axis of every value, or None if they have no such axis.
         kept: Only this many environments, the first, get a window.
         check: Called with the name and the width of a new signal.
+
+    Attributes:
+        reordered: For a signal whose columns come in another order, where each one is found.
     """
 
     def __init__(
@@ -36,6 +41,7 @@ class Windows:
     ) -> None:
         self.depth, self.kept = depth, kept
         self.rings: dict[str, Any] = {}
+        self.reordered: dict[str, list[int]] = {}
         self._num_envs, self._max_bytes, self._check = num_envs, max_bytes, check
         # By name: the type, dtype and shape that have passed the checks, and the ring in that shape.
         self._usual: dict[str, tuple[Any, Any, Any, Any]] = {}
@@ -44,7 +50,7 @@ class Windows:
 
     def parts(self, name: str, value: Any) -> list[Any]:
         """The arrays in nested tuples and dicts. A dict's keys count in the order that the signal first had."""
-        found = _by_path(value, ())
+        found = _by_path(policy_group(value) if name == "observation" else value, ())
         order = self._orders.setdefault(name, list(found))
         return [found[path] for path in (order if found.keys() == set(order) else found)]
 
@@ -62,6 +68,8 @@ class Windows:
                 )
             if self._num_envs is None or array.ndim != 2:
                 array = array.reshape(self._num_envs or 1, -1)
+            if len(self.reordered.get(name, ())) == array.shape[1] > 0:
+                array = array[:, self.reordered[name]]
             parts.append(array if len(array) == self.kept else array[: self.kept])
         return parts
 
@@ -81,7 +89,12 @@ class Windows:
             row[:, column : column + part.shape[1]] = part
             column += part.shape[1]
         whole = (type(value) is np.ndarray or arrays.is_tensor(value)) and self.kept == (self._num_envs or 1)
-        if whole and value.dtype == ring.dtype and (value.ndim < 3 or name != "recurrent_state"):
+        if (
+            whole
+            and name not in self.reordered
+            and value.dtype == ring.dtype
+            and (value.ndim < 3 or name != "recurrent_state")
+        ):
             self._usual[name] = (type(value), value.dtype, value.shape, ring.reshape(self.depth, *value.shape))
         return arrays.is_suspect(row)
 
@@ -160,6 +173,21 @@ class Windows:
                 "Raise it, shorten pre_window_s, or keep fewer environments with Sampling(envs=...)."
             )
         return arrays.allocate(like, shape, dtype)
+
+
+def policy_group(observation: Any) -> Any:
+    """The policy's part of an observation. Isaac Lab and mjlab give the critic's beside it."""
+    if not hasattr(observation, "keys"):
+        return observation
+    keys = list(observation.keys())
+    if own := [key for key in _POLICY_GROUPS if key in keys]:
+        return observation[own[0]]
+    if hidden := [key for key in keys if re.match("critic|privileged|teacher", str(key))]:
+        raise RecorderError(
+            f"The observation has the group {hidden[0]}, which a policy doesn't see. Record only the policy's part of "
+            f"{', '.join(map(str, keys))}. In the wrapper, pick it with observation=lambda groups: groups[NAME]."
+        )
+    return observation
 
 
 def _by_path(value: Any, path: _Path) -> dict[_Path, Any]:

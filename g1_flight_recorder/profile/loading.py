@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.profile.model import Profile
+from g1_flight_recorder.profile.safety import Guards, guards_schema
 from g1_flight_recorder.profile.signal_fields import JOINTS, MAPPABLE
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.robots.shipped import RobotError, refuse_misspelt, shipped_names
@@ -86,11 +87,14 @@ def parse_profile(document: object, source: str, *, folder: Path = Path()) -> Pr
         if profile.robot.model and not profile.robot.description:
             profile = _with_model_read(profile, folder / Path(profile.robot.model).expanduser())
         _check_robot(profile)
+        profile.guards.check(profile)
     except ValidationError as error:
         problems = error.errors()
         # A list whose only item is wrong is also reported as too short.
         causes = [problem for problem in problems if problem["type"] != "too_short"] or problems
         raise ProfileError("\n".join(f"{source}: {_explain(cause)}" for cause in causes[:MAX_ERRORS_SHOWN])) from None
+    except ProfileError as error:
+        raise ProfileError(f"{error} (in {source})") from None
     except RobotError as error:
         raise ProfileError(f"{source}: robot: {error}") from None
     return profile
@@ -154,6 +158,7 @@ def _keys_at(location: tuple[int | str, ...]) -> list[str]:
     for part in location:
         if isinstance(part, str) and part in model.model_fields:
             model = _model_in(model.model_fields[part].annotation) or model
+            model = guards_schema() if model is Guards else model
     return list(model.model_fields)
 
 

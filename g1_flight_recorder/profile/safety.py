@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    create_model,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
-from g1_flight_recorder.profile.base import Number, Positive, PreWindow, Seconds, Section, Topic
+from g1_flight_recorder.profile.base import Number, Positive, Seconds, Section, Topic
 
-# A guard's bit is its place here. The order is part of the bundle format.
+# Each file of this package is a plug-in that declares a guard. They import the profile, so they load at first use.
+GUARD_PACKAGE = "g1_flight_recorder.safety.guards"
+# The channel of a training loop's own signals, which a profile need not list.
+USER_TOPIC = "/user_signals"
 GUARD_NAMES = (
-    "stale_sensor",
-    "deadline_miss",
-    "non_finite",
-    "command_envelope",
-    "base_height",
-    "base_tilt",
-    "lateral_velocity",
-    "ownership_conflict",
-    "lease_expired",
-    "human_stop",
-    "joint_speed",
-    "gyro",
-    "casing_temperature",
-    "winding_temperature",
-    "battery",
-    "motor_fault",
-    "save_button",
+    *("stale_sensor", "deadline_miss", "non_finite", "command_envelope", "base_height", "base_tilt"),
+    *("lateral_velocity", "ownership_conflict", "lease_expired", "human_stop", "joint_speed", "gyro"),
+    *("casing_temperature", "winding_temperature", "battery", "motor_fault", "save_button"),
 )
 FIRST_CUSTOM_BIT = 32
 
@@ -39,7 +41,7 @@ class GuardSettings(Section):
 
     action: Action | None = Field(default=None, description="Left out: record in shadow mode, else the guard's own.")
     debounce_s: Seconds = Field(default=0.0, description="How long a violation must last before the guard trips.")
-    clear_s: Seconds = Field(default=0.5, description="How long all must be well before it is ok again.")
+    clear_s: Seconds = Field(default=0.5, description="How long its input must be healthy before it is ok again.")
 
 
 class StateSettings(GuardSettings):
@@ -52,44 +54,7 @@ class LimitSettings(StateSettings):
     """A guard that holds one signal to a limit, in the signal's unit."""
 
     limit: Positive | None = Field(default=None, description="Left out: the guard's own.")
-    hysteresis: Number = Field(default=0.0, ge=0, description="How far back inside the limit counts as well again.")
-
-
-class StaleSensor(StateSettings):
-    """Sensor streams that stop, freeze or reach the controller late."""
-
-    limit_s: PreWindow = Field(default=0.2, description="The longest silence. Slow channels get three periods.")
-    frozen_s: PreWindow | None = Field(default=1.0, description="The longest time with no change. null: any.")
-    topics: tuple[Topic, ...] = Field(default=(), description="Left out: every required sensor with a rate_hz.")
-
-
-class DeadlineMiss(GuardSettings):
-    """A controller that stops sending."""
-
-    limit_s: PreWindow = Field(default=0.1, description="The longest time between two commands.")
-
-
-class CommandEnvelope(GuardSettings):
-    """Joint targets that are out of range."""
-
-    margin_rad: Number = Field(default=0.5, description="How far a target may lie beyond the joint limits.")
-    joints: dict[str, tuple[Number, Number]] = Field(default={}, description="[least, greatest] in rad, by joint.")
-    hysteresis: Number = Field(default=0.0, ge=0, description="How far back inside counts as well again, in rad.")
-
-    @field_validator("joints")
-    @classmethod
-    def _ordered(cls, joints: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
-        for name, (least, greatest) in joints.items():
-            if least > greatest:
-                raise ValueError(f"{name} is [{least:g}, {greatest:g}]; expected the least target first")
-        return joints
-
-
-class OwnershipConflict(GuardSettings):
-    """More than one controller."""
-
-    allow: tuple[str, ...] = Field(default=(), description="Controllers or ROS nodes that may send beside the owner.")
-    max_publishers: int = Field(default=1, ge=1, description="For commands that name no sender, such as LowCmd.")
+    hysteresis: Number = Field(default=0.0, ge=0, description="How far inside the limit a value must be to clear it.")
 
 
 class Button(GuardSettings):
@@ -108,7 +73,7 @@ class Custom(StateSettings):
     field: FieldPath
     min: Number | None = None
     max: Number | None = None
-    hysteresis: Number = Field(default=0.0, ge=0, description="How far back inside the limit counts as well again.")
+    hysteresis: Number = Field(default=0.0, ge=0, description="How far inside the limit a value must be to clear it.")
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Custom:
@@ -119,42 +84,80 @@ class Custom(StateSettings):
         return self
 
 
+@cache
+def guard_kinds() -> dict[str, Any]:
+    """The class of each built-in guard by its name, in the order of their bits."""
+    package = importlib.import_module(GUARD_PACKAGE)
+    by_bit: dict[int, Any] = {}
+    for found in pkgutil.iter_modules(package.__path__):
+        for kind in vars(importlib.import_module(f"{GUARD_PACKAGE}.{found.name}")).values():
+            if not (package.Guard in getattr(kind, "__mro__", ()) and "bit" in vars(kind)):
+                continue
+            if by_bit.setdefault(kind.bit, kind) is not kind or not 0 <= kind.bit < FIRST_CUSTOM_BIT:
+                raise TypeError(f"The guard {kind.name} needs a bit below {FIRST_CUSTOM_BIT} that no other has.")
+    return {kind.name: kind for _, kind in sorted(by_bit.items())}
+
+
+def built_in_bits() -> dict[str, int]:
+    """The bit of each built-in guard, whether or not a profile has it. They are part of the bundle format."""
+    return {name: kind.bit for name, kind in guard_kinds().items()}
+
+
+CustomGuards = Annotated[tuple[Custom, ...], Field(max_length=64 - FIRST_CUSTOM_BIT)]
+
+
+@cache
+def guards_schema() -> type[Section]:
+    """The keys of the section `guards`, each with the type of its settings."""
+    fields: dict[str, Any] = {name: (kind.settings_type | None, None) for name, kind in guard_kinds().items()}
+    return create_model("Guards", __base__=Section, **fields, custom=(CustomGuards, ()))
+
+
 class Guards(Section):
     """The guards that are switched on. Naming one is enough."""
 
-    stale_sensor: StaleSensor | None = None
-    deadline_miss: DeadlineMiss | None = None
-    non_finite: GuardSettings | None = None
-    command_envelope: CommandEnvelope | None = None
-    base_height: LimitSettings | None = None
-    base_tilt: LimitSettings | None = None
-    lateral_velocity: LimitSettings | None = None
-    ownership_conflict: OwnershipConflict | None = None
-    lease_expired: GuardSettings | None = None
-    human_stop: Button | None = None
-    joint_speed: LimitSettings | None = None
-    gyro: LimitSettings | None = None
-    casing_temperature: LimitSettings | None = None
-    winding_temperature: LimitSettings | None = None
-    battery: LimitSettings | None = None
-    motor_fault: StateSettings | None = None
-    save_button: Button | None = None
-    custom: tuple[Custom, ...] = Field(default=(), max_length=64 - FIRST_CUSTOM_BIT)
+    model_config = ConfigDict(extra="allow")
 
-    @field_validator(*GUARD_NAMES, mode="before")
+    custom: CustomGuards = ()
+
+    def __getattr__(self, name: str) -> Any:
+        """A built-in guard's settings, or None if it is off."""
+        if name.startswith("_") or name not in guard_kinds():
+            return super().__getattr__(name)  # type: ignore[misc]
+        return (self.model_extra or {}).get(name)
+
     @classmethod
-    def _named_means_on(cls, value: object) -> object:
-        """`base_tilt:` with nothing after it must not silently leave the guard off."""
-        return {} if value is None or value is True else None if value is False else value
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler, /) -> Any:
+        described = handler.resolve_ref_schema(handler(schema))
+        guards = {
+            name: handler(TypeAdapter(kind.settings_type | None).core_schema) | {"default": None}
+            for name, kind in guard_kinds().items()
+        }
+        described.update(properties=guards | described["properties"], additionalProperties=False)
+        return described
+
+    @model_validator(mode="before")
+    @classmethod
+    def _each_by_its_own_settings(cls, given: object) -> object:
+        if not given or not isinstance(given, dict):
+            return given
+        # `base_tilt:` with nothing after it must not silently leave the guard off.
+        switched: dict[str, Any] = {
+            name: {} if value is None or value is True else None if value is False else value
+            for name, value in given.items()
+            if name in guard_kinds()
+        }
+        return {name: settings for name, settings in guards_schema().model_validate(given | switched) if settings}
 
     @model_serializer(mode="wrap")
-    def _without_those_that_are_off(self, serialise: SerializerFunctionWrapHandler) -> Any:
-        return {name: settings for name, settings in serialise(self).items() if settings is not None}
+    def _in_the_order_of_bits(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        fields = serialise(self)
+        return {name: fields[name] for name in (*guard_kinds(), "custom") if fields.get(name) is not None}
 
     @field_validator("custom")
     @classmethod
     def _names_are_free(cls, guards: tuple[Custom, ...]) -> tuple[Custom, ...]:
-        taken = {*GUARD_NAMES, "manual", "healthy"}
+        taken = {*guard_kinds(), "manual", "healthy"}
         for guard in guards:
             if guard.name in taken:
                 raise ValueError(f"the name {guard.name} is taken; give each guard its own")
@@ -163,8 +166,13 @@ class Guards(Section):
 
     def bits(self) -> dict[str, int]:
         """The bit of each guard that is switched on, by name."""
-        built_in = {name: bit for bit, name in enumerate(GUARD_NAMES) if getattr(self, name)}
+        built_in = {name: bit for name, bit in built_in_bits().items() if getattr(self, name)}
         return built_in | {guard.name: bit for bit, guard in enumerate(self.custom, FIRST_CUSTOM_BIT)}
+
+    def check(self, profile: Any) -> None:
+        """Raises ProfileError if a guard names a button, joint or topic that `profile`, its own, doesn't have."""
+        live = self.model_copy(update={"custom": tuple(each for each in self.custom if each.topic != USER_TOPIC)})
+        importlib.import_module(GUARD_PACKAGE).build_guards(profile.model_copy(update={"guards": live}))
 
 
 class AuthoritySettings(Section):

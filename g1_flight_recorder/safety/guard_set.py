@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -14,9 +15,14 @@ from g1_flight_recorder.safety.guards import Guard, build_guards
 from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.samples import Samples
 
+MAX_NAMED = 5
+
 
 class Event(NamedTuple):
-    """A guard changed its state. `tripped_bits` are those of all guards that are tripped at `time_ns`."""
+    """A guard changed its state, or tripped for one more joint or sensor.
+
+    `tripped_bits` are those of all guards that are tripped at `time_ns`.
+    """
 
     time_ns: int
     guard: str
@@ -72,10 +78,10 @@ class GuardSet:
         if (guard := self.guards.get(violation.guard)) and not guard.lacks_input:
             guard.report(time_ns, ChangeDetail(violation.detail, violation.subject, violation.value, violation.limit))
 
-    def end_run(self, time_ns: int) -> None:
+    def end_run(self, time_ns: int, run_id: str = "") -> None:
         """Disarm the guards on a controller that has ended its run cleanly."""
         for guard in self.active:
-            guard.end_run(time_ns)
+            guard.end_run(time_ns, run_id)
 
     def excuse(self, away_ns: int, now_ns: int) -> None:
         """The caller didn't listen for `away_ns`, so that is nobody else's silence."""
@@ -109,9 +115,24 @@ class GuardSet:
                     bit = self.bits[guard.name]
                     self.tripped_bits = self.tripped_bits & ~(1 << bit) | (guard.state == TRIPPED) << bit
                     moment.append(Event(time_ns, guard.name, bit, guard.state, guard.action, change.evidence))
-            events += [event._replace(tripped_bits=self.tripped_bits | event.tripped << event.bit) for event in moment]
+            for _, alike in groupby(moment, lambda event: (event.guard, event.state)):
+                event = _as_one(list(alike))
+                events.append(event._replace(tripped_bits=self.tripped_bits | event.tripped << event.bit))
         return events
 
     def states(self) -> dict[str, tuple[int, str]]:
         """Each guard's state as of the last `advance`, and why it isn't ok."""
         return {name: (guard.state, guard.detail) for name, guard in self.guards.items()}
+
+
+def _as_one(events: list[Event]) -> Event:
+    """Joints that trip a guard in the same sample make one event, which is about the worst of them."""
+    if len(events) == 1:
+        return events[0]
+    excess = [abs(event.evidence.value - event.evidence.limit) for event in events]
+    worst = events[excess.index(max(excess, key=lambda value: math.inf if math.isnan(value) else value))]
+    others = [event.evidence.subject for event in events if event.evidence.subject not in ("", worst.evidence.subject)]
+    if len(others) > MAX_NAMED:
+        others[MAX_NAMED:] = [f"{len(others) - MAX_NAMED} more"]
+    detail = f"{worst.evidence.detail} (also {', '.join(others)})" if others else worst.evidence.detail
+    return worst._replace(evidence=worst.evidence._replace(detail=detail))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,16 +43,22 @@ class Latch:
     Args:
         name: Names its input in reports.
         changes: Where it appends its changes.
-        on_commands: Armed from the first sample. Otherwise it arms at the first healthy one. A gap in its input
+        at_once: Armed from the first sample. Otherwise it arms at the first healthy one. A gap in its input
             doesn't undo that, unless it was tripped.
         timeout_ns: It is unavailable after this long with no sample. With None, the last sample holds.
+
+    Attributes:
+        part: The joint or sensor that it stands for. Its trip is news even while its guard is tripped for another.
+        ends_with_run: The clean end of a controller's run disarms it.
+        keeps_trip: Once tripped it doesn't time out, so a slow input that stays bad trips it only once.
     """
 
     def __init__(
-        self, name: str, settings: GuardSettings, changes: list[Change], on_commands: bool, timeout_ns: int | None
+        self, name: str, settings: GuardSettings, changes: list[Change], at_once: bool, timeout_ns: int | None
     ) -> None:
         self.name = name
-        self.on_commands = on_commands
+        self.part, self.ends_with_run, self.keeps_trip = "", False, False
+        self._at_once = at_once
         self.state = UNAVAILABLE
         self.unarmed_because = ""
         self._waits_ns = {OK: to_ns(settings.debounce_s), TRIPPED: to_ns(settings.clear_s)}
@@ -67,20 +74,20 @@ class Latch:
         times_ns: Sequence[int],
         bad: Sequence[bool],
         explain: Callable[[int], ChangeDetail],
-        well: Sequence[bool] | None = None,
+        clear: Sequence[bool] | None = None,
     ) -> None:
-        """Take each sample's verdict. `well` is what a tripped latch needs, if more than not being bad."""
+        """Take each sample's verdict. `clear` is what a tripped latch needs, if more than not being bad."""
         for row, time_ns in enumerate(times_ns):
             self.advance(time_ns)
             self._last_ns = time_ns
             if self.state == UNAVAILABLE:
-                if bad[row] and not (self.on_commands or self._lapsed):
+                if bad[row] and not (self._at_once or self._lapsed):
                     self.unarmed_because = f"not armed, as {explain(row).detail}"
                     continue
                 turning = self._turning
                 self._become(time_ns, OK, ChangeDetail())
                 self._turning = turning
-            contrary = bad[row] if self.state == OK else well[row] if well else not bad[row]
+            contrary = bad[row] if self.state == OK else clear[row] if clear else not bad[row]
             if not contrary:
                 self._turning = None
                 continue
@@ -88,9 +95,9 @@ class Latch:
             if time_ns - self._turning[0] >= self._waits_ns[self.state]:
                 self._turn(time_ns, explain(row) if self.state == OK else ChangeDetail())
 
-    def all_well(self, times_ns: Sequence[int]) -> None:
+    def all_healthy(self, times_ns: Sequence[int]) -> None:
         """`judge` for samples that are all healthy. It costs next to nothing while the latch is ok."""
-        if self.state == OK and not self._turning and times_ns[-1] - self._last_ns <= (self._timeout_ns or math.inf):
+        if self.state == OK and not self._turning and self._no_gap(times_ns, self._timeout_ns or math.inf):
             self._last_ns = times_ns[-1]
         else:
             self.judge(times_ns, [False] * len(times_ns), lambda _: ChangeDetail())
@@ -101,15 +108,15 @@ class Latch:
         """Judge `lower <= value <= upper` for every column. The bounds are finite, so NaN and infinity fail."""
         inside = (signal.values >= lower) & (signal.values <= upper)
         if self.state == OK and np.count_nonzero(inside) == inside.size:
-            self.all_well(times_ns)
+            self.all_healthy(times_ns)
             return
         values, inside = signal.values.reshape(len(times_ns), -1), inside.reshape(len(times_ns), -1)
-        well = (values >= lower + hysteresis) & (values <= upper - hysteresis)
+        clear = (values >= lower + hysteresis) & (values <= upper - hysteresis)
 
         def explain(row: int) -> ChangeDetail:
-            return _worst(self.name, values[row], signal.labels, lower, upper, unit)
+            return worst_value(self.name, values[row], signal.labels, lower, upper, unit)
 
-        self.judge(times_ns, (~inside.all(axis=1)).tolist(), explain, well.all(axis=1).tolist())
+        self.judge(times_ns, (~inside.all(axis=1)).tolist(), explain, clear.all(axis=1).tolist())
 
     def pulse(self, time_ns: int, evidence: ChangeDetail) -> None:
         """Trip now, with no debounce, and clear unless this is repeated."""
@@ -124,6 +131,8 @@ class Latch:
             if self._turning and now_ns > (due_ns := self._turning[0] + self._waits_ns[self.state]):
                 self._turn(due_ns, self._turning[1])
         elif now_ns - self._last_ns > self._timeout_ns and now_ns > (due_ns := self._silent_since() + self._timeout_ns):
+            if self.keeps_trip and self.state == TRIPPED:
+                return
             # A slow input times out between any two samples. It must stay armed, and its debounce must run out.
             kept = (True, self._turning) if self.state == OK or self._lapsed else (False, None)
             self.disarm(due_ns, f"{self.name} no longer arrives")
@@ -133,11 +142,19 @@ class Latch:
         """Don't count the last `away_ns` as silence: it was the watcher that didn't listen."""
         self._last_ns, self._excused_ns = self._silent_since(), (now_ns - away_ns, now_ns)
 
+    def end_run(self, time_ns: int) -> None:
+        """The controller has ended its run cleanly."""
+        self.disarm(time_ns, "the controller ended its run")
+
     def disarm(self, time_ns: int, why: str) -> None:
         """Become unavailable, until the next sample arms it."""
         self.unarmed_because, self._lapsed, self._turning = "", False, None
         if self.state != UNAVAILABLE:
             self._become(time_ns, UNAVAILABLE, ChangeDetail(why))
+
+    def _no_gap(self, times_ns: Sequence[int], limit_ns: float) -> bool:
+        last_ns = self._last_ns
+        return times_ns[-1] - last_ns <= limit_ns or max(map(sub, times_ns, [last_ns, *times_ns])) <= limit_ns
 
     def _silent_since(self) -> int:
         from_ns, until_ns = self._excused_ns
@@ -148,46 +165,24 @@ class Latch:
 
     def _become(self, time_ns: int, state: int, evidence: ChangeDetail) -> None:
         self.state, self._lapsed, self._turning, self.unarmed_because = state, False, None, ""
-        # The end of a run can be heard after a later sample. Changes must still sort in the order they were made.
+        # The end of a run can arrive after a later sample. Changes must still sort in the order they were made.
         self._changed_ns = max(time_ns, self._changed_ns)
         self._changes.append(Change(self._changed_ns, self, state, evidence))
 
 
-class Silence(Latch):
-    """Trips when `limit_ns`, plus the debounce, passes with no beat. The first beat arms it. `name` is the topic."""
-
-    def __init__(
-        self, name: str, settings: GuardSettings, changes: list[Change], on_commands: bool, limit_ns: int
-    ) -> None:
-        super().__init__(name, settings, changes, on_commands, None)
-        self._limit_ns = limit_ns + self._waits_ns[OK]
-
-    @property
-    def is_silent(self) -> bool:
-        """Whether nothing has arrived since it tripped or was disarmed."""
-        return self.state != OK and not self._turning
-
-    def beat(self, times_ns: Sequence[int]) -> None:
-        """Something arrived at each of these times."""
-        if self.state == OK and times_ns[-1] - self._last_ns <= self._limit_ns:
-            self._last_ns = times_ns[-1]
-        else:
-            self.judge(times_ns, [False] * len(times_ns), lambda _: ChangeDetail())
-
-    def advance(self, now_ns: int) -> None:
-        if now_ns - self._last_ns > self._limit_ns and now_ns > (due_ns := self._silent_since() + self._limit_ns):
-            self._turning = None
-            if self.state == OK:
-                limit_s = self._limit_ns / 1e9
-                evidence = ChangeDetail(f"{self.name} was silent for {limit_s:g} s", self.name, limit_s, limit_s)
-                self._become(due_ns, TRIPPED, evidence)
+def column_name(labels: Sequence[str], column: int, width: int) -> str:
+    """What reports call one column of a signal."""
+    return labels[column] if column < len(labels) else f"[{column}]" if width > 1 else ""
 
 
-def _worst(name: str, values: NDArray[Any], labels: Sequence[str], lower: Any, upper: Any, unit: str) -> ChangeDetail:
+def worst_value(
+    name: str, values: NDArray[Any], labels: Sequence[str], lower: Any, upper: Any, unit: str
+) -> ChangeDetail:
+    """Words for the column of one sample that is furthest out of its range."""
     values, lower, upper = np.broadcast_arrays(values.astype(np.float64), lower, upper)
     with np.errstate(over="ignore"):
         column = int(np.maximum(lower - values, values - upper).argmax())  # A NaN counts as the greatest.
-    subject = labels[column] if column < len(labels) else f"[{column}]" if len(values) > 1 else ""
+    subject = column_name(labels, column, len(values))
     what, value = f"{name} of {subject}" if subject else name, float(values[column])
     if not math.isfinite(value):
         return ChangeDetail(f"{what} is {value}", subject, value, math.nan)

@@ -34,7 +34,7 @@ class Runs:
         self._runs.setdefault(run_id or controller, _Run(controller))
         self._owner = self._owner or controller
 
-    def hear(self, times_ns: Iterable[int], run_ids: Iterable[str]) -> None:
+    def note_sent(self, times_ns: Iterable[int], run_ids: Iterable[str]) -> None:
         """These runs sent a policy step or a command."""
         for time_ns, run_id in zip(times_ns, run_ids, strict=True):
             if run := self._runs.get(run_id):

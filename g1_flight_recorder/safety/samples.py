@@ -47,6 +47,10 @@ class Samples:
         """The signal `name`, or None if these samples don't have it."""
         return self._values.get(name)
 
+    def has(self, name: str) -> bool:
+        """Whether `get` may give the signal `name`. It reads nothing."""
+        return name in self._values
+
     def finite_shape(self) -> object:
         """Something that stands for the samples' shape, if a glance shows that every value is finite. Else None."""
         return None
@@ -75,6 +79,9 @@ class MessageSamples(Samples):
             except DecodeError as error:
                 self._values[name], self.problems[name] = None, f"{self.source}: {error}"
         return self._values[name]
+
+    def has(self, name: str) -> bool:
+        return name in self._quantities
 
     def finite_shape(self) -> object:
         if len(self.times_ns) > MAX_GLANCED:

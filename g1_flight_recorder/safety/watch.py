@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -19,6 +21,7 @@ from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
+from g1_flight_recorder.safety.guards.stale_sensor import SENSOR_ROLES
 from g1_flight_recorder.safety.runs import Runs
 from g1_flight_recorder.safety.samples import MessageSamples, Samples, field_signal
 from g1_flight_recorder.signals.channel_roles import role_of
@@ -60,6 +63,7 @@ class GuardWatch:
         self._channels = {channel.topic: channel for channel in profile.channels}
         self._types = {channel.topic: channel.type for channel in profile.channels}
         self._urgent = [guard for guard in self.guards.active if guard.action != "record"]
+        self._sensors: set[str] = set()
         self._routes: dict[str, Route] = {}
         self._schemas: dict[str, Schema] = {}
         self._refused: set[str] = set()
@@ -83,6 +87,8 @@ class GuardWatch:
             channel = self._channels[topic]
             role = role_of(channel, type_name)
             quantities = self._quantities(channel, role)
+            if role.name in SENSOR_ROLES:
+                self._sensors.add(topic)
             readers = [guard for guard in self.guards.active if guard.wants(channel, role, frozenset(quantities))]
             urgent = [guard for guard in readers if guard in self._urgent]
             self._routes[topic] = Route(role, quantities, urgent, [guard for guard in readers if guard not in urgent])
@@ -105,7 +111,7 @@ class GuardWatch:
     def feed(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         """Take one topic's messages with their times. A topic that no guard reads is ignored."""
         if topic in (CONTROLLER_EVENTS, RUN_IDENTITY):
-            self._hear(topic, schema, payloads, times_ns)
+            self._take_run_news(topic, schema, payloads, times_ns)
         if topic not in self._channels or not payloads:
             return
         route = self.route(topic, schema.type_name)
@@ -126,6 +132,14 @@ class GuardWatch:
             if count := sum(node.strip("/") not in allowed for node in nodes):
                 guard.observe(Samples(topic, [now_ns], {"publishers": Values(np.array([count]))}))
 
+    def in_order(self, topics: Iterable[str]) -> list[str]:
+        """The order in which to feed one span of time.
+
+        The identity names the joints of the commands, and whether a gap in those is the controller's depends on
+        the sensors.
+        """
+        return sorted(topics, key=lambda topic: (topic != RUN_IDENTITY, topic not in self._sensors))
+
     def may_revoke(self, now_ns: int) -> bool:
         """Whether `advance` is worth calling at once. This skips the guards that only record, so it is cheap."""
         return bool(self.reports) or self.guards.changed(now_ns, self._urgent)
@@ -139,13 +153,13 @@ class GuardWatch:
 
     def advance(self, now_ns: int) -> list[Event]:
         """The events up to `now_ns`. Feed it every message up to then first."""
-        for topic, (payloads, times_ns) in self._waiting.items():
-            self._show(topic, self.route(topic, self._schemas[topic].type_name).patient, payloads, times_ns)
-        self._waiting.clear()
-        for end_ns, run_id in self._ends:
-            self.guards.end_run(end_ns)
-            self.runs.end(end_ns, run_id)
-        self._ends.clear()
+        while self._waiting or self._ends:
+            # What came after the end of a run belongs to the next, however long the batch is.
+            self._show_waiting(min(self._ends)[0] if self._ends else math.inf)
+            if self._ends:
+                self._ends.remove(end := min(self._ends))
+                self.guards.end_run(*end)
+                self.runs.end(*end)
         return self.guards.advance(now_ns)
 
     def states(self) -> dict[str, tuple[int, str]]:
@@ -158,12 +172,14 @@ class GuardWatch:
         own = {n: q for n, q in role.quantities.items() if n not in taken or n.startswith(_FROM_EVERY_CHANNEL)}
         if role.name == "command":
             own["sender"] = Quantity("", _senders)
+        if role.name in ("command", "policy_step"):
+            own["run_id"] = Quantity("", _run_ids)
         if "sensor_age" in own:
             own["input_age"] = Quantity("s", input_ages)
         fields = (field for guard in self.guards.active for topic, field in guard.fields if topic == channel.topic)
         return own | {field_signal(channel.topic, field): numbers("", field) for field in fields}
 
-    def _hear(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
+    def _take_run_news(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         kind = "RunIdentity" if topic == RUN_IDENTITY else "GuardEvent"
         if schema.type_name != f"g1_flight_recorder/msg/{kind}":
             return
@@ -178,6 +194,15 @@ class GuardWatch:
             elif message.state == UNAVAILABLE and not message.guard:
                 self._ends.append((times_ns[row], message.subject))
 
+    def _show_waiting(self, until_ns: float) -> None:
+        for topic in self.in_order(self._waiting):
+            payloads, times_ns = self._waiting.pop(topic)
+            if count := bisect_right(times_ns, until_ns):
+                guards = self.route(topic, self._schemas[topic].type_name).patient
+                self._show(topic, guards, payloads[:count], times_ns[:count])
+            if count < len(times_ns):
+                self._waiting[topic] = (payloads[count:], times_ns[count:])
+
     def _show(self, topic: str, guards: list[Guard[Any]], payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         route, context = self._routes[topic], Context(self._robot, self.identity)
         for columns, times in _alike(self._schemas[topic], route.role, payloads, times_ns):
@@ -186,7 +211,7 @@ class GuardWatch:
                 guard.observe(samples)
             if columns.schema.type_name in (_COMMAND, _STEP) and guards is (route.urgent or route.patient):
                 run_ids = columns.text("run_id")
-                self.runs.hear(times, run_ids)
+                self.runs.note_sent(times, run_ids)
                 if columns.schema.type_name == _COMMAND and columns["last"][-1]:
                     self._ends.append((times[-1], run_ids[-1]))
 
@@ -209,8 +234,8 @@ def run_guards(profile: Profile, messages: Iterable[tuple[str, str, str | Schema
                 ]
                 payloads.append(payload)
                 times_ns.append(time_ns)
-        # The identity names the joints of the commands beside it.
-        for topic, known in sorted(streams, key=lambda stream: stream[0] != RUN_IDENTITY):
+        order = watch.in_order(topic for topic, _ in streams)
+        for topic, known in sorted(streams, key=lambda stream: order.index(stream[0])):
             watch.feed(topic, known, *streams[topic, known])
         yield from watch.advance(time_ns)
         watch.reports.clear()
@@ -227,6 +252,10 @@ def _unreadable(schema: Schema, fields: Iterable[str]) -> str:
 
 def _senders(columns: Columns, _: Context) -> Values:
     return Values(np.array([columns.text("controller"), columns.text("run_id")], object).T)
+
+
+def _run_ids(columns: Columns, _: Context) -> Values:
+    return Values(np.array(columns.text("run_id"), object))
 
 
 @lru_cache(maxsize=128)

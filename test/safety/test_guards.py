@@ -49,7 +49,7 @@ def test_a_value_that_is_not_finite_never_passes(guard, signal, good, bad):
 def test_an_event_names_the_worst_joint_with_its_value_and_limit():
     labels = {"joint_velocity": ["hip", "knee", "ankle"]}
     event = events_of({"joint_speed": {}}, "joint_velocity", [[0, 0, 0], [11, -14, 0]], labels=labels)[-1]
-    assert event.evidence == ("joint_velocity of knee is -14 rad/s, below -10", "knee", -14, -10)
+    assert event.evidence == ("joint_velocity of knee is -14 rad/s, below -10 (also hip)", "knee", -14, -10)
 
 
 def test_a_violation_shorter_than_the_debounce_is_let_go():
@@ -81,7 +81,7 @@ def test_a_guard_whose_input_stops_is_no_longer_ok():
 
 @pytest.mark.parametrize(
     ("debounce_s", "charges", "trips_ms"),
-    [(0, [50, 10], [10_000]), (15, [50, 10, 10, 10], [30_000]), (15, [50, 10, 50, 10, 10], []), (0, [10, 10], [])],
+    [(0, [50, 10], [10_000]), (15, [50, 10, 10, 10], [30_000]), (15, [50, 10, 50, 10, 10], []), (0, [10, 10], [0])],
 )
 def test_an_input_that_times_out_between_its_samples_is_still_judged(debounce_s, charges, trips_ms):
     events = events_of({"battery": {"debounce_s": debounce_s}}, "battery_charge", charges, step_ms=10_000)
@@ -97,10 +97,9 @@ def test_an_input_that_the_robot_lacks_is_never_shown_as_ok():
     assert events_of({"base_height": {"lacks_input": True}}, "base_height", [0.7, 0.1]) == []
 
 
-def test_a_nan_in_the_very_first_action_trips_but_one_in_the_first_reading_does_not():
-    assert events_of({"non_finite": {}}, "raw_action", [[np.nan]])[-1].tripped
-    assert events_of({"non_finite": {}}, "joint_position", [[np.nan]]) == []
-    assert events_of({"non_finite": {}}, "joint_position", [[0.0], [np.nan]])[-1].tripped
+@pytest.mark.parametrize("signal", ["raw_action", "joint_position"])
+def test_a_nan_in_the_very_first_sample_trips(signal):
+    assert events_of({"non_finite": {}}, signal, [[np.nan]])[-1].tripped
 
 
 @pytest.mark.parametrize("signal", ["linear_acceleration", "base_position", "base_velocity"])

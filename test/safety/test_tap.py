@@ -282,6 +282,6 @@ def test_a_script_has_its_git_revision_and_needs_only_numpy(relay, policy, tmp_p
         subprocess.run([*git, *arguments], check=True)
     (tmp_path / "walk.pt").write_bytes(b"retrained")
     imported = subprocess.check_output([sys.executable, "run.py"], cwd=tmp_path, text=True).split()
-    assert {name for name in imported if "cython" not in name} == {"numpy", "g1_flight_recorder", "g1_state_tools"}
+    assert {name for name in imported if "cython" not in name} == {"numpy", "g1_flight_recorder", "g1_common"}
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert relay.published("RunIdentity")[0].source_revision == f"{commit}-dirty"

@@ -44,7 +44,7 @@ class G1Env(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.world = World(self._fault, _model())
+        self.world = World(self._fault, _model(G1))
         self._before = self._memory = Memory()
         return self._observe(), {}
 

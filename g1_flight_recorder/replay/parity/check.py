@@ -18,10 +18,15 @@ from g1_flight_recorder.replay.parity.policy_files import MissingPolicyError, Pa
 from g1_flight_recorder.replay.parity.policy_spans import Files, Part, files_for, split_steps
 from g1_flight_recorder.replay.parity.rerun import Answer, Rerun, StateFrom
 from g1_flight_recorder.replay.parity.result import Cause, Comparison, Mismatch, Parity
+from g1_flight_recorder.replay.parity.sampled import GIVEN_TO_STEP, is_sampled
 from g1_flight_recorder.replay.parity.targets import Targets
 from g1_flight_recorder.replay.parity.tolerance import Tolerance
 
 DEFAULT_TOLERANCE = Tolerance()
+_SAMPLED = (
+    "because the actions that the environment was given are sampled or clipped. "
+    'Record the policy\'s own output before each step, with recorder.add({"raw_action": mean}).'
+)
 _DTYPE_NAMES = {"float": "float32", "fp32": "float32", "half": "float16", "fp16": "float16", "double": "float64"}
 
 
@@ -115,11 +120,16 @@ def _check(bundle: Bundle, part: Part, files: Files, tolerance: Tolerance, resul
     # Half precision is allowed its rounding only where both sides use it.
     tolerance = tolerance.for_dtype(files.policy.dtype if _dtype(part, files) == files.policy.dtype else "")
     steps, actions = [part.steps[row] for row in answers], _comparison(part, answers)
+    differs = tolerance.exceeded(actions.recorded, actions.computed)
+    given_to_step = any((pair.key, pair.value) == GIVEN_TO_STEP for pair in part.run.extra)
+    if given_to_step and not other and differs.any() and is_sampled(actions.recorded, actions.computed, differs):
+        _skip(result, len(steps), _SAMPLED)
+        return
     result.ticks, result.other_policy = result.ticks + len(steps), result.other_policy or other
     result.max_abs_error = max(result.max_abs_error, float(actions.errors.max()))
     result.comparisons.append(actions)
 
-    mismatch = actions.mismatch(tolerance.exceeded(actions.recorded, actions.computed))
+    mismatch = actions.mismatch(differs)
     _add(result, mismatch, _causes(part, files, actions, tolerance) if mismatch else files.differences)
     targets = Targets(actions, steps, part.identity, part.run, tolerance)
     findings = list(targets.findings(files.policy, bundle.signals))

@@ -1,45 +1,17 @@
-"""The guards, one to a file."""
+"""The guards, one to a file. A class that declares a `name` and a `bit` is found by itself."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.safety.guards import hardware
-from g1_flight_recorder.safety.guards.base import Guard
-from g1_flight_recorder.safety.guards.base_height import BaseHeight
-from g1_flight_recorder.safety.guards.base_tilt import BaseTilt
-from g1_flight_recorder.safety.guards.command_envelope import Envelope, envelope
+from g1_flight_recorder.profile.safety import guard_kinds
+from g1_flight_recorder.safety.guards.base import Guard, Range
+from g1_flight_recorder.safety.guards.command_envelope import envelope
 from g1_flight_recorder.safety.guards.custom import Threshold
-from g1_flight_recorder.safety.guards.deadline_miss import Deadline
-from g1_flight_recorder.safety.guards.human_stop import HumanStop, SaveButton
-from g1_flight_recorder.safety.guards.lateral_velocity import LateralVelocity
-from g1_flight_recorder.safety.guards.lease_expired import Lease
-from g1_flight_recorder.safety.guards.non_finite import NonFinite
-from g1_flight_recorder.safety.guards.ownership_conflict import Ownership
-from g1_flight_recorder.safety.guards.stale_sensor import Stale
 
-__all__ = ["Guard", "build_guards", "envelope"]
-
-_KINDS: dict[str, type[Guard[Any]]] = {
-    "stale_sensor": Stale,
-    "deadline_miss": Deadline,
-    "non_finite": NonFinite,
-    "command_envelope": Envelope,
-    "base_height": BaseHeight,
-    "base_tilt": BaseTilt,
-    "lateral_velocity": LateralVelocity,
-    "ownership_conflict": Ownership,
-    "lease_expired": Lease,
-    "human_stop": HumanStop,
-    "joint_speed": hardware.JointSpeed,
-    "gyro": hardware.Gyro,
-    "casing_temperature": hardware.CasingTemperature,
-    "winding_temperature": hardware.WindingTemperature,
-    "battery": hardware.Battery,
-    "motor_fault": hardware.MotorFault,
-    "save_button": SaveButton,
-}
+__all__ = ["Guard", "build_guards", "envelope", "guard_limits", "motion_guards"]
 
 
 def build_guards(profile: Profile) -> list[Guard[Any]]:
@@ -48,6 +20,23 @@ def build_guards(profile: Profile) -> list[Guard[Any]]:
     Raises:
         ProfileError: A guard names a button, joint or topic that doesn't exist.
     """
-    built_in = ((name, kind, getattr(profile.guards, name)) for name, kind in _KINDS.items())
-    guards = [kind(name, settings, profile) for name, kind, settings in built_in if settings]
-    return guards + [Threshold(settings.name, settings, profile) for settings in profile.guards.custom]
+    built_in = ((kind, getattr(profile.guards, name)) for name, kind in guard_kinds().items())
+    guards = [kind(settings, profile) for kind, settings in built_in if settings]
+    guards += [Threshold(settings, profile) for settings in profile.guards.custom]
+    for guard in guards:
+        guard.meet_others({other.name: other for other in guards if not other.lacks_input})
+    return guards
+
+
+def guard_limits(profile: Profile, also: Collection[str] = ()) -> dict[str, Range]:
+    """By signal, the range that the profile's built-in guards allow. Those in `also` count even if they are off."""
+    robot, limits = profile.robot.resolve(), {}
+    for name, kind in guard_kinds().items():
+        if settings := getattr(profile.guards, name) or (name in also and kind.settings_type()):
+            limits.update(kind.limits(settings, robot))
+    return limits
+
+
+def motion_guards() -> tuple[str, ...]:
+    """The guards that motion alone can trip, and so those that a simulation of any robot can."""
+    return tuple(name for name, kind in guard_kinds().items() if kind.on_motion)

@@ -7,15 +7,34 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, field_validator
 
 from g1_flight_recorder.message_codes import SOURCE_DAMPING
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.profile.safety import CommandEnvelope
+from g1_flight_recorder.profile.base import Number
+from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.safety.guards.base import Guard
+from g1_flight_recorder.safety.joint_latches import JointLatches
 from g1_flight_recorder.safety.samples import Samples
 from g1_flight_recorder.signals.role import Values
 
 Bounds = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+class CommandEnvelope(GuardSettings):
+    """Joint targets that are out of range."""
+
+    margin_rad: Number = Field(default=0.5, description="How far a target may lie beyond the joint limits.")
+    joints: dict[str, tuple[Number, Number]] = Field(default={}, description="[least, greatest] in rad, by joint.")
+    hysteresis: Number = Field(default=0.0, ge=0, description="How far inside its range a target clears it, in rad.")
+
+    @field_validator("joints")
+    @classmethod
+    def _ordered(cls, joints: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+        for name, (least, greatest) in joints.items():
+            if least > greatest:
+                raise ValueError(f"{name} is [{least:g}, {greatest:g}]; expected the least target first")
+        return joints
 
 
 def envelope(profile: Profile, joints: Sequence[str]) -> Bounds:
@@ -35,17 +54,22 @@ def _ranges(profile: Profile) -> dict[str, tuple[float, float]]:
 class Envelope(Guard[CommandEnvelope]):
     """Checks the targets that were sent, by joint name. A target with no stiffness behind it moves nothing."""
 
+    name, bit = "command_envelope", 3
+    settings_type = CommandEnvelope
     signals = ("commanded_position", "applied_action")
     revokes_to = "baseline"
+    in_training = True
 
-    def __init__(self, name: str, settings: CommandEnvelope, profile: Profile) -> None:
-        super().__init__(name, settings, profile)
+    def __init__(self, settings: CommandEnvelope, profile: Profile) -> None:
+        super().__init__(settings, profile)
         self._bounds: dict[tuple[str, ...], Bounds | None] = {}
-        known = robot.joint_names if (robot := profile.robot.resolve()) else ()
+        known = self.robot.joint_names if self.robot else ()
         for joint in settings.joints:
             if known and joint not in known:
                 (close,) = difflib.get_close_matches(joint, known, n=1, cutoff=0)
-                raise self.error("joints", f"{profile.robot.name} has no joint {joint}. Did you mean {close}?")
+                raise self.error(
+                    "joints", f"{profile.robot.name or 'the robot'} has no joint {joint}. Did you mean {close}?"
+                )
         for joint, (least, greatest) in _ranges(profile).items():
             if least + 2 * settings.hysteresis > greatest:
                 raise self.error("margin_rad", f"with the hysteresis, it leaves {joint} no range")
@@ -76,5 +100,5 @@ class Envelope(Guard[CommandEnvelope]):
             return
         lower, upper = bounds
         values = np.where(idle, lower / 2 + upper / 2, targets.values) if np.count_nonzero(idle) else targets.values
-        latch = self.latch(samples.source, name, on_commands=True)
+        latch = self.latch(samples.source, name, on_commands=True, kind=JointLatches)
         latch.bound(samples.times_ns, Values(values, targets.labels), lower, upper, self.settings.hysteresis, "rad")

@@ -13,8 +13,11 @@ from g1_flight_recorder.safety.samples import field_signal
 class Threshold(RangeGuard[Custom]):
     """Holds a numeric field, or every item of an array, between `min` and `max`."""
 
-    def __init__(self, name: str, settings: Custom, profile: Profile) -> None:
-        super().__init__(name, settings, profile)
+    by_joint = True
+
+    def __init__(self, settings: Custom, profile: Profile) -> None:
+        self.name = settings.name
+        super().__init__(settings, profile)
         self.fields = ((self.recorded("topic", settings.topic), settings.field),)
         self.signal, self.hysteresis = field_signal(settings.topic, settings.field), settings.hysteresis
         if settings.min is not None:

@@ -18,11 +18,13 @@ from g1_flight_recorder.safety.samples import Samples, field_signal
 class HumanStop(Guard[Button]):
     """The stop chord on the remote, or a field of a topic. Every sample counts, from the first one."""
 
+    name, bit = "human_stop", 9
+    settings_type = Button
     revokes_to: ClassVar[Action] = "damp"
     default_chord = "L2+B"
 
-    def __init__(self, name: str, settings: Button, profile: Profile) -> None:
-        super().__init__(name, settings, profile)
+    def __init__(self, settings: Button, profile: Profile) -> None:
+        super().__init__(settings, profile)
         self._chord = settings.chord or ("" if settings.topic else self.default_chord)
         if self._chord:
             self.signals = ("remote_buttons",)
@@ -49,7 +51,7 @@ class HumanStop(Guard[Button]):
             if any(held):
                 latch.judge(times_ns, held, lambda _: ChangeDetail(f"{self._chord} is held on the remote", source, 1.0))
             else:
-                latch.all_well(times_ns)
+                latch.all_healthy(times_ns)
         for topic, field in self.fields:
             name = field_signal(topic, field)
             if (flag := samples.get(name)) and flag.values.size:
@@ -59,12 +61,13 @@ class HumanStop(Guard[Button]):
                 latch.judge(times_ns, down, lambda _: ChangeDetail(f"the button on {source} is down", source, 1.0))
             self.problem = samples.problems.get(name, self.problem)
 
-    def end_run(self, time_ns: int) -> None:
+    def end_run(self, time_ns: int, run_id: str) -> None:
         """A button is the person's, and outlasts the controller."""
 
 
 class SaveButton(HumanStop):
     """The chord that means "save that"."""
 
+    name, bit = "save_button", 16
     revokes_to = "record"
     default_chord = "F1"

@@ -6,7 +6,8 @@ from g1_flight_recorder.safety.guards.base import LimitGuard
 class LateralVelocity(LimitGuard):
     """The base's speed along its own y axis, either way."""
 
+    name, bit = "lateral_velocity", 6
     signals = ("lateral_velocity",)
-    unit = "m/s"
-    default_limit = 1.5
+    default_limit, unit = 1.5, "m/s"
+    on_motion = True
     revokes_to = "baseline"

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 
+from pydantic import Field
+
 from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.profile.safety import OwnershipConflict
+from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.safety.guards.base import LARGEST, Guard
 from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.runs import VACANT_NS
@@ -15,15 +17,24 @@ from g1_flight_recorder.safety.samples import Samples
 TURN_NS = 500_000_000
 
 
+class OwnershipConflict(GuardSettings):
+    """More than one controller."""
+
+    allow: tuple[str, ...] = Field(default=(), description="Controllers or ROS nodes that may send beside the owner.")
+    max_publishers: int = Field(default=1, ge=1, description="For commands that name no sender, such as LowCmd.")
+
+
 class Ownership(Guard[OwnershipConflict]):
     """Goes by each command's `sender`, a controller and a run id. For commands with none, it counts publishers."""
 
+    name, bit = "ownership_conflict", 7
+    settings_type = OwnershipConflict
     signals = ("sender", "publishers")
     revokes_to = "damp"
 
-    def __init__(self, name: str, settings: OwnershipConflict, profile: Profile) -> None:
-        super().__init__(name, settings, profile)
-        self._owner, self._heard_ns = profile.authority.owner, 0
+    def __init__(self, settings: OwnershipConflict, profile: Profile) -> None:
+        super().__init__(settings, profile)
+        self._owner, self._owner_sent_ns = profile.authority.owner, 0
         self._runs: deque[str] = deque(maxlen=16)
         self._contested_until_ns = -1
 
@@ -34,9 +45,10 @@ class Ownership(Guard[OwnershipConflict]):
             latch = self.latch(samples.source, f"the number of publishers on {samples.source}", on_commands=True)
             latch.bound(samples.times_ns, count, -LARGEST, self.settings.max_publishers, 0.0, "")
 
-    def end_run(self, time_ns: int) -> None:
-        super().end_run(time_ns)
-        self._owner = self.profile.authority.owner
+    def end_run(self, time_ns: int, run_id: str) -> None:
+        super().end_run(time_ns, run_id)
+        if not run_id or run_id in self._runs:  # It was the owner's run.
+            self._owner = self.profile.authority.owner
 
     def missing(self) -> str:
         return "a command that names its controller, or a publisher of commands"
@@ -56,11 +68,11 @@ class Ownership(Guard[OwnershipConflict]):
     def _conflict(self, time_ns: int, controller: str, run_id: str) -> ChangeDetail | None:
         if controller in self.settings.allow and controller != self._owner:
             return None
-        if self._owner is None or (not self.profile.authority.owner and time_ns - self._heard_ns > VACANT_NS):
+        if self._owner is None or (not self.profile.authority.owner and time_ns - self._owner_sent_ns > VACANT_NS):
             self._owner = controller
         if controller != self._owner:
             return ChangeDetail(f"{controller} sent a command, and the owner is {self._owner}", controller)
-        self._heard_ns = time_ns
+        self._owner_sent_ns = time_ns
         # A new run may be a restart. It is a second copy if the run before it speaks again.
         if run_id not in self._runs:
             self._runs.append(run_id)

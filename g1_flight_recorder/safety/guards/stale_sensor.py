@@ -2,59 +2,110 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
 
 from g1_flight_recorder.profile import Channel, Profile
-from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.profile.safety import StaleSensor
-from g1_flight_recorder.safety.guards.base import LARGEST, Guard
-from g1_flight_recorder.safety.latch import ChangeDetail, Silence
+from g1_flight_recorder.profile.base import PreWindow, Topic, to_ns
+from g1_flight_recorder.profile.safety import StateSettings
+from g1_flight_recorder.robots import Robot
+from g1_flight_recorder.safety.guards.base import LARGEST, Guard, Range
+from g1_flight_recorder.safety.latch import ChangeDetail
 from g1_flight_recorder.safety.samples import Samples
+from g1_flight_recorder.safety.sensor_silence import Damping, SensorSilence
 from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.role import Role, Values
 
 SILENT_PERIODS = 3
 LOOKS_PER_FROZEN_LIMIT = 10
+# A real sensor's smallest step is a thousand times this. Only a simulated robot that has come to rest reads so little.
+SIMULATED_REST_RAD_S = 1e-6
 
-_SENSOR_ROLES = ("none", "imu", "joints", "base", "contacts", "low_state", "torso_imu", "battery")
-# Noise keeps at least one value of each sensor changing, even on a robot that stands still.
+SENSOR_ROLES = ("none", "imu", "joints", "base", "contacts", "low_state", "torso_imu", "battery")
+# Noise keeps at least one value of each sensor changing, even on a robot that stands still. Its speeds come first.
 _SENSORS = {
     "the IMU": ("angular_velocity", "linear_acceleration", "orientation"),
     "the torso IMU": ("torso_angular_velocity", "torso_linear_acceleration"),
-    "the encoders": ("joint_position", "joint_velocity", "joint_torque"),
+    "the encoders": ("joint_velocity", "joint_position", "joint_torque"),
 }
+
+
+class StaleSensor(StateSettings):
+    """Sensor streams that stop, freeze or reach the controller late."""
+
+    limit_s: PreWindow = Field(default=0.2, description="The longest silence. Slow channels get three periods.")
+    frozen_s: PreWindow | None = Field(default=1.0, description="The longest time with no change. null: any.")
+    topics: tuple[Topic, ...] = Field(default=(), description="Left out: every required sensor with a rate_hz.")
+
+
+class Outage(NamedTuple):
+    """All sensors are silent. It makes one stale at `stale_ns`, and `end_ns` is None while it lasts."""
+
+    stale_ns: int
+    end_ns: int | None
 
 
 class Stale(Guard[StaleSensor]):
     """It is ok only when every stream that it watches has been seen."""
 
+    name, bit = "stale_sensor", 0
+    settings_type = StaleSensor
     signals = ("sensor_age",)
     revokes_to = "damp"
 
-    def __init__(self, name: str, settings: StaleSensor, profile: Profile) -> None:
-        super().__init__(name, settings, profile)
+    def __init__(self, settings: StaleSensor, profile: Profile) -> None:
+        super().__init__(settings, profile)
         named = [self.recorded("topics", topic) for topic in settings.topics]
-        self._silences: dict[str, Silence] = {}
-        self._looked_ns: dict[str, int] = {}
+        self._silences: dict[str, SensorSilence] = {}
+        self._damping = Damping()
+        self._has_changed: set[tuple[str, str]] = set()
+        self._next_look_ns: dict[str, int] = {}
         self._unchanged: dict[tuple[str, str], tuple[bytes, int]] = {}
         self._age_limits_s: dict[str, float] = {}
         for channel in profile.channels:
             limit_s = max(settings.limit_s, SILENT_PERIODS / channel.rate_hz if channel.rate_hz else 0)
             self._age_limits_s[channel.topic] = limit_s if channel.topic in named or not named else LARGEST[0]
             if channel.topic in named or (not named and _is_sensor(channel, role_of(channel, channel.type))):
-                silence = Silence(channel.topic, settings, self.changes, False, to_ns(limit_s))
+                usual_ns = to_ns(SILENT_PERIODS / channel.rate_hz if channel.rate_hz else 0)
+                silence = SensorSilence(channel.topic, settings, self.changes, to_ns(limit_s), usual_ns, self._damping)
                 self._silences[channel.topic] = self.latches[channel.topic, "silence"] = silence
+
+    @classmethod
+    def limits(cls, settings: StaleSensor, robot: Robot | None) -> dict[str, Range]:
+        return {"sensor_age": (-math.inf, settings.limit_s)}
+
+    def outage(self, from_ns: int, until_ns: int) -> Outage | None:
+        """The silence of all sensors, if it began at about `from_ns` and still lasted at `until_ns`."""
+        span_ns = until_ns - from_ns
+        gaps = [(silence, gap) for silence in self._silences.values() if (gap := silence.gap_at(until_ns))]
+        overdue = [gap[0] + silence.limit_ns for silence, gap in gaps if until_ns - gap[0] > silence.usual_ns]
+        if not overdue or len(gaps) < len(self._silences):
+            return None
+        if not from_ns - span_ns <= max(start_ns for _, (start_ns, _) in gaps) <= from_ns + span_ns // 2:
+            return None
+        return Outage(min(overdue), min((end_ns for _, (_, end_ns) in gaps if end_ns), default=None))
 
     def wants(self, channel: Channel, role: Role, signals: frozenset[str]) -> bool:
         if not (self.settings.topics or _is_sensor(channel, role)):  # Its type was not known before.
             self._silences.pop(channel.topic, None)
-        return channel.topic in self._silences or super().wants(channel, role, signals)
+        commands = role.name in ("command", "low_command")
+        return channel.topic in self._silences or commands or super().wants(channel, role, signals)
 
     def observe(self, samples: Samples) -> None:
         if silence := self._silences.get(samples.source):
             silence.beat(samples.times_ns)
+            self._damping.take_state(samples)
+        elif self._damping.take_commands(samples):
+            for other in self._silences.values():
+                if other.switched_off:  # The joints are driven again, so the sensors have to be back.
+                    other.switched_off = False
+                    other.expect(samples.times_ns[-1])
         if self.settings.frozen_s and (silence or not samples.source):
             self._look_for_change(samples, to_ns(self.settings.frozen_s))
         if ages := samples.get("input_age") or samples.get("sensor_age"):
@@ -78,22 +129,33 @@ class Stale(Guard[StaleSensor]):
             latch.bound(times_ns, Values(values, ages.labels), -LARGEST, limits_s, 0.0, "s")
 
     def _look_for_change(self, samples: Samples, limit_ns: int) -> None:
-        source, now_ns = samples.source, samples.times_ns[-1]
-        if source in self._looked_ns and now_ns - self._looked_ns[source] < limit_ns // LOOKS_PER_FROZEN_LIMIT:
-            return
-        self._looked_ns[source] = now_ns
-        for sensor, names in _SENSORS.items():
-            if reading := b"".join(signal.values[-1].tobytes() for name in names if (signal := samples.get(name))):
-                before, since_ns = self._unchanged.get((source, sensor), (reading, now_ns))
-                since_ns = since_ns if reading == before else now_ns
-                self._unchanged[source, sensor] = (reading, since_ns)
-                self._judge_change(source, sensor, now_ns, (now_ns - since_ns) / 1e9, limit_ns / 1e9)
+        source, times_ns, row = samples.source, samples.times_ns, 0
+        while (row := bisect_left(times_ns, self._next_look_ns.get(source, times_ns[0]), row)) < len(times_ns):
+            now_ns = times_ns[row]
+            self._next_look_ns[source] = now_ns + max(limit_ns // LOOKS_PER_FROZEN_LIMIT, 1)
+            for sensor, names in _SENSORS.items():
+                if parts := [np.ravel(signal.values[row]) for name in names if (signal := samples.get(name))]:
+                    still_ns = self._still_ns((source, sensor), parts, now_ns)
+                    self._judge_change(source, sensor, now_ns, still_ns / 1e9, limit_ns / 1e9)
+
+    def _still_ns(self, sensor: tuple[str, str], parts: list[NDArray[Any]], now_ns: int) -> int:
+        """For how long a sensor that should have noise has had none."""
+        reading = np.concatenate(parts)
+        before, since_ns = self._unchanged.setdefault(sensor, (reading.tobytes(), now_ns))
+        if reading.tobytes() != before:
+            self._unchanged[sensor] = (reading.tobytes(), now_ns)
+            self._has_changed.add(sensor)
+            return 0
+        never_filled_in = sensor not in self._has_changed and np.isin(reading, (0, 1)).all()
+        return 0 if never_filled_in or 0 < np.abs(parts[0]).max(initial=0) < SIMULATED_REST_RAD_S else now_ns - since_ns
 
     def _judge_change(self, source: str, sensor: str, now_ns: int, still_s: float, limit_s: float) -> None:
         where = f"{sensor} on {source}" if source else sensor
         evidence = ChangeDetail(f"the values of {where} have not changed for {still_s:.3g} s", source, still_s, limit_s)
-        self.latch(source, where, holds=True).judge([now_ns], [still_s > limit_s], lambda _: evidence)
+        latch = self.latch(source, where, holds=True)
+        latch.part = where
+        latch.judge([now_ns], [still_s > limit_s], lambda _: evidence)
 
 
 def _is_sensor(channel: Channel, role: Role) -> bool:
-    return bool(channel.rate_hz) and not channel.optional and role.name in _SENSOR_ROLES
+    return bool(channel.rate_hz) and not channel.optional and role.name in SENSOR_ROLES

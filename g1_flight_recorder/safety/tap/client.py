@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from g1_common.files import sha256_file
 from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, SOURCE_DAMPING
-from g1_flight_recorder.robots.shipped import joint_names_of
+from g1_flight_recorder.robots.shipped import find_robot
 from g1_flight_recorder.robots.wire import TICK_CLOCK_ID, TICK_NS
 from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
-from g1_flight_recorder.safety.tap.identity import Policy, names, new_run_id, script_revision
+from g1_flight_recorder.safety.tap.identity import Policy, new_run_id, robot_joint_names, script_revision, unknown_robot
 from g1_flight_recorder.safety.tap.link import RelayLink, TapError, pack, socket_name, unpack
 from g1_flight_recorder.safety.tap.step import as_floats, pack_step
 
@@ -46,7 +46,7 @@ class Input(NamedTuple):
 
     @classmethod
     def low_state(cls, tick: int, receive_ns: int) -> Input:
-        """The G1's LowState with this `tick`."""
+        """Unitree's LowState with this `tick`."""
         return cls("/lowstate", receive_ns, int(tick) * TICK_NS, TICK_CLOCK_ID)
 
 
@@ -60,7 +60,7 @@ class Tap:
         policy: The policy under test, or the only one.
         baseline: The policy that the arbiter falls back to.
         arbiter: Makes `decide` available, and is kept up to date with the authority.
-        robot: Such as `g1_29dof` or `g1_23dof`, which also give `robot_joints`.
+        robot: Its name. A shipped robot's, such as `g1_29dof` or `go2`, also gives `robot_joints`.
         control_period_s: The time from one tick to the next.
         config: The controller's settings file, to be hashed.
         source_revision: The default is the Git commit of the running script.
@@ -96,7 +96,9 @@ class Tap:
     ) -> None:
         if baseline and baseline.name == policy.name:
             raise TapError(f"The policy and the baseline are both called {policy.name}. Give one another name=.")
-        joints = names(robot_joints, "robot_joints") or joint_names_of(str(robot))
+        joints = robot_joint_names(str(robot), find_robot(str(robot)), robot_joints)
+        if robot and not (joints or policy.fields["joint_order"]):
+            raise TapError(unknown_robot(str(robot)))
         self.run_id = new_run_id()
         identity = {
             "stamp_ns": time.monotonic_ns(),
@@ -120,7 +122,7 @@ class Tap:
         self.problem = ""
         self._policy, self._arbiter = policy, arbiter
         self._decision: Decision | None = None
-        self._heard = False
+        self._has_grant = False
         self._episode = self._episode_start = 0
         self._link = RelayLink(socket_name(socket), pack("RunIdentity", identity))
 
@@ -142,7 +144,7 @@ class Tap:
         try:
             if not self._arbiter:
                 raise TapError("decide() needs a tap that was given an arbiter")
-            self._hear(self._arbiter)
+            self._take_grants(self._arbiter)
             now_ns = time.monotonic_ns()
             decision = self._arbiter.decide(now_ns, _targets(baseline), _targets(candidate))
             if decision.violation:
@@ -213,13 +215,13 @@ class Tap:
             self.close()
         self._link.close()
 
-    def _hear(self, arbiter: Arbiter) -> None:
+    def _take_grants(self, arbiter: Arbiter) -> None:
         for packet in self._link.receive():
             fields = unpack(packet)[1]
             grant = Grant(**{name: fields[name] for name in Grant._fields})
             # What queued up while the controller was starting is no lease that it has lost.
-            if self._heard or time.monotonic_ns() - grant.issued_ns < grant.lease_ns // 2:
-                self._heard = True
+            if self._has_grant or time.monotonic_ns() - grant.issued_ns < grant.lease_ns // 2:
+                self._has_grant = True
                 arbiter.update(grant)
 
     def _event(self, now_ns: int, **fields: object) -> None:

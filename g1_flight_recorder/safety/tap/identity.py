@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from g1_flight_recorder.checkpoint import checkpoint_sha256
+from g1_flight_recorder.robots.robot import Robot
+from g1_flight_recorder.robots.shipped import refuse_misspelt, shipped_names
 from g1_flight_recorder.safety.tap.link import TapError
 
 GIT_TIMEOUT_S = 5.0
@@ -86,6 +88,30 @@ def names(values: Sequence[str], what: str) -> list[str]:
     if isinstance(values, str):
         raise TapError(f"{what} takes a list of names, such as [{values!r}].")
     return [str(value) for value in values]
+
+
+def robot_joint_names(name: str, robot: Robot | None, given: Sequence[str]) -> list[str]:
+    """The joints that were given, or else the robot's, or none if `name` is not a robot that is known.
+
+    Raises:
+        G1Error: The name is misspelt, or no joint that was given is the robot's.
+    """
+    joints = names(given, "robot_joints")
+    if name and not robot:
+        refuse_misspelt(name)
+    if robot and joints and not robot.joint.keys() & joints:
+        raise TapError(
+            f"No name in robot_joints is a joint of {robot.name}, so none would have its limits. "
+            f"Its joints are: {', '.join(robot.joint_names)}"
+        )
+    return joints or list(robot.joint_names if robot else ())
+
+
+def unknown_robot(name: str) -> str:
+    """Why a robot's name alone is not enough."""
+    return (
+        f"The joints of {name} are not known. Name them with robot_joints, or choose from: {', '.join(shipped_names())}"
+    )
 
 
 def new_run_id() -> str:
