@@ -86,6 +86,8 @@ def parse_profile(document: object, source: str, *, folder: Path = Path()) -> Pr
         profile = Profile.model_validate(document)
         if profile.robot.model and not profile.robot.description:
             profile = _with_model_read(profile, folder / Path(profile.robot.model).expanduser())
+        if profile.deploy:
+            profile = profile.model_copy(update={"deploy": str(folder / Path(profile.deploy).expanduser())})
         _check_robot(profile)
         profile.guards.check(profile)
     except ValidationError as error:

@@ -6,14 +6,13 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.cdr.layout import SEQUENCE, DecodeError
+from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.cdr.schema import Columns, Schema, schema_for
 from g1_flight_recorder.message_codes import TRIPPED, UNAVAILABLE
 from g1_flight_recorder.profile import Channel, Profile
@@ -258,19 +257,12 @@ def _run_ids(columns: Columns, _: Context) -> Values:
     return Values(np.array(columns.text("run_id"), object))
 
 
-@lru_cache(maxsize=128)
-def _has_one_shape(schema: Schema) -> bool:
-    return not any(
-        field.type == "string" or field.length == SEQUENCE for part in schema.types.values() for field in part
-    )
-
-
 def _alike(
     schema: Schema, role: Role, payloads: Sequence[bytes], times_ns: Sequence[int]
 ) -> list[tuple[Columns, Sequence[int]]]:
     """Runs of messages of one shape. Mixed shapes would be padded with NaN, which no guard lets pass."""
     columns = schema.columns(payloads)
-    if len(columns) == len(payloads) and (len(payloads) == 1 or _has_one_shape(schema)):
+    if len(columns) == len(payloads) and (len(payloads) == 1 or schema.has_one_shape):
         return [(columns, times_ns)]
     shapes: list[object] = list(map(schema.layout, columns.payloads))
     if role.name == "joints" and "name" in schema.field_names:
