@@ -40,7 +40,15 @@ _ORDERS = {
     "action_joint_order": ("action_joints",),
 }
 _IMUS = {"imu": ("gyro_imu", "orientation_imu"), "gyro_imu": ("gyro_imu",), "orientation_imu": ("orientation_imu",)}
-_OTHERS = ("rate_hz", "quaternion_order", "term_scale_factor", "term_order", "history_order", "history_layout")
+_OTHERS = (
+    "rate_hz",
+    "phase_rate_factor",
+    "quaternion_order",
+    "term_scale_factor",
+    "term_order",
+    "history_order",
+    "history_layout",
+)
 KEYS = (*_BY_JOINT, *_ORDERS, *_IMUS, *_OTHERS)
 
 
@@ -72,6 +80,8 @@ def _fields(deployment: Deployment, key: str, value: Any) -> dict[str, Any]:
         if not 1 <= float(value) <= 2000:
             raise ValueError("expected a rate from 1 to 2000 Hz")
         return {"period_s": 1 / float(value)}
+    if key == "phase_rate_factor":
+        return {"described_period_s": deployment.described_period_s * float(_finite(value))}
     if key == "quaternion_order":
         if sorted(value) != sorted("wxyz"):
             raise ValueError("expected w, x, y and z in some order, such as xyzw")

@@ -14,6 +14,7 @@ import yaml
 
 from g1_common.files import sync
 from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.bundle.policy_store import DEPLOYMENT_DIR
 from g1_flight_recorder.checkpoint import checkpoint_files
 from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.deployment import Deployment
@@ -23,7 +24,6 @@ from g1_flight_recorder.policy.loading import is_archive
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot
 
-DEPLOYMENT_DIR = ".deployments"
 DESCRIPTION = "deployment.yaml"
 
 
@@ -71,7 +71,7 @@ def keep_with_profile(
     profile: Profile, output_dir: Path, deploy: str | Path | None = None, terms: Iterable[str | Path] = ()
 ) -> Profile:
     """Keep the deployment that `deploy`, or else the profile, names. Bundles of the profile that it returns find it."""
-    if not (path := deploy or getattr(profile, "deploy", None)):
+    if not (path := deploy or profile.deploy):
         return profile
     deployment = load_deployment(path, profile.robot.resolve(), terms=terms)
     return profile.model_copy(update={"deploy": str(path), "deploy_sha256": keep_deployment(output_dir, deployment)})
@@ -79,7 +79,7 @@ def keep_with_profile(
 
 def deployment_of_bundle(bundle: Bundle, terms: Iterable[str | Path] = ()) -> Deployment | None:
     """The deployment that a bundle was recorded with, or None if it names none. Raises as `kept_deployment` does."""
-    sha256 = getattr(bundle.manifest.profile, "deploy_sha256", None)
+    sha256 = bundle.manifest.profile.deploy_sha256
     return kept_deployment(bundle.path.resolve().parent, sha256, bundle.signals.robot, terms) if sha256 else None
 
 

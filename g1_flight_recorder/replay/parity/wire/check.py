@@ -1,0 +1,211 @@
+"""The check itself: find the ticks, fit what is hidden, judge, and name the mistake."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from g1_common.errors import name_some
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.policy.mistakes import Mistake
+from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
+from g1_flight_recorder.replay.parity.wire import settings
+from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
+from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, RECURRENT_WARM_UP, Judgement
+from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND, HEADING
+from g1_flight_recorder.replay.parity.wire.recording import Mask, NotOnTheWireError, read_wire
+from g1_flight_recorder.replay.parity.wire.result import WireParity
+from g1_flight_recorder.replay.parity.wire.search import explain, fit
+from g1_flight_recorder.signals import Signals
+
+_OFF_THE_WIRE = {"linear_velocity": "the base's linear velocity", "position": "the robot's position"}
+
+
+def check_wire(signals: Signals, deployment: Deployment, atol: float | None = None) -> WireParity:
+    """Whether the recorded commands are those that the deployment gives for the recorded states.
+
+    Args:
+        atol: The error of a target in rad that still counts as exact. The default is what float32 leaves.
+
+    Raises:
+        G1Error: The policy can't be run.
+    """
+    ticks = find_ticks(signals)
+    result = WireParity(None, "", deployment, deployment, stretches=ticks.stretches, notes=list(deployment.notes))
+    try:
+        _check(signals, ticks, result, atol)
+    except NotOnTheWireError as error:
+        result.ok, result.reason = None, f"The policy can't be checked, because {error}."
+        result.not_checked.append(f"The joint targets, because {error}.")
+    return result
+
+
+def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | None) -> None:
+    deployment = result.deployment
+    runs = _own_runs(signals, ticks, result)
+    result.period_s, result.jitter_s = pace(runs)
+    found = [settings.wrong_gains(deployment, runs[-1], ticks.labels), settings.wrong_rate(deployment, result.period_s)]
+    if runs[-1].kp is None:
+        result.not_checked.append("The gains, because the recorded commands have none.")
+    try:
+        if missing := [what for key, what in _OFF_THE_WIRE.items() if key in deployment.reads]:
+            raise NotOnTheWireError(f"it needs {missing[0]}, which is not on the wire")
+        given = Judgement(fit(deployment, read_wire(signals, deployment, runs, ticks.labels, result.period_s)), atol)
+        if given.compared.sum() < MIN_TICKS:
+            raise NotOnTheWireError("too few of its ticks have their states and their history in the recording")
+        explained = None if given.is_sure or _mostly_exact(given) else explain(given, deployment, atol)
+        best = explained.judgement if explained else given
+        _fill(result, given, best, signals.t0_ns)
+        if not (explained or given.differs or given.matches):
+            raise NotOnTheWireError(
+                f"its targets are typically {given.typical_error_rad:.1g} rad from the recorded ones. That is not "
+                "exact, but no more than one missing state makes. Record the states at their full rate"
+            )
+    except NotOnTheWireError as error:
+        if not any(found):
+            raise
+        result.not_checked.append(f"The joint targets, because {error}.")
+        return _fail(result, [each for each in found if each])
+    if best.differs:
+        return _fail(result, [_nothing_fits(given, result), *(each for each in found if each)])
+    if "command" in deployment.reads:
+        note, misread = settings.command_origin(best)
+        result.notes.append(note)
+        found.append(misread)
+    found.append(settings.wrong_gait(best, result.period_s))
+    if explained:
+        fall = f": the typical error falls from {given.typical_error_rad:.2g} to {best.typical_error_rad:.1g} rad"
+        found.insert(0, explained.hypothesis._replace(what=explained.hypothesis.what + fall))
+    if any(found):
+        return _fail(result, [each for each in found if each])
+    result.ok, result.as_run = True, best.rebuild.deployment
+    result.reason = (
+        f"{result.ticks - result.approximate_ticks} ticks give the recorded targets within {result.max_abs_error:.1g} "
+        f"rad, at the described rate{'' if runs[-1].kp is None else ' and gains'}."
+    )
+    return None
+
+
+def _own_runs(signals: Signals, ticks: Ticks, result: WireParity) -> list[PolicyRun]:
+    """The runs of the controller that was last in charge before the trigger. Of two at once, the deployment's."""
+    if not ticks.runs:
+        kinds = name_some(list(dict.fromkeys(each.kind.replace("_", " ") for each in ticks.stretches)))
+        raise NotOnTheWireError(f"the commands show only {kinds}" if kinds else "the recording has no commands")
+    begun = [run for run in ticks.runs if run.time_ns[0] <= signals.t0_ns] or ticks.runs
+    end_ns = min(max(run.time_ns[-1] for run in begun), max(signals.t0_ns, begun[0].time_ns[0]))
+    last = [run for run in begun if run.time_ns[-1] >= end_ns - HANDOVER_NS]
+
+    def unlike(run: PolicyRun) -> tuple[bool, bool, int]:
+        gains = settings.wrong_gains(result.deployment, run, ticks.labels)
+        return bool(gains), bool(settings.wrong_rate(result.deployment, pace([run])[0])), int(run.time_ns[0])
+
+    chosen, runs = min(last, key=unlike), list[PolicyRun]()
+    for run in ticks.runs:
+        overlaps = any(
+            run.time_ns[0] < each.time_ns[-1] and each.time_ns[0] < run.time_ns[-1] for each in (chosen, *runs)
+        )
+        if run is chosen or (np.array_equal(np.asarray(run.kp), np.asarray(chosen.kp)) and not overlaps):
+            runs.append(run)
+        else:
+            start_s, end_s = (run.time_ns[[0, -1]] - signals.t0_ns) / 1e9
+            result.not_checked.append(f"The commands of another controller, from {start_s:+.2f} s to {end_s:+.2f} s.")
+    return runs
+
+
+def _mostly_exact(judgement: Judgement) -> bool:
+    """A mistake in how a policy is fed holds throughout, so none explains ticks that differ among exact ones."""
+    return bool(judgement.exact.sum() >= max(0.1 * judgement.compared.sum(), MIN_TICKS) > judgement.wrong.sum() / 3)
+
+
+def _nothing_fits(judgement: Judgement, result: WireParity) -> Hypothesis:
+    rebuild, wrong = judgement.rebuild, judgement.wrong
+    error = f"{np.median(rebuild.error[wrong]):.2g} rad"
+    if result.mismatch_from_s is None:
+        what = f"the targets are typically {error} from this policy's, and no known mistake explains that"
+        return Hypothesis("other_policy", f"{what}, so another policy or another version of it probably ran", {})
+    first = int(np.argmax(judgement.far if judgement.far.any() else wrong))
+    residual = np.abs(rebuild.residual[first])
+    joints = [
+        name
+        for name, off in zip(rebuild.deployment.action_joints, residual, strict=True)
+        if off > 0.05 * residual.max()
+    ]
+    where = f", at first only at {name_some(joints)}" if len(joints) <= 3 else ""
+    what = f"the commands are this policy's until {result.mismatch_from_s:+.2f} s. Then {wrong.sum()} ticks are not"
+    return Hypothesis("other_policy", f"{what}{where}. They are typically {error} off", {})
+
+
+def _fail(result: WireParity, found: list[Hypothesis]) -> None:
+    """The first gives the kind."""
+    changes = {key: value for each in found for key, value in each.changes.items()}
+    detail = ". Also, ".join(each.what for each in found)
+    result.as_run = result.deployment.changed(changes)
+    changed = None if found[0].kind == "other_policy" else result.as_run
+    result.ok, result.mistake = False, Mistake(found[0].kind, detail, changes, changed)
+    result.reason = f"{detail[0].upper() if detail.startswith('the ') else detail[0]}{detail[1:]}."
+
+
+def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> None:
+    """The figures of the deployment as it was given, and what was learned with the best one."""
+    error, rebuild, sent = given.rebuild.error, best.rebuild, best.rebuild.track.sent
+    approximate = given.compared & ~given.exact if given is best and given.matches else np.zeros(len(sent), bool)
+    if not given.exact.any():
+        approximate[:] = False
+    result.ticks, result.approximate_ticks = int(given.compared.sum()), int(approximate.sum())
+    result.differing_ticks = int((given.wrong if given is best else given.compared & ~given.exact).sum())
+    result.max_abs_error = float(error[given.compared & ~approximate].max())
+    if approximate.any():
+        result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
+        result.not_checked.append(
+            f"{approximate.sum()} ticks in full, because no recorded state fits them exactly, as when a message is "
+            f"lost. They agree within {result.max_approximate_error:.1g} rad."
+        )
+    first = int(np.argmax(given.far if given.far.any() else given.wrong))
+    if given.differs and given.exact[:first].sum() >= MIN_TICKS:
+        result.mismatch_from_s = float(rebuild.track.time_ns[first] - t0_ns) / 1e9
+    not_finite = int((sent & ~np.isfinite(rebuild.targets).all(axis=1)).sum())
+    if not_finite:
+        result.not_checked.append(f"{not_finite} ticks whose targets are not finite.")
+    if left_out := int((sent & ~best.compared).sum()) - not_finite:
+        result.not_checked.append(f"{left_out} ticks after a start or a gap, because their history is not recorded.")
+    matched = best.exact | (best.close & ((not best.differs) | _near_exact(best)))
+    telling = matched & (best.step_rad > np.where(best.exact, 2 * rebuild.error, 0))
+    result.rebuild, result.time_ns = rebuild, rebuild.track.time_ns[sent]
+    result.time_s, result.matched = (result.time_ns - t0_ns) / 1e9, matched[sent]
+    result.error_rad = np.where(best.compared, rebuild.error, np.nan)[sent]
+    result.sensor_ages_s = np.where(telling, rebuild.ages_ns / 1e9, np.nan)[sent]
+    result.sensor_age_s = float(np.nanmedian(result.sensor_ages_s)) if telling.any() else None
+    commanded = matched & ("command" in rebuild.deployment.reads)
+    result.commands = np.where(commanded[:, None], rebuild.guess[:, COMMAND], np.nan)[sent]
+    result.observations, result.actions = rebuild.observations[sent].astype(np.float64), rebuild.computed[sent]
+    result.recorded_targets = given.rebuild.targets[sent]
+    result.computed_targets = given.rebuild.builder.action_targets(given.rebuild.computed)[sent]
+    if matched.any():
+        result.notes += _hidden_state(best)
+
+
+def _near_exact(judgement: Judgement) -> Mask:
+    return np.asarray(np.convolve(judgement.exact, np.ones(21))[10 : 10 + len(judgement.exact)] > 0)
+
+
+def _hidden_state(judgement: Judgement) -> list[str]:
+    rebuild, deployment = judgement.rebuild, judgement.rebuild.deployment
+    rows = judgement.exact if judgement.exact.any() else judgement.compared
+    notes = []
+    if deployment.motion:
+        first_s, last_s = rebuild.guess[rows, CLOCK][[0, -1]] * deployment.described_period_s
+        notes.append(f"The place in the reference motion was fitted: from {first_s:.2f} s to {last_s:.2f} s.")
+    elif "clock" in deployment.reads:
+        notes.append("The gait's phase was fitted.")
+    if "heading" in deployment.reads:
+        heading_rad = np.angle(np.exp(1j * rebuild.guess[rows, HEADING]).mean())
+        notes.append(f"The turn that lines the motion up with the robot was fitted: {heading_rad:+.3f} rad.")
+    if rebuild.is_recurrent:
+        notes.append(f"The recurrent state was warmed up from zero, which may take {RECURRENT_WARM_UP} ticks.")
+    if deployment.rounding:
+        notes.append(f"The pose and the action scale were fitted within their rounding, {deployment.rounding:g}.")
+    if (
+        "torso" in (deployment.gyro_imu, deployment.orientation_imu)
+        and rebuild.states.sensors.torso_orientation is None
+    ):
+        notes.append("The torso's IMU was not recorded, so it was worked out from the waist's joints.")
+    return notes

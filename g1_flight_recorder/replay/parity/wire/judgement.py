@@ -1,0 +1,92 @@
+"""Sorts a rebuild's ticks into those that match, those that differ, and those that can't be told."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from g1_flight_recorder.policy.base import Vector
+from g1_flight_recorder.replay.parity.wire.rebuild import ROWS, Rebuild
+from g1_flight_recorder.replay.parity.wire.recording import Mask
+
+MIN_TICKS = 5
+# A tick whose state the recording lacks may be off by this many times what one step between states changes.
+NEAR_STEPS = 3.0
+# One that is off by this many, and by this much, differs whatever the others do.
+FAR_STEPS, FAR_RAD = 10.0, 0.05
+WRONG_SHARE = 0.1
+# With this share of exact ticks, no mistake is searched for.
+SURE_SHARE = 0.25
+RECURRENT_WARM_UP = 75
+
+
+class Judgement:
+    """Each attribute but `rebuild` has a value for each tick.
+
+    Attributes:
+        step_rad: How much the targets change if the states are read one step earlier or later.
+        exact: The targets are the recorded ones.
+        close: They are as near as a missing state allows.
+        wrong: They are further off, though the recording holds all that they depend on.
+    """
+
+    def __init__(self, rebuild: Rebuild, atol: float | None = None) -> None:
+        self.rebuild = rebuild
+        error, shift = rebuild.error, np.eye(rebuild.guess.shape[1])[ROWS].sum(axis=0)
+        shifted = rebuild.try_guesses(np.array([rebuild.guess - shift, rebuild.guess + shift]), rebuild.ticks)
+        self.step_rad: Vector = np.abs(shifted - rebuild.residual).max(axis=(0, 2))
+        nearby = np.lib.stride_tricks.sliding_window_view(np.pad(self.step_rad, 2, "edge"), 5).max(axis=1)
+        self.exact = rebuild.exact if atol is None else rebuild.known & (error <= atol)
+        judged = rebuild.known & self._complete() & ~self.exact
+        self.wrong: Mask = judged & (error > NEAR_STEPS * nearby + 10 * rebuild.tolerance)
+        self.close: Mask = judged & ~self.wrong
+        self.far: Mask = self.wrong & (error > np.maximum(FAR_STEPS * nearby, FAR_RAD))
+
+    @cached_property
+    def compared(self) -> Mask:
+        """The ticks of all three kinds."""
+        return self.exact | self.close | self.wrong
+
+    @property
+    def differs(self) -> bool:
+        """Whether the commands are beyond doubt not this deployment's."""
+        return bool(self.far.any() or self.wrong.sum() > WRONG_SHARE * self.compared.sum())
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether so many ticks are exact that no mistake could explain them better."""
+        return not self.differs and self.exact.sum() >= max(SURE_SHARE * self.compared.sum(), MIN_TICKS)
+
+    @property
+    def matches(self) -> bool:
+        """Whether nothing differs, and either some ticks are exact or all fit one state far better than the next."""
+        if self.differs or self.compared.sum() < MIN_TICKS:
+            return False
+        ratio = np.median((self.rebuild.error / (self.step_rad + 1e-12))[self.compared])
+        return bool(self.exact.sum() >= max(0.02 * self.compared.sum(), 3) or ratio < 0.2)
+
+    @property
+    def typical_error_rad(self) -> float:
+        """The median error of the ticks that were compared."""
+        return float(np.median(self.rebuild.error[self.compared])) if self.compared.any() else np.inf
+
+    def _complete(self) -> Mask:
+        """The ticks whose history has no lost command, no stall, no missing stretch of states and no start."""
+        rebuild = self.rebuild
+        track, exact = rebuild.track, rebuild.exact
+        ages_ns = np.full(len(track), max(np.median(rebuild.ages_ns), 0))
+        if exact.any():
+            ages_ns = np.interp(rebuild.ticks, rebuild.ticks[exact], rebuild.ages_ns[exact])
+        read_ns = track.time_ns - ages_ns.astype(np.int64)
+        whole = track.regular & np.isfinite(rebuild.frames).all(axis=1)
+        for margin_ns in (-4_000_000, 0):
+            whole &= rebuild.wire.states_known_at(read_ns + margin_ns)
+        # A controller may send stale targets once as it starts, which shifts its first ticks by one.
+        whole &= rebuild.ticks - track.start > 1
+        complete: Mask = whole[rebuild.history].all(axis=1)
+        if rebuild.is_recurrent:  # What a recurrent state has missed fades slowly.
+            lost = ~track.sent & np.roll(track.sent, 1) & np.roll(track.sent, -1)
+            broken = ~(whole | lost | np.roll(lost, 1))
+            complete &= np.convolve(broken, np.ones(RECURRENT_WARM_UP))[: len(track)] == 0
+        return complete

@@ -1,0 +1,165 @@
+"""Searches for the mistake that explains commands which a deployment doesn't.
+
+Every hypothesis is tried roughly on a short window. The best are fitted there, and then checked on all the ticks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from g1_flight_recorder.policy.base import PolicyError
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.replay.parity.wire import hypotheses
+from g1_flight_recorder.replay.parity.wire.families import Fitted, fit_family, polished, tidied, typical_error
+from g1_flight_recorder.replay.parity.wire.first_guess import guess_roughly
+from g1_flight_recorder.replay.parity.wire.hypotheses import Family, Hypothesis
+from g1_flight_recorder.replay.parity.wire.judgement import RECURRENT_WARM_UP, Judgement
+from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
+from g1_flight_recorder.replay.parity.wire.recording import Mask, WireRecording
+from g1_flight_recorder.replay.parity.wire.refine import refine
+
+WINDOW_TICKS = 24
+SWAP_TICKS = 3
+MAX_SWAPS = 4
+# A hypothesis is followed up if it leaves at most this share of the error, and accepted as a whole if this.
+PROMISING, EXPLAINING = 0.6, 0.25
+
+
+class Explanation(NamedTuple):
+    """A mistake, and the judgement of the deployment that has it."""
+
+    hypothesis: Hypothesis
+    judgement: Judgement
+
+
+class _Trial(NamedTuple):
+    hypothesis: Hypothesis
+    rebuild: Rebuild
+
+    @property
+    def error(self) -> float:
+        return typical_error(self.rebuild)
+
+
+def fit(deployment: Deployment, wire: WireRecording) -> Rebuild:
+    """The best rebuild of a deployment as it is, but for the digits that its description lost."""
+    rebuild = refine(guess_roughly(Rebuild(deployment, wire)))
+    if not deployment.rounding or rebuild.exact.sum() >= rebuild.known.sum() / 4:
+        return rebuild
+    family, window = hypotheses.roundings(deployment), _window(rebuild, rebuild.known, 2 * WINDOW_TICKS)
+    numbers = polished(deployment, family, Fitted(family.neutral, window)).numbers.clip(-family.spread, family.spread)
+    unrounded = Rebuild(deployment.changed(family.make(numbers).changes), wire, rebuild.guess).update()
+    return refine(unrounded) if typical_error(unrounded) < typical_error(rebuild) else rebuild
+
+
+def explain(judgement: Judgement, deployment: Deployment, atol: float | None) -> Explanation | None:
+    """The mistake under which the commands match, or None if there is none among those that we know."""
+    wire = judgement.rebuild.wire
+    window = _window(judgement.rebuild, judgement.wrong if judgement.differs else judgement.close, WINDOW_TICKS)
+    search, inexact = _Search(deployment, window), []
+    for trial in search.trials():
+        if trial.rebuild.exact.sum() >= trial.rebuild.known.sum() / 4 or trial.error < 0.03 * search.error:
+            whole = Judgement(fit(deployment.changed(trial.hypothesis.changes), wire), atol)
+            if whole.matches and whole.typical_error_rad < EXPLAINING * judgement.typical_error_rad:
+                return Explanation(trial.hypothesis, whole)
+        inexact.append(trial)
+    # No mistake can be exact if the recording lacks what the controller read, such as the torso's IMU.
+    if inexact and judgement.differs:
+        least = min(trial.error for trial in inexact)
+        trial = next(trial for trial in inexact if trial.error <= 1.5 * least)
+        whole = Judgement(fit(deployment.changed(trial.hypothesis.changes), wire), atol)
+        if not whole.differs and whole.typical_error_rad < EXPLAINING * judgement.typical_error_rad:
+            return Explanation(trial.hypothesis, whole)
+    return None
+
+
+def _window(rebuild: Rebuild, wanted: Mask, length: int) -> Rebuild:
+    """The first stretch that has nearly as many of the wanted ticks as any, with the ticks that lead up to it."""
+    counts = np.convolve(wanted, np.ones(length, int))[min(length, len(wanted)) - 1 :]
+    first = int(np.argmax(counts >= 0.9 * counts.max()))
+    lead = RECURRENT_WARM_UP if rebuild.is_recurrent else rebuild.builder.depth + 1
+    start, end = max(first - lead, 0), first + length
+    return Rebuild(rebuild.deployment, rebuild.wire.part(start, end, first), rebuild.guess[start:end]).update()
+
+
+class _Search:
+    def __init__(self, deployment: Deployment, window: Rebuild) -> None:
+        self.deployment, self.wire = deployment, window.wire
+        self.ages_ms = sorted({1, 4, 8, 14, 24, round(float(np.median(window.ages_ns)) / 1e6)})
+        self.plain = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms)
+        self.error = typical_error(self.plain)
+
+    def trials(self) -> Iterator[_Trial]:
+        """Hypotheses that explain much of the error, each fitted as well as it can be. The cheapest come first."""
+        for trial in self._rough(hypotheses.single_changes(self.deployment))[:4]:
+            if trial.error < PROMISING * self.error:
+                yield _Trial(trial.hypothesis, refine(guess_roughly(trial.rebuild), thorough=False))
+        starts = [(family, self._start(family)) for family in hypotheses.families(self.deployment)]
+        for tied in (True, False):
+            fits = [
+                (
+                    family,
+                    fit_family(self.deployment, family, start, 4, tied=tied) if family.starts or not tied else start,
+                )
+                for family, start in starts
+            ]
+            fits.sort(key=lambda each: typical_error(each[1].rebuild))
+            for family, fitted in fits[: 1 if tied else 3]:
+                if (fitted.numbers != family.neutral).any() and typical_error(fitted.rebuild) < 0.3 * self.error:
+                    numbers, rebuild = tidied(
+                        self.deployment, family, polished(self.deployment, family, fitted, tied=tied)
+                    )
+                    yield _Trial(family.make(numbers), rebuild)
+        yield from self._swaps()
+
+    def _rough(self, tried: Iterable[Hypothesis]) -> list[_Trial]:
+        trials = []
+        for hypothesis in tried:
+            try:
+                rebuild = Rebuild(self.deployment.changed(hypothesis.changes), self.wire)
+            except PolicyError:  # A policy that sees more joints than it drives can't have every order.
+                continue
+            trials.append(_Trial(hypothesis, guess_roughly(rebuild, self.ages_ms, 6)))
+        return sorted(trials, key=lambda trial: trial.error)
+
+    def _start(self, family: Family) -> Fitted:
+        options = [Fitted(family.neutral, self.plain)]
+        for value in family.starts:
+            numbers = np.full(len(family.neutral), float(value))
+            options += [Fitted(numbers, trial.rebuild) for trial in self._rough([family.make(numbers)])]
+        return min(options, key=lambda each: typical_error(each.rebuild))
+
+    def _swaps(self) -> Iterator[_Trial]:
+        """Exchange two joints at a time, for as long as that helps."""
+        done: list[Hypothesis] = []
+        rebuild, orders = self.plain, dict[str, dict[str, str]]()
+        count = SWAP_TICKS + rebuild.builder.depth + 1
+        first = max(len(rebuild.ticks) - count, 0)
+        wire = self.wire.part(first, first + count, first)
+        swaps = list(hypotheses.joint_swaps(self.deployment))
+        for _ in range(MAX_SWAPS):
+            errors = [
+                typical_error(Rebuild(rebuild.deployment.changed(each.changes), wire, rebuild.guess[first:]).update())
+                for each in swaps
+            ]
+            trials = []
+            for place in np.argsort(errors)[:6]:
+                ((key, pair),) = swaps[place].changes.items()
+                moved = {
+                    old: pair.get(new, new)
+                    for old, new in ({name: name for name in pair} | orders.get(key, {})).items()
+                }
+                what = ", and ".join(each.what for each in (*done, swaps[place]))
+                trials += [(each, place) for each in self._rough([Hypothesis("joint_order", what, {key: moved})])]
+            if not trials or (best := min(trials, key=lambda each: each[0].error))[0].error > 0.8 * typical_error(
+                rebuild
+            ):
+                return
+            trial, orders = best[0], best[0].hypothesis.changes
+            done.append(swaps[best[1]])
+            swaps = [each for each in swaps if each.changes.keys() == orders.keys()]
+            rebuild = Rebuild(trial.rebuild.deployment, self.wire, trial.rebuild.guess).update()
+            yield _Trial(trial.hypothesis, refine(trial.rebuild, thorough=False))
