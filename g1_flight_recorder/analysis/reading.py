@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from g1_common.errors import G1Error, name_some
-from g1_flight_recorder.analysis import derived
+from g1_flight_recorder.analysis import derived, torque_law
 from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
 
-Bundles = Bundle | str | Path | Sequence[Bundle | str | Path]
-
 MAX_USERS_SIGNALS = 500
 _USERS = "user_signals"
+_DERIVATIONS = (*derived.DERIVATIONS, derived.Derivation(torque_law.NAMES, torque_law.torque_signals))
 
 
 class Reading:
@@ -30,7 +29,10 @@ class Reading:
         notes: What the reader of any result should know, in sentences.
     """
 
-    def __init__(self, bundle: Bundle | str | Path, *, include_sensitive: bool = False) -> None:
+    def __init__(
+        self, bundle: Bundle | str | Path, *, include_sensitive: bool = False, deploy: str | Path | None = None
+    ) -> None:
+        self.deploy = deploy
         self.bundle = open_bundle(bundle)
         self.manifest = self.bundle.manifest
         self.t0_ns = self.manifest.window.t0_ns
@@ -44,21 +46,33 @@ class Reading:
         left_out = f"Left out as sensitive: {', '.join(self.withheld)}. To have them, add --include-sensitive."
         self.notes = [left_out] if self.withheld else []
         self._found: dict[str, Signal | None] = {}
+        self._derived: dict[tuple[str, ...], dict[str, Signal]] = {}
 
     def signal(self, name: str) -> Signal | None:
-        """A recorded or derived signal, in order of time. None if the bundle can't give it."""
+        """A recorded or derived signal, in order of its best times. None if the bundle can't give it."""
         if name not in self._found:
             self._found[name] = None
             with self.attempt(name):
-                signal = self._recorded(name) or (name in derived.SIGNALS and derived.SIGNALS[name](self))
+                signal = self._recorded(name) or self._derive(name)
                 if signal and signal.values.size and signal.values.ndim <= 2 and signal.values.dtype.kind in "biuf":
                     self._found[name] = derived.in_time_order(signal)
         return self._found[name]
 
+    def _derive(self, name: str) -> Signal | None:
+        for names, derive in _DERIVATIONS:
+            if name in names:
+                if names not in self._derived:
+                    self._derived[names] = {}
+                    self._derived[names] = {signal.name: signal for signal in derive(self)}
+                return self._derived[names].get(name)
+        return None
+
     def _recorded(self, name: str) -> Signal | None:
         if name not in self.recorded:
             return None
-        signal, others = with_whole_rows(self.recorded[name], self.recorded)
+        # A controller's ticks have stamps of their own, and are known by their receive times.
+        ticked = self.recorded.source_of(name).role.name == "policy_step"
+        signal, others = with_whole_rows(self.recorded[name] if ticked else self.recorded.timed(name), self.recorded)
         if others and name == "joint_position":
             self.notes.append(
                 f"On {signal.topic}, {name_some(others)} came in other messages than the rest of the joints. "
@@ -69,7 +83,8 @@ class Reading:
     def signals(self) -> list[Signal]:
         """Every signal, the recorded ones first."""
         names = [name for source in self.sources.values() for name in source.role.quantities if name != _USERS]
-        return list(filter(None, map(self.signal, dict.fromkeys([*names, *self.users_names, *derived.SIGNALS]))))
+        names += [*self.users_names, *(name for derivation in _DERIVATIONS for name in derivation.names)]
+        return list(filter(None, map(self.signal, dict.fromkeys(names))))
 
     @cached_property
     def users_names(self) -> list[str]:
@@ -95,9 +110,3 @@ class Reading:
             raise
         except (G1Error, AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             self.notes.append(f"{what} is left out, because the messages are not as their type requires: {error}")
-
-
-def read_each(bundles: Bundles, *, include_sensitive: bool) -> list[Reading]:
-    """A Reading of each bundle. One may stand alone."""
-    listed = [bundles] if isinstance(bundles, (Bundle, str, Path)) else bundles
-    return [Reading(bundle, include_sensitive=include_sensitive) for bundle in listed]

@@ -50,6 +50,7 @@ class Contents:
     definitions: dict[str, tuple[str, Literal["ros2msg", "ros2idl"], str]] = field(default_factory=dict)
     messages: dict[str, Messages] = field(default_factory=dict)
     rows: dict[str, NDArray[Any]] = field(default_factory=dict)
+    encodings: dict[str, str] = field(default_factory=dict)
     incident_record: dict[str, str] | None = None
 
 
@@ -81,6 +82,7 @@ def _parse(path: Path) -> Contents:
             schemas[record.id] = record
         elif isinstance(record, mcap.Channel):
             schema, body.topics[record.id] = schemas[record.schema_id], record.topic
+            contents.encodings[record.topic] = record.message_encoding
             encoding: Literal["ros2msg", "ros2idl"] = "ros2msg" if schema.encoding == "ros2msg" else "ros2idl"
             contents.definitions[record.topic] = (schema.name, encoding, schema.data.decode(errors="replace"))
         elif isinstance(record, mcap.Attachment) and record.media_type == ROWS_MEDIA_TYPE:

@@ -13,19 +13,15 @@ from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.bundle.continuity import continuity
 from g1_flight_recorder.bundle.evidence import Evidence, Track
 from g1_flight_recorder.bundle.fall import find_fall
+from g1_flight_recorder.bundle.guard_states import authority_silences, guard_bits_by_name, guard_records
 from g1_flight_recorder.bundle.ids import utc
 from g1_flight_recorder.bundle.incident import Incident
 from g1_flight_recorder.bundle.records import LATCHED, OUTSIDE
 from g1_flight_recorder.bundle.robot_clock import estimate_offsets
 from g1_flight_recorder.bundle.rollback import judge_rollback
-from g1_flight_recorder.message_codes import OK, TRIPPED, UNAVAILABLE
-from g1_flight_recorder.profile import Profile
-from g1_flight_recorder.profile.safety import GUARD_NAMES
 
-GUARD_STATES: dict[int, m.GuardState] = {UNAVAILABLE: "unavailable", OK: "ok", TRIPPED: "tripped"}
 MAX_FRAMES = 16
-# A guard's event and the authority's state follow the violation by a little.
-GUARD_REPORT_NS = 50_000_000
+MAX_SILENCES = 3
 
 Part = TypeVar("Part")
 
@@ -43,9 +39,11 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
             remarks.append(f"The {name} could not be worked out from the messages: {error!r}")
             return otherwise
 
+    remarks += part("remarks", _remarks, [])
     start_ns, end_ns = incident.window_ns()
     return m.Manifest(
         format_version=1,
+        gap_rules=2,
         incident_id=incident.incident_id,
         status=incident.status,
         created_at=_iso(incident.created_wall_ns),
@@ -62,7 +60,7 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
         robot=part("robot", _robot, m.RobotIdentity()),
         identity=part("identity", run_identity, None),
         policy_files=part("policies' files", _policy_files, []),
-        guards=part("guards' states", _guards, {}),
+        guards=part("guards' states", guard_records, {}),
         rollback=part("rollback result", judge_rollback, m.Rollback(result="unknown", detail="See the remarks.")),
         fall=part("fall", lambda whole: find_fall(whole.signals), m.Fall(fell=None, detail="See the remarks.")),
         clocks=part("clocks", _clocks, []),
@@ -73,11 +71,6 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
         profile_sha256=hashlib.sha256(run.profile.model_dump_json().encode()).hexdigest(),
         profile=run.profile,
     )
-
-
-def guard_bits_by_name(profile: Profile) -> dict[str, int]:
-    """The bit of every guard that a request could name."""
-    return {name: bit for bit, name in enumerate(GUARD_NAMES)} | profile.guards.bits()
 
 
 def episode_start_ns(evidence: Evidence) -> int | None:
@@ -186,29 +179,21 @@ def _robot(evidence: Evidence) -> m.RobotIdentity:
     )
 
 
-def _guards(evidence: Evidence) -> dict[str, m.GuardRecord]:
-    """A guard of the profile that nobody reported on is unavailable: nothing shows that it was watching."""
-    profile, signals = evidence.incident.run.profile, evidence.signals
-    reports: list[tuple[int, str, int]] = []
-    if source := signals.source("authority"):
-        for message, time_ns in zip(source.messages, source.time_ns.tolist(), strict=True):
-            reports.extend((time_ns, *pair) for pair in zip(message.guard_names, message.guard_states, strict=False))
-    if source := signals.source("guard_event"):
-        reports.extend((t, event.guard, event.state) for event, t in zip(source.messages, source.time_ns, strict=True))
-    bits = guard_bits_by_name(profile)
-    guards = {}
-    for name in dict.fromkeys([*profile.guards.bits(), *(name for _, name, _ in reports)]):
-        own = sorted((report for report in reports if report[1] == name), key=lambda report: report[0])
-        before = [state for time_ns, _, state in own if time_ns <= signals.t0_ns]
-        just_after = [state for time_ns, _, state in own if 0 < time_ns - signals.t0_ns <= GUARD_REPORT_NS]
-        asked = bool(name in bits and evidence.incident.reasons[0].guard_bits >> bits[name] & 1)
-        at_trigger = TRIPPED if asked and TRIPPED in just_after else before[-1] if before else UNAVAILABLE
-        guards[name] = m.GuardRecord(
-            bit=bits.get(name),
-            at_trigger=GUARD_STATES.get(at_trigger, "unavailable"),
-            at_end=GUARD_STATES.get(own[-1][2] if own else UNAVAILABLE, "unavailable"),
-        )
-    return guards
+def _remarks(evidence: Evidence) -> list[str]:
+    incident = evidence.incident
+    remarks = [
+        f"The authority sent nothing from {(from_ns - incident.t0_ns) / 1e9:+.2f} s to "
+        f"{(to_ns - incident.t0_ns) / 1e9:+.2f} s, so its guards may not have been watching then."
+        for from_ns, to_ns in authority_silences(evidence)[:MAX_SILENCES]
+    ]
+    thinned = [
+        f"{topic} to {track.channel.max_rate_hz:g} Hz"
+        for topic, track in evidence.tracks.items()
+        if track.channel.max_rate_hz and track.live["skipped"].any()
+    ]
+    if thinned and incident.status == "salvaged":
+        remarks.append(f"This salvaged copy is thinned: {', '.join(thinned)}.")
+    return remarks
 
 
 def _clocks(evidence: Evidence) -> list[m.Clock]:

@@ -102,6 +102,7 @@ class Track:
             publisher[kept],
             lost[kept] if self.rows["sequence"].any() else None,
             self.facts.receive_uncertainty_ns,
+            thinned=bool(self.rows["skipped"].any()),
             exact=by_stamp,
         )
 

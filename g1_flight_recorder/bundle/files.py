@@ -6,6 +6,7 @@ A bundle may come from a stranger. Only these four names are ever opened, whatev
 from __future__ import annotations
 
 import json
+import os
 import re
 import stat
 from pathlib import Path
@@ -31,13 +32,21 @@ class DamagedFileError(BundleError):
     """A file of a bundle is missing or is not what it should be. The message starts with the file's name."""
 
 
+def is_bundle(directory: Path) -> bool:
+    """Whether a folder is a bundle, or what is left of one. Other programs write files named manifest.json too."""
+    if os.path.lexists(directory / MCAP):
+        return True
+    named = re.fullmatch(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{4}", directory.name) and directory.is_dir()
+    return bool(named) or all(os.path.lexists(directory / name) for name in (MANIFEST, SUMS))
+
+
 def bundle_dir(path: str | Path) -> Path:
     """The bundle that `path` is, or is a file of."""
     path = Path(path).expanduser()
     directory = path.parent if path.name in MAX_BYTES and not path.is_dir() else path
     if not directory.is_dir():
         raise BundleError(f"{path} is not a directory. Give a bundle, such as incidents/<incident id>")
-    if not any((directory / name).exists() for name in (MANIFEST, MCAP, SUMS)):
+    if not (is_bundle(directory) or any((directory / name).exists() for name in (MANIFEST, SUMS))):
         inside = sorted(found.parent for found in directory.glob(f"[!.]*/{MANIFEST}"))
         hint = f" It holds {len(inside)}; the newest is {inside[-1]}" if inside else ""
         raise BundleError(f"{path} is not an incident bundle: it has no {MANIFEST}.{hint}")

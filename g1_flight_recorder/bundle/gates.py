@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from g1_flight_recorder.bundle.bag import incident_record, stored_as
-from g1_flight_recorder.bundle.continuity import continuity
-from g1_flight_recorder.bundle.describe import channel_record, episode_start_ns, guard_bits_by_name, run_identity
+from g1_flight_recorder.bundle.describe import channel_record, run_identity
 from g1_flight_recorder.bundle.evidence import Evidence, Track, has_payload
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
+from g1_flight_recorder.bundle.guard_states import guard_bits_by_name
 from g1_flight_recorder.bundle.reader import Bundle
 from g1_flight_recorder.bundle.records import LATCHED
 from g1_flight_recorder.bundle.robot_clock import estimate_offsets
@@ -34,57 +34,17 @@ class Gate:
 
 def judged(problems: list[str], otherwise: str) -> Gate:
     """A gate that fails with `problems`, or passes with `otherwise`."""
-    return Gate("fail", _listed(problems) + ".") if problems else Gate("pass", otherwise)
+    return Gate("fail", listing(problems) + ".") if problems else Gate("pass", otherwise)
 
 
-def _listed(items: list[str]) -> str:
+def listing(items: list[str]) -> str:
+    """The first few items, in one sentence."""
     return "; ".join(items[:MAX_LISTED]) + (f"; and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else "")
 
 
-def _at(evidence: Evidence, time_ns: int) -> str:
+def at(evidence: Evidence, time_ns: int) -> str:
+    """A window time as seconds from the trigger."""
     return f"{(int(time_ns) - evidence.incident.t0_ns) / 1e9:+.3f} s"
-
-
-def pre_window_completeness(bundle: Bundle) -> Gate:
-    """Every required periodic channel reaches back far enough, and the manifest lists each of its gaps."""
-    evidence = bundle.evidence
-    listed = {c.topic: {(gap.start_ns, gap.end_ns) for gap in c.gaps} for c in bundle.manifest.channels}
-    episode_ns = episode_start_ns(evidence)
-    problems, notes, silent, periodic = [], [], [], 0
-    for topic, track in evidence.tracks.items():
-        whole = continuity(evidence, track)
-        for gap in whole.gaps:
-            text = f"{topic} lacks {gap.missing} from {_at(evidence, gap.start_ns)} to {_at(evidence, gap.end_ns)}"
-            if (gap.start_ns, gap.end_ns) not in listed.get(topic, ()):
-                problems.append(f"{text}, a gap that the manifest doesn't list")
-            else:
-                notes.append(f"{text} ({gap.cause}{_ticks(gap.ticks)})")
-        if track.channel.optional:
-            continue
-        periodic += whole.tolerance_ns is not None
-        from_ns = max(track.start_ns, track.start_ns if episode_ns is None else episode_ns)
-        if (expired_ns := evidence.incident.expired_ns.get(topic)) is not None and expired_ns > from_ns:
-            problems.append(f"the request came late, and {topic} had aged out up to {_at(evidence, expired_ns)}")
-        elif whole.tolerance_ns is None:
-            silent += [topic] if topic in bundle.manifest.profile.expected_topics and not track.payloads else []
-            if whole.drops.byte_bound:
-                notes.append(f"{topic} lacks {whole.drops.byte_bound} (max_bytes)")
-        elif not track.payloads or whole.begins_ns is None:
-            problems.append(f"{topic} has no messages")
-        elif whole.begins_ns - from_ns > whole.tolerance_ns:
-            cause = f": max_bytes pushed out {whole.drops.byte_bound}" if whole.drops.byte_bound else ""
-            problems.append(f"{topic} begins at {_at(evidence, whole.begins_ns)}, not {_at(evidence, from_ns)}{cause}")
-    edge = "window" if episode_ns is None else f"episode, at {_at(evidence, episode_ns)}"
-    summary = f"{periodic} periodic channel(s) reach back to the start of the {edge}."
-    summary = summary if periodic else "No required channel has a rate_hz to hold it to."
-    summary += f" No message came on {_listed(silent)}." if silent else ""
-    return judged(problems, summary + (f" Listed gaps: {_listed(notes)}." if notes else ""))
-
-
-def _ticks(ticks: list[int]) -> str:
-    if not ticks:
-        return ""
-    return f", tick {ticks[0]}" if len(ticks) == 1 else f", ticks {ticks[0]} to {ticks[-1]}"
 
 
 def clock_coherence(bundle: Bundle) -> Gate:
@@ -101,7 +61,9 @@ def clock_coherence(bundle: Bundle) -> Gate:
             named_ns = max(record.receive_ns, record.capture_ns if record.clock_id == step.clock_id else 0)
             if named_ns > tick_ns:
                 problems.append(f"tick {step.tick} names a record of {record.topic} from {named_ns - tick_ns} ns later")
-    left_out = f" Not checked, as its publishers can't be told apart: {_listed(mixed)}." if mixed else ""
+    left_out = f" Not checked, as its publishers can't be told apart: {listing(mixed)}." if mixed else ""
+    if not (timed or steps):
+        return Gate("not_checked", f"No channel with a rate_hz has capture times, and there are no ticks.{left_out}")
     return judged(problems, f"Capture times move forward in {len(timed)} channel(s) and {len(steps)} ticks.{left_out}")
 
 
@@ -134,7 +96,7 @@ def _disorder(evidence: Evidence, track: Track) -> list[str]:
             wrong[[segment.first_row - 1 for segment in estimate_offsets(captured_ns, times_ns)[1:]]] = False
         if len(places := np.flatnonzero(wrong)):
             how = "repeats" if steps_ns[places[0]] == 0 else f"goes back by {-steps_ns[places[0]]} ns"
-            where = f"{_at(evidence, times_ns[places[0] + 1])} ({len(places)} in all)"
+            where = f"{at(evidence, times_ns[places[0] + 1])} ({len(places)} in all)"
             problems.append(f"the capture time of {track.channel.topic} {how} at {where}")
     return problems
 
@@ -154,6 +116,8 @@ def identity_problems(bundle: Bundle) -> list[str]:
     claimed = {channel.topic: channel for channel in manifest.channels}
     for topic, track in evidence.tracks.items():
         found = channel_record(evidence, track)
+        if manifest.gap_rules < 2 and (by_tick := bundle.continuity[topic].lost_by_tick):
+            found.lost = (found.lost or 0) - by_tick or None
         for name in ("stored_as", "type", "schema_sha256", "count", "lost", "first_ns", "last_ns"):
             if (said := getattr(claimed.get(topic), name, None)) != getattr(found, name):
                 problems.append(f"{MANIFEST} gives {topic} the {name} {said}, and {MCAP} has {getattr(found, name)}")
@@ -182,7 +146,8 @@ def trigger_lifecycle(bundle: Bundle) -> Gate:
         )
     problems += _guard_disagreements(evidence) + _candidate_after_revocation(evidence)
     events = len(evidence.signals.messages("guard_event"))
-    return judged(problems, f"{len(trigger.reasons)} reason(s) agree with the bits and with {events} guard event(s).")
+    agreeing = f"The {len(trigger.reasons)} reason(s) for the freeze agree with the guards that the manifest names"
+    return judged(problems, f"{agreeing}, and with the {events} guard event(s) that were recorded.")
 
 
 def _guard_disagreements(evidence: Evidence) -> list[str]:
@@ -192,7 +157,7 @@ def _guard_disagreements(evidence: Evidence) -> list[str]:
     events = zip(source.messages, source.time_ns.tolist(), strict=True) if source else ()
     trips = [(event, time_ns) for event, time_ns in events if event.state == TRIPPED]
     # Without an authority's messages from before a request, there is no record that it could disagree with.
-    heard_ns = [
+    reporting_ns = [
         int(track.live["window_ns"].min())
         for track in evidence.tracks.values()
         if track.source and track.source.role.name in ("guard_event", "authority") and len(track.live)
@@ -205,19 +170,19 @@ def _guard_disagreements(evidence: Evidence) -> list[str]:
         if not reason.guard_bits >> bits[reason.reason] & 1:
             problems.append(f"the reason {reason.reason} came without its bit {bits[reason.reason]}")
         elif (
-            any(time_ns <= reason.time_ns for time_ns in heard_ns)
+            any(time_ns <= reason.time_ns for time_ns in reporting_ns)
             and start_ns < reason.time_ns < end_ns
             and not incident.expired_ns
             and not any(event.guard == reason.reason for event, _ in trips)
         ):
-            problems.append(f"no guard event shows {reason.reason} tripping at {_at(evidence, reason.time_ns)}")
+            problems.append(f"no guard event shows {reason.reason} tripping at {at(evidence, reason.time_ns)}")
     named = {reason.reason for reason in incident.reasons}
     for event, time_ns in trips:
         asked = (
             event.request_id and incident.t0_ns < time_ns < end_ns - REQUEST_TIME_NS and incident.status == "complete"
         )
         if asked and event.guard not in named and not incident.guard_bits >> min(event.bit, 64) & 1:
-            problems.append(f"{event.guard} tripped at {_at(evidence, time_ns)} and is not among the reasons")
+            problems.append(f"{event.guard} tripped at {at(evidence, time_ns)} and is not among the reasons")
     return problems
 
 

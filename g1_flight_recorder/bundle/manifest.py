@@ -22,6 +22,7 @@ from g1_flight_recorder.bundle.incident import (
     Stored,
 )
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.profile.base import to_ns
 
 FORMAT_VERSION = 1
 _NO_ENCODING: Literal["ros2msg"] = "ros2msg"
@@ -120,6 +121,8 @@ class GuardRecord(Stored):
     bit: int | None
     at_trigger: GuardState
     at_end: GuardState
+    first_trip_ns: Nanoseconds | None = None
+    """When it was first tripped inside the window, whatever its state at those two moments."""
 
 
 class Rollback(Stored):
@@ -171,7 +174,7 @@ class Gap(Stored):
     end_ns: Nanoseconds
     missing: int
     cause: GapCause
-    """silence: judged by rate_hz, with no sequence number skipped."""
+    """silence: judged by the channel's pace. lost: shown by sequence numbers, or else by the robot's tick."""
     ticks: list[int] = []
     """The control ticks that had to do without the missing messages."""
 
@@ -241,6 +244,10 @@ class Manifest(Stored):
     clocks: list[Clock]
     clock_events: list[ClockEvent]
     remarks: list[str]
+    failed_gates: list[str] | None = None
+    """Of the gates but offline_parity, those that failed when it was written. Null if they were not run."""
+    gap_rules: int = 1
+    """1: gaps are listed by rate_hz and by sequence numbers. 2: also by a channel's own pace and by the tick."""
     channels: list[ChannelRecord]
     files: list[FileRecord]
     profile_sha256: str
@@ -273,6 +280,7 @@ class Manifest(Stored):
             t0_ns=window.t0_ns,
             reasons=self.trigger.reasons,
             status=self.status,
+            earliest_ns=window.start_ns + to_ns(self.profile.pre_window_s),
             held_until_ns=window.end_ns,
             cut_ns=window.end_ns,
             episode_start_ns=window.episode_start_ns,

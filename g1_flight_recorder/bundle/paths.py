@@ -11,15 +11,11 @@ from g1_flight_recorder.bundle.reader import bundle_paths
 
 
 def find_bundles(paths: Sequence[Path]) -> list[Path]:
-    """The bundles among the paths and in the folders among them, each once."""
+    """The bundles among the paths and in the folders among them, at any depth, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
-        is_folder = path.is_dir() and not (path / MANIFEST).exists() and not (path / MCAP).exists()
-        if is_folder:
-            # One that has lost its manifest must show as a problem, not vanish from the list.
-            inside = sorted({*bundle_paths(path), *(file.parent for file in path.glob(f"[!.]*/{MCAP}"))})
-        else:
-            inside = [bundle_dir(path)]
+        is_folder = path.is_dir() and not (path / MANIFEST).exists()
+        inside = bundle_paths(path, nested=True) if is_folder else [bundle_dir(path)]
         if not inside:
             raise G1Error(f"{path} holds no bundle. Give a bundle, or the recorder's output directory.")
         found |= {bundle.resolve(): bundle for bundle in inside}

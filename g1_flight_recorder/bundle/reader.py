@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from g1_flight_recorder.bundle.bag_reader import Contents, as_evidence, read_contents
+from g1_flight_recorder.bundle.continuity import Continuity, continuity
 from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.fall import find_fall
-from g1_flight_recorder.bundle.files import MANIFEST, BundleError, bundle_dir, read_manifest
+from g1_flight_recorder.bundle.files import BundleError, bundle_dir, is_bundle, read_manifest
 from g1_flight_recorder.bundle.manifest import Fall, Manifest
 from g1_flight_recorder.signals import Signals
 
@@ -35,6 +36,11 @@ class Bundle:
         """Each channel's raw messages and their rows. Not public."""
         return as_evidence(self.contents, self.manifest)
 
+    @cached_property
+    def continuity(self) -> dict[str, Continuity]:
+        """How whole each channel is, by today's rules. Not public."""
+        return {topic: continuity(self.evidence, track) for topic, track in self.evidence.tracks.items()}
+
     @property
     def signals(self) -> Signals:
         """The named signals, such as `tilt` and `joint_position`."""
@@ -60,20 +66,35 @@ def open_bundle(path: Bundle | str | Path) -> Bundle:
     return Bundle(directory, read_manifest(directory))
 
 
-def bundle_paths(directory: str | Path) -> list[Path]:
-    """The bundles in a directory, oldest first, or the directory itself if it is one. Unfinished work is left out."""
+def bundle_paths(directory: str | Path, *, nested: bool = False) -> list[Path]:
+    """The bundles in a directory, oldest first, or the directory itself if it is one. Unfinished work is left out.
+
+    Args:
+        nested: Look in the folders within it too, at any depth.
+    """
     directory = Path(directory).expanduser()
     if not directory.is_dir():
         raise BundleError(f"{directory} is not a directory. Give the recorder's output directory, such as incidents")
-    if (directory / MANIFEST).exists():
+    if is_bundle(directory):
         return [directory]
-    return sorted(found.parent for found in directory.glob(f"[!.]*/{MANIFEST}"))
+    found, folders = [], [directory]
+    while folders:
+        for folder in folders.pop().glob("[!.]*/"):
+            if is_bundle(folder):
+                found.append(folder)
+            elif nested and folder.is_dir() and not folder.is_symlink():
+                folders.append(folder)
+    return sorted(found, key=lambda path: (path.name, path))
 
 
-def list_bundles(directory: str | Path) -> tuple[list[Bundle], list[str]]:
-    """The bundles in a directory, oldest first, and a message for each that can't be opened."""
+def list_bundles(directory: str | Path, *, nested: bool = False) -> tuple[list[Bundle], list[str]]:
+    """The bundles in a directory, oldest first, and a message for each that can't be opened.
+
+    Args:
+        nested: Look in the folders within it too, at any depth.
+    """
     bundles, problems = [], []
-    for path in bundle_paths(directory):
+    for path in bundle_paths(directory, nested=nested):
         try:
             bundles.append(open_bundle(path))
         except (BundleError, OSError) as error:

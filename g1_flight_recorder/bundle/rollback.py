@@ -41,10 +41,15 @@ def judge_rollback(evidence: Evidence) -> Rollback:
     signals, (start_ns, end_ns) = evidence.signals, evidence.incident.window_ns()
     order = _revocation(signals, start_ns) or _damping_commands(signals)
     if not order:
-        return Rollback(result="not_attempted", detail="No fallback was ordered inside the window.")
+        return Rollback(
+            result="not_attempted", detail="Nothing switched to a fallback, such as damping, inside the window."
+        )
     inferred = order.inferred
     if end_ns - order.time_ns < JUDGED_NS:
-        verdict: tuple[RollbackResult, str] | None = "unknown", "The window ends less than 0.5 s after the order."
+        verdict: tuple[RollbackResult, str] | None = (
+            "unknown",
+            "The window ends less than 0.5 s after the fallback began, too soon to tell.",
+        )
     elif any(source.role.name == "ack" for source in signals.sources):
         verdict = _unacknowledged(signals, order.time_ns, end_ns)
     else:

@@ -12,6 +12,7 @@ from g1_flight_recorder.bundle.bag import metadata_text, write_mcap
 from g1_flight_recorder.bundle.describe import describe
 from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, file_record, sums_text
+from g1_flight_recorder.bundle.verdict import failing_gates
 
 STAGING_PREFIX = ".staging-"
 # A bundle can show a lab and the people in it, so it is for its owner and group alone.
@@ -48,5 +49,7 @@ def _write_files(evidence: Evidence, directory: Path) -> None:
     write_mcap(evidence, directory / MCAP)
     (directory / METADATA).write_text(metadata_text(evidence), encoding="utf-8")
     files = [file_record(directory / MCAP), file_record(directory / METADATA)]
-    (directory / MANIFEST).write_text(describe(evidence, files).model_dump_json(indent=2) + "\n", encoding="utf-8")
+    manifest = describe(evidence, files)
+    manifest.failed_gates = failing_gates(evidence, manifest)
+    (directory / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     (directory / SUMS).write_text(sums_text([*files, file_record(directory / MANIFEST)]), encoding="ascii")

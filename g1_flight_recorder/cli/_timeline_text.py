@@ -21,7 +21,7 @@ def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
 
     click.secho(printable(f"{timeline.incident_id}: {timeline.first_reason}"), bold=True)
     onsets = timeline.onsets if everything else timeline.main_onsets()
-    notes = []
+    notes = ["Times are from the trigger."]
     if onsets:
         rows = [
             (
@@ -34,24 +34,24 @@ def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
             for number, (onset, ties) in enumerate(zip(onsets, tie_labels(onsets), strict=True), 1)
         ]
         print_table(("#", "TIME (s)", "TIED WITH", "ONSET", "FINDING"), rows, right=range(2), indent=2)
+        if any(row[2] for row in rows):
+            notes.append("Rows that are tied may have begun in either order: the samples and the clocks can't tell.")
         if hidden := len(timeline.onsets) - len(onsets):
             notes.append(f"{hidden} later onsets of further joints are hidden. --all shows them.")
     else:
         click.echo(NO_ONSETS)
     if not onsets or any(onset.judged_by == "window_start" for onset in onsets):
-        notes.append(
-            "Times are from the trigger. Healthy means as from {:+.2f} s to {:+.2f} s.".format(*timeline.healthy_s)
-        )
+        notes.append("What is healthy was learned between {:+.2f} s and {:+.2f} s.".format(*timeline.healthy_s))
     if timeline.not_judged:
-        notes.append(f"Not judged, for lack of the signal: {', '.join(timeline.not_judged)}.")
+        notes.append(f"Not judged, for lack of the signal or of a healthy range: {', '.join(timeline.not_judged)}.")
     print_notes([*notes, *timeline.notes, CAUTION])
 
 
-def print_combined(rows: list[dict[str, Any]], timelines: Sequence[Timeline]) -> None:
+def print_combined(rows: list[dict[str, Any]], timelines: Sequence[Timeline], left_out: int) -> None:
     """Each onset's mean, spread and count."""
     from g1_flight_recorder.analysis.onsets.order import CAUTION, LENGTHEN
 
-    click.secho(f"{len(timelines)} incidents", bold=True)
+    click.secho(f"{len(timelines)} incidents" + (f", and {left_out} that can't be read" if left_out else ""), bold=True)
     table = [
         (
             f"{row['time_s']:+.3f}",

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from g1_common.program import json_option, print_json
-from g1_common.terminal import print_table, printable, say
+from g1_common.terminal import print_notes, print_table, printable, say, with_progress
 from g1_flight_recorder.cli._options import directory_argument
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.bundle import Manifest
+    from g1_flight_recorder.bundle import Bundle, Manifest
 
 _DATE = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"])
 MAX_SHOWN_CHARS = 60
@@ -36,40 +37,76 @@ def command(
     until: datetime | None,
     as_json: bool,
 ) -> None:
-    """List the incidents in a directory, oldest first.
+    """List the incidents in a directory and the folders within it, oldest first.
+
+    FAILED names the gates that fail, as one does if a file is missing. Only verify runs a policy again.
 
     \b
     Example:
       g1-incident ls incidents --reason base_tilt --since 2026-12-01
     """
     from g1_flight_recorder.bundle import list_bundles
-    from g1_flight_recorder.recorder.retention import is_pinned
 
-    bundles, problems = list_bundles(directory)
+    bundles, problems = list_bundles(directory, nested=True)
     for problem in problems:
         say(f"Left out: {problem}")
-    rows = [
-        {
-            "incident_id": bundle.manifest.incident_id,
-            "path": str(bundle.path.absolute()),
-            "first_reason": bundle.manifest.trigger.first_reason,
-            "status": bundle.manifest.status,
-            "time": bundle.manifest.trigger.wall_time,
-            "rollback": bundle.manifest.rollback.result,
-            "note": next(filter(None, (entry.note for entry in bundle.manifest.trigger.reasons)), ""),
-            "pinned": is_pinned(bundle.path.resolve()),
-        }
+    wanted = [
+        bundle
         for bundle in bundles
         if _has(bundle.manifest, reason, checkpoint) and _is_between(bundle.manifest.trigger.wall_time, since, until)
     ]
+    rows = [_row(bundle) for bundle in with_progress("Checking", wanted)]
     if as_json:
         print_json(rows)
     elif not rows:
         click.echo(f"No incident in {directory} matches." if bundles else f"There are no incidents in {directory}.")
     else:
-        keys = ("incident_id", "status", "first_reason", "rollback", "pinned", "note")
-        head = [key.upper().replace("_", " ") for key in keys]
-        print_table(head, ([_cell(row[key]) for key in keys] for row in rows))
+        _print(rows, directory)
+
+
+def _row(listed: Bundle) -> dict[str, Any]:
+    from g1_flight_recorder.bundle import Bundle, BundleError
+    from g1_flight_recorder.bundle.verdict import failed_gates
+    from g1_flight_recorder.recorder.retention import is_pinned
+
+    # An old bundle's messages have to be read. A copy lets go of them again.
+    bundle, manifest = Bundle(listed.path, listed.manifest), listed.manifest
+    fell = manifest.fall and manifest.fall.fell
+    try:
+        failed, damage = failed_gates(bundle)
+        fell = fell if damage else bundle.fall.fell
+    except (BundleError, OSError) as error:
+        failed, damage = ["identity_integrity"], [str(error)]
+    return {
+        "incident_id": manifest.incident_id,
+        "path": str(bundle.path.absolute()),
+        "first_reason": manifest.trigger.first_reason,
+        "status": manifest.status,
+        "time": manifest.trigger.wall_time,
+        "fell": fell,
+        "failed_gates": failed,
+        "damage": damage,
+        "rollback": manifest.rollback.result,
+        "note": next(filter(None, (entry.note for entry in manifest.trigger.reasons)), ""),
+        "pinned": is_pinned(bundle.path.resolve()),
+    }
+
+
+def _print(rows: list[dict[str, Any]], directory: Path) -> None:
+    folders = [os.path.relpath(Path(row["path"]).parent, directory) for row in rows]
+    columns = {
+        "INCIDENT ID": [row["incident_id"] for row in rows],
+        "FOLDER": folders if set(folders) - {".", ".."} else [],
+        "STATUS": [row["status"] for row in rows],
+        "FIRST REASON": [row["first_reason"] for row in rows],
+        "FELL": [{True: "yes", False: "no", None: "unknown"}[row["fell"]] for row in rows],
+        "FAILED": [", ".join(row["failed_gates"]) for row in rows],
+        "PINNED": [row["pinned"] for row in rows],
+        "NOTE": [row["note"] for row in rows],
+    }
+    shown = {head: map(_cell, cells) for head, cells in columns.items() if cells}
+    print_table(list(shown), zip(*shown.values(), strict=True))
+    print_notes([f"{row['incident_id']} is damaged: {'; '.join(row['damage'])}." for row in rows if row["damage"]])
 
 
 def _has(manifest: Manifest, reason: str | None, checkpoint: str | None) -> bool:

@@ -8,7 +8,7 @@ import click
 
 from g1_common.errors import G1Error
 from g1_common.program import json_option, print_json
-from g1_common.terminal import with_progress
+from g1_common.terminal import say, with_progress
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundles_argument,
@@ -45,9 +45,11 @@ def command(
       g1-incident timeline incidents/20261225T201608.123Z-7f3a
       g1-incident timeline incidents --baseline healthy/20261225T190000.000Z-91c2
     """
+    from g1_flight_recorder.analysis.onsets.baseline import read_baselines
     from g1_flight_recorder.analysis.onsets.lineage import lineage
     from g1_flight_recorder.analysis.onsets.order import CAUTION, combine, timeline_of
     from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.bundle import BundleError
     from g1_flight_recorder.bundle.paths import find_bundles
     from g1_flight_recorder.profile import load_profile
 
@@ -59,15 +61,26 @@ def command(
         (print_json if as_json else print_lineage)(found)
         return
     limits = load_profile(profile) if profile else None
-    healthy = [Reading(path, include_sensitive=include_sensitive) for path in healthy_paths]
+    healthy = read_baselines(healthy_paths, limits, include_sensitive=include_sensitive)
     paths = [path for path in paths if path not in healthy_paths] or paths
-    readings = (Reading(path, include_sensitive=include_sensitive) for path in with_progress("Reading", paths))
-    timelines = [timeline_of(reading, healthy, limits) for reading in readings]
-    if len(timelines) == 1 and as_json:
+    timelines, left_out = [], []
+    for path in with_progress("Reading", paths):
+        try:
+            timelines.append(timeline_of(Reading(path, include_sensitive=include_sensitive), healthy, limits))
+        except (BundleError, OSError) as error:
+            if len(paths) == 1:
+                raise
+            left_out.append({"path": str(path), "problem": str(error)})
+    for each in left_out:
+        say(f"Left out: {each['problem']}")
+    if not timelines:
+        raise G1Error(f"None of the {len(paths)} bundles can be read.")
+    if len(paths) == 1 and as_json:
         print_json(timelines[0].as_json())
-    elif len(timelines) == 1:
+    elif len(paths) == 1:
         print_timeline(timelines[0], everything=everything)
     elif as_json:
-        print_json({"onsets": combine(timelines), "caution": CAUTION, "incidents": [t.as_json() for t in timelines]})
+        incidents = [timeline.as_json() for timeline in timelines]
+        print_json({"onsets": combine(timelines), "caution": CAUTION, "incidents": incidents, "left_out": left_out})
     else:
-        print_combined(combine(timelines), timelines)
+        print_combined(combine(timelines), timelines, len(left_out))

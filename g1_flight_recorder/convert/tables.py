@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.analysis.derived import column_names, latest, table
+from g1_flight_recorder.analysis.derived import column_names, table
 from g1_flight_recorder.analysis.onsets.order import timeline_of
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.signals import Signal, Signals
@@ -63,8 +63,8 @@ def tick_table(reading: Reading) -> list[Column]:
         elif as_sent and (rows := _rows_by_tick(ticks, source)) is not None:
             columns += _columns_of(signal, np.where(rows[:, None] < 0, np.nan, table(as_sent)[rows]))
         else:
-            columns += _columns_of(signal, latest(signal, ticks.time_ns))
-            before = np.searchsorted(signal.time_ns, ticks.time_ns, "right") - 1
+            columns += _columns_of(signal, signal.at(ticks.time_ns).reshape(count, -1))
+            before = signal.rows_at(ticks.time_ns)
             aged[signal.topic] = np.where(before < 0, np.nan, (ticks.time_ns - signal.time_ns[before]) / 1e9)
     return columns + [Column(f"age.{topic}", ages_s, "s") for topic, ages_s in aged.items()]
 

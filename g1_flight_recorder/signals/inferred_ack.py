@@ -29,11 +29,11 @@ def infer_acks(signals: Signals) -> Signal | None:
     """One row for each command, at its time. None if commands, or joint feedback with torque, were not recorded.
 
     The columns are `followed` (1, 0, or NaN where no feedback came in time) and `delay_s` (NaN unless followed).
-    The delay is between receive times, so it is never shorter than the wait for the next state.
+    The delay is never shorter than the wait for the next state.
     """
     if not all(name in signals for name in (*_COMMAND, *_STATE)):
         return None
-    sent, measured = signals[_COMMAND[0]], signals[_STATE[0]]
+    sent, measured = signals.timed(_COMMAND[0]), signals.timed(_STATE[0])
     joints = [name for name in sent.labels if all(name in signals[other].labels for other in (*_COMMAND, *_STATE))]
     if not joints:
         return None
@@ -41,8 +41,9 @@ def infer_acks(signals: Signals) -> Signal | None:
     known = signals.robot.joint if signals.robot else {}
     limits_nm = np.array([known[name].torque_limit_nm if name in known else np.inf for name in joints])
 
-    first = np.searchsorted(measured.time_ns, sent.time_ns, "right")
-    end = np.searchsorted(measured.time_ns, sent.time_ns + MAX_DELAY_NS, "right")
+    measured_ns = np.maximum.accumulate(measured.time_ns)
+    first = np.searchsorted(measured_ns, sent.time_ns, "right")
+    end = np.searchsorted(measured_ns, sent.time_ns + MAX_DELAY_NS, "right")
     previous = _last_different(commands)
     delay_s = np.full(len(commands), np.nan)
     for tried in range(MAX_STATES_TRIED):
@@ -53,7 +54,7 @@ def infer_acks(signals: Signals) -> Signal | None:
         error_nm, expected_nm = _misfit(commands[rows], feedback, limits_nm)
         old_error_nm, _ = _misfit(commands[previous[rows]], feedback, limits_nm)
         fits = (error_nm <= RELATIVE_TOLERANCE * expected_nm + TOLERANCE_NM * len(joints)) & ~(old_error_nm < error_nm)
-        delay_s[rows[fits]] = (measured.time_ns[first[rows[fits]] + tried] - sent.time_ns[rows[fits]]) / 1e9
+        delay_s[rows[fits]] = (measured_ns[first[rows[fits]] + tried] - sent.time_ns[rows[fits]]) / 1e9
     followed = np.where(first < end, ~np.isnan(delay_s), np.nan)
     values = np.column_stack([followed, delay_s])
     return Signal("inferred_ack", sent.time_ns, sent.time_s, values, ("followed", "delay_s"), "", sent.topic, True)

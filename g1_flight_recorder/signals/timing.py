@@ -36,6 +36,7 @@ class Arrivals:
         publisher: Equal for the messages of one publisher.
         lost: How many messages its sequence numbers show to be missing before this one. None without such numbers.
         uncertainty_ns: How much earlier than its receive time a message may have arrived.
+        thinned: The recorder kept only some of the messages.
         exact: The times are the messages' own stamps, and need no correction.
     """
 
@@ -43,6 +44,7 @@ class Arrivals:
     publisher: Times
     lost: Times | None = None
     uncertainty_ns: int = 0
+    thinned: bool = False
     exact: bool = False
 
     def of(self, rows: list[int]) -> Arrivals:
@@ -137,7 +139,7 @@ def _by_spacing(receive_ns: Times, uncertainty_ns: int) -> BestTimes:
     left = np.repeat(starts + sizes, sizes) - np.arange(len(receive_ns))
     room_ns = np.repeat(silences_ns, sizes) * left // np.repeat(sizes, sizes)
     placed_ns = np.maximum(placed_ns, receive_ns - np.maximum(room_ns - 1, 0))
-    return BestTimes(placed_ns, "spacing", int(min(np.median(silences_ns), max(period_ns, JITTER_NS))))
+    return BestTimes(placed_ns, "spacing", int(min(float(np.median(silences_ns)), max(period_ns, JITTER_NS))))
 
 
 def _mean_step_ns(times_ns: Times) -> float:

@@ -77,7 +77,7 @@ def test_a_scripted_order_is_recovered_to_one_tick(noted):
 def test_the_text_gives_value_threshold_and_joint_and_says_that_order_is_not_cause(noted):
     text = cli("timeline", noted).stdout
     assert "-0.500" in (line := next(line for line in text.splitlines() if "waist_range:waist_yaw_joint" in line))
-    assert "0.5 rad, above 0.12 (healthy)" in line
+    assert "reached 0.52 rad (healthy is up to 0.12), out of range for 1.00 s" in line
     assert "Order is not cause" in text
     assert "base_height" in text.partition("Not judged")[2]
 
@@ -245,12 +245,14 @@ def test_the_real_robots_wire_alone_shows_the_knee_first(tmp_path, robot):
     assert [o.signal for o in found.onsets] == [
         "torque_mismatch:left_knee_joint",
         "tilt",
+        "base_height",
         "guard:base_tilt",
         "fallback:damp",
     ]
-    assert [onset.time_s for onset in found.onsets] == pytest.approx([-0.8, -0.475, 0, 0.1], abs=0.005)
+    recorded = [onset for onset in found.onsets if onset.kind != "base_height"]
+    assert [onset.time_s for onset in recorded] == pytest.approx([-0.8, -0.475, 0, 0.1], abs=0.005)
     assert found.onsets[0].moment.clock == "g1_tick"
-    assert {"raw_action", "base_height"} <= set(found.not_judged)
+    assert "raw_action" in found.not_judged
     assert "no policy steps" in cli("timeline", bundle, "--tick", 5, code=2).stderr
 
 

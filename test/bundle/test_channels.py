@@ -175,7 +175,7 @@ def test_two_publishers_with_the_same_numbers_do_not_fail_clock_coherence(tmp_pa
             rig.publish("/imu", imu(rig.now_ns - behind_ns), sequence=number)
 
     gate = verify(rig.incident(tick)).gates["clock_coherence"]
-    assert (gate.status, "can't be told apart: /imu" in gate.detail) == ("pass", True)
+    assert (gate.status, "can't be told apart: /imu" in gate.detail) == ("not_checked", True)
 
 
 def test_the_arbiters_reports_are_not_taken_for_the_authoritys_events(tmp_path):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from g1_flight_recorder.analysis.onsets.moments import Moment, arrival, moment_of, on_clock
 from g1_flight_recorder.analysis.onsets.onset import Onset
 from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.bundle.continuity import Continuity
 from g1_flight_recorder.cdr.encode import stamp_ns, type_name
 from g1_flight_recorder.message_codes import (
     GRANTED,
@@ -22,32 +23,47 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
 
 SILENT_PERIODS = 3
+# The manifest has receive times, which may be this much later than the best ones.
+RECEIVED_LATE_NS = 50_000_000
 # These speak only when something changes, or tell of the simulator and not of the robot.
 _NOT_STREAMS = ("keyframe", "authority", "guard_event", "identity", "shadow_step")
+_ACTIONS = {"record": "it only asked for a recording", "damp": "it ordered damping"}
 
 
 def silences(reading: Reading, profile: Profile) -> Iterator[Onset]:
-    """Each required channel's first long silence, from when its first missing message was due.
-
-    Messages that were sent and lost on their way to the recorder are not the robot's trouble.
-    """
+    """Each periodic channel's first long silence, from when its first missing message was due."""
     episode_ns = reading.manifest.window.episode_start_ns
-    for record in reading.manifest.channels:
-        track = reading.tracks.get(record.topic)
-        if not track or not track.channel.kept_rate_hz or track.channel.optional or record.role in _NOT_STREAMS:
+    for topic, whole in _streams(reading):
+        if not whole.period_ns:
             continue
-        period_s = 1 / track.channel.kept_rate_hz
-        limit_s = max(profile.onsets.silence, SILENT_PERIODS * period_s)
-        for gap in record.gaps:
-            length_s = (gap.end_ns - gap.start_ns) / 1e9
-            if gap.cause == "silence" and length_s > limit_s and (episode_ns is None or gap.start_ns >= episode_ns):
-                at_once = gap.start_ns <= record.start_ns
-                due_ns = gap.start_ns + (0 if at_once else round(period_s * 1e9))
-                unseen_ns = float("inf") if at_once else due_ns - gap.start_ns
-                moment = replace(arrival(reading, record.topic, due_ns), unseen_ns=unseen_ns)
-                found = ("silence", record.topic, reading.seconds(due_ns), moment, None)
-                yield Onset(*found, length_s, limit_s, "s", "limit", already_present=at_once)
-                break
+        limit_s = max(profile.onsets.silence, SILENT_PERIODS * whole.period_ns / 1e9)
+        gaps = [gap for gap in whole.gaps if episode_ns is None or gap.start_ns >= episode_ns]
+        if not (long := [gap for gap in gaps if gap.end_ns - gap.start_ns > limit_s * 1e9]):
+            continue
+        gap, lengths_s = long[0], [(gap.end_ns - gap.start_ns) / 1e9 for gap in long]
+        at_once = gap.start_ns <= reading.tracks[topic].start_ns
+        due_ns = gap.start_ns + (0 if at_once else round(whole.period_ns))
+        moment = replace(arrival(reading, topic, due_ns), unseen_ns=float("inf") if at_once else due_ns - gap.start_ns)
+        details = [] if gap.cause == "silence" else ["the messages were lost, perhaps only to this recording"]
+        details += [f"the longest of {len(long)} such silences"] if len(long) > 1 else []
+        found = ("silence", topic, reading.seconds(due_ns), moment, None, lengths_s[0], limit_s, "s")
+        yield Onset(*found, "limit", already_present=at_once, detail="; ".join(details), peak=max(lengths_s))
+
+
+def gap_notes(reading: Reading) -> Iterator[str]:
+    """A sentence for each channel that has gaps, since nothing is judged in them."""
+    for topic, whole in _streams(reading):
+        if gaps := whole.gaps:
+            longest = max(gaps, key=lambda gap: gap.end_ns - gap.start_ns)
+            span = f"from {reading.seconds(longest.start_ns):+.3f} s to {reading.seconds(longest.end_ns):+.3f} s"
+            count = f"a gap {span}" if len(gaps) == 1 else f"{len(gaps)} gaps, the longest {span}"
+            yield f"{topic} has {count}. Nothing is judged against messages that are missing."
+
+
+def _streams(reading: Reading) -> Iterator[tuple[str, Continuity]]:
+    for topic, track in reading.tracks.items():
+        if not track.source or track.source.role.name not in _NOT_STREAMS:
+            yield topic, reading.bundle.continuity[topic]
 
 
 def guards(reading: Reading, _: Profile) -> Iterator[Onset]:
@@ -61,7 +77,15 @@ def guards(reading: Reading, _: Profile) -> Iterator[Onset]:
                 continue
             moment = moment_of(reading, topic, source.time_ns[row], row=row)
             joint = event.subject if event.subject in joints else None
-            detail = f"{event.detail or 'tripped'}" + (f" ({event.action})" if event.action else "")
+            detail = "; ".join(
+                filter(
+                    None,
+                    [
+                        event.detail or "tripped",
+                        _ACTIONS.get(event.action, event.action and f"it ordered the {event.action}"),
+                    ],
+                )
+            )
             onset = _event(reading, "guard", event.guard, moment, detail)
             if onset.time_s < first.setdefault(event.guard, onset).time_s or first[event.guard] is onset:
                 first[event.guard] = replace(onset, joint=joint, value=event.value, threshold=event.limit)
@@ -106,7 +130,7 @@ def fallbacks(reading: Reading, _: Profile) -> Iterator[Onset]:
                 yield _event(reading, "fallback", name, moment, "the controller's first such command")
     commands = reading.signal("commanded_kp")
     if not found and rollback.inferred and rollback.fallback == "damp" and commands:
-        limp = (commands.values == 0).all(axis=1) & (commands.time_ns >= (rollback.time_ns or 0))
+        limp = (commands.values == 0).all(axis=1) & (commands.time_ns >= (rollback.time_ns or 0) - RECEIVED_LATE_NS)
         for time_ns in commands.time_ns[limp][:1]:
             moment = moment_of(reading, commands.topic, time_ns)
             yield _event(reading, "fallback", "damp", moment, "inferred from commands with no stiffness")

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from g1_flight_recorder.analysis.derived import Array, table
+from g1_flight_recorder.analysis.derived import Array, table, targets
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.bundle.incident import MANUAL
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.signals import Signal
 
 # About one stride. A shorter stretch doesn't show the whole of a healthy gait.
 STRIDE_NS = 1_000_000_000
+# A first sample later than this is that of a signal that started inside the window.
+OPENING_NS = 120_000_000
 
 
 def begins_ns(reading: Reading) -> int:
@@ -41,8 +42,23 @@ def start_of(signal: Signal, reading: Reading, profile: Profile) -> Array:
     return np.asarray(values[signal.time_ns <= min(until_ns(reading, profile, from_ns), reading.t0_ns)])
 
 
-def is_healthy(reading: Reading) -> bool:
-    """Whether a whole bundle can serve as a baseline: no guard tripped in it, and no episode ended badly."""
-    trigger = reading.manifest.trigger
-    ended_an_episode = reading.manifest.origin.kind == "embedded" and trigger.first_reason != MANUAL
-    return trigger.healthy or not (trigger.guard_bits or ended_an_episode)
+def was_there(reading: Reading, signal: Signal, row: int, column: int = 0) -> bool:
+    """Whether what a sample shows was there when the window opened.
+
+    What is wrong in an episode's first step began there, and no longer window would show more.
+    """
+    window = reading.manifest.window
+    return bool(
+        not np.isfinite(table(signal)[:row, column]).any()
+        and signal.time_ns[row] <= begins_ns(reading) + OPENING_NS
+        and (window.episode_start_ns is None or window.episode_start_ns <= window.start_ns)
+    )
+
+
+def moving_from_ns(reading: Reading) -> int | None:
+    """When the joint targets began to move, if the window opens with a pose that is merely held."""
+    if not (sent := targets(reading)):
+        return None
+    moved = (np.diff(np.nan_to_num(table(sent)), axis=0) != 0).any(axis=1)
+    from_ns = int(sent.time_ns[moved.argmax() + 1]) if moved.any() else None
+    return from_ns if from_ns is not None and from_ns - sent.time_ns[0] > OPENING_NS else None

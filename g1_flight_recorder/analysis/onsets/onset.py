@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from g1_flight_recorder.analysis.onsets.moments import Moment
 
+# A reader is told if an onset may have begun this much before it was seen.
+LONG_UNSEEN_NS = 45_000_000
+
 JudgedBy = Literal["limit", "window_start", "baseline", "event"]
 
 
@@ -21,6 +24,8 @@ class Onset:
         time_s: From the trigger.
         joint: The joint concerned, if there is one.
         value: The first value that was out of range.
+        peak: The furthest value, until the signal had been back in its range for a while.
+        lasted_s: How long it was until then.
         threshold: The end of the range that it passed.
         judged_by: Where the threshold comes from.
         already_present: It was there when the window opened, so it began earlier than `time_s`.
@@ -37,6 +42,8 @@ class Onset:
     judged_by: JudgedBy = "event"
     already_present: bool = False
     detail: str = ""
+    peak: float | None = None
+    lasted_s: float | None = None
 
     @property
     def signal(self) -> str:
@@ -53,22 +60,33 @@ class Onset:
 
     @property
     def finding(self) -> str:
-        """The value against its threshold, or what happened, in a few words."""
-        if self.judged_by == "event" or self.value is None:
-            return self.detail
-        more = f"; {self.detail}" if self.detail else ""
-        if self.threshold is None or not math.isfinite(self.value):
-            return f"{self.value}, which is not finite{more}"
-        digits = next((n for n in range(3, 9) if f"{self.value:.{n}g}" != f"{self.threshold:.{n}g}"), 3)
-        amount = f"{self.value:.{digits}g} {self.unit}".strip()
-        side = "below" if self.value < self.threshold else "above"
-        source = {"limit": "limit", "window_start": "healthy", "baseline": "baseline"}[self.judged_by]
-        return f"{amount}, {side} {self.threshold:.{digits}g} ({source}){more}"
+        """How far it went against its threshold, or what happened, in a few words."""
+        parts = (
+            [self.detail]
+            if self.judged_by == "event" or self.value is None
+            else [self._extent(self.value), self.detail]
+        )
+        if LONG_UNSEEN_NS < self.moment.unseen_ns < math.inf:
+            parts.append(f"it may have begun up to {self.moment.unseen_ns / 1e9:.2f} s earlier")
+        return "; ".join(filter(None, parts))
+
+    def _extent(self, value: float) -> str:
+        if self.threshold is None or not math.isfinite(value):
+            return f"{value}, which is not finite"
+        peak, rose = value if self.peak is None else self.peak, value > self.threshold
+        digits = next((n for n in range(3, 9) if f"{peak:.{n}g}" != f"{self.threshold:.{n}g}"), 3)
+        amount = f"{peak:.{digits}g} {self.unit}".strip()
+        source = {"limit": "the limit is", "window_start": "healthy is", "baseline": "the baselines allow"}[
+            self.judged_by
+        ]
+        side = "" if self.judged_by == "limit" else "up to " if rose else "down to "
+        lasted = f", out of range for {self.lasted_s:.2f} s" if self.lasted_s else ""
+        return f"reached {amount} ({source} {side}{self.threshold:.{digits}g}){lasted}"
 
     def as_json(self) -> dict[str, Any]:
         """What `timeline --json` says of it. An uncertainty that has no bound is not finite."""
-        names = "signal time_s kind joint value threshold unit judged_by already_present detail".split()  # noqa: SIM905
-        return {name: getattr(self, name) for name in names} | {
+        names = "signal time_s kind joint value peak lasted_s threshold unit judged_by already_present detail"
+        return {name: getattr(self, name) for name in names.split()} | {
             "clock": self.moment.clock,
             "clock_uncertainty_s": self.moment.uncertainty_ns / 1e9,
             "sample_interval_s": self.moment.unseen_ns / 1e9,

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from g1_common.errors import name_some
-from g1_flight_recorder.analysis.onsets import events, healthy, judge
+from g1_flight_recorder.analysis.onsets import events, healthy, judge, motors
+from g1_flight_recorder.analysis.onsets.baseline import NO_BASELINES, Baselines, Bundles, read_baselines
 from g1_flight_recorder.analysis.onsets.onset import Onset
 from g1_flight_recorder.analysis.onsets.rules import RULES, OnsetRule, users_rules
-from g1_flight_recorder.analysis.reading import Bundles, Reading, read_each
+from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.profile import Profile
 
@@ -24,7 +25,9 @@ LENGTHEN = "Lengthen pre_window_s in the profile to see"
 SOON_S = 0.1
 JOINTS_SHOWN = 3
 
-_BY_JOINT = {rule.kind for rule in RULES if rule.each}
+_BY_JOINT = {"motor_fault", *(rule.kind for rule in RULES if rule.each)}
+# Of onsets at one time, what can cause the others comes first.
+_ORDER = ("silence", "motor_fault", motors.NOT_FOLLOWED, *(rule.kind for rule in RULES))
 _ONE_EACH = ("silence", "guard", "authority", "fallback")
 
 
@@ -71,6 +74,7 @@ def timeline(
     baselines: Bundles = (),
     profile: Profile | None = None,
     include_sensitive: bool = False,
+    deploy: str | Path | None = None,
 ) -> Timeline:
     """The first onset of each signal.
 
@@ -78,32 +82,39 @@ def timeline(
         baselines: Healthy bundles to compare with. With none, the start of the window is taken as healthy.
         profile: Judge by its limits, not by those that the bundle was recorded with.
         include_sensitive: Read the channels that are marked sensitive too.
+        deploy: The deployment that ran, so that its actions can be rebuilt from the commands and judged.
     """
-    others = read_each(baselines, include_sensitive=include_sensitive)
-    return timeline_of(Reading(bundle, include_sensitive=include_sensitive), others, profile)
+    others = read_baselines(baselines, profile, include_sensitive=include_sensitive, deploy=deploy)
+    return timeline_of(Reading(bundle, include_sensitive=include_sensitive, deploy=deploy), others, profile)
 
 
-def timeline_of(reading: Reading, baselines: Sequence[Reading] = (), profile: Profile | None = None) -> Timeline:
+def timeline_of(reading: Reading, baselines: Baselines = NO_BASELINES, profile: Profile | None = None) -> Timeline:
     """`timeline` for bundles that are being read already."""
     profile = profile or reading.manifest.profile
     onsets: list[Onset] = []
     not_judged = []
     with reading.attempt("silence"):
         onsets += events.silences(reading, profile)
-    for rule in (*RULES, *users_rules(reading, profile, has_baseline=bool(baselines))):
+    for rule in (*RULES, *users_rules(reading, profile, has_baseline=bool(baselines.ranges))):
         with reading.attempt(rule.kind):
-            found = judge.find_onsets(rule, reading, profile, baselines)
+            found = judge.find_onsets(rule, reading, profile, baselines.ranges)
             onsets += found or []
             not_judged += [rule.kind] if found is None and not _is_spare(rule) else []
-    for find in (events.guards, events.authority_changes, events.fallbacks):
+    for find in (motors.fault_codes, motors.broken_commands, events.guards, events.authority_changes, events.fallbacks):
         with reading.attempt(find.__name__):
             onsets += find(reading, profile)
     if all(onset.signal == "authority:granted" for onset in onsets):
         onsets = []  # A grant is worth knowing of only beside something that went wrong.
-    onsets.sort(key=lambda onset: onset.time_s)
+    onsets = sorted(motors.with_common_cause(onsets, reading), key=_place)
     from_ns = healthy.begins_ns(reading)
     healthy_s = (reading.seconds(from_ns), reading.seconds(healthy.until_ns(reading, profile, from_ns)))
-    notes = [*_advice(onsets, healthy_s, baselines), *reading.notes, *reading.manifest.remarks]
+    notes = [
+        *_advice(onsets, healthy_s),
+        *events.gap_notes(reading),
+        *baselines.notes,
+        *reading.notes,
+        *reading.manifest.remarks,
+    ]
     if reading.manifest.status != "complete":
         end_s = reading.seconds(reading.manifest.window.end_ns)
         notes.append(f"The bundle is {reading.manifest.status.replace('_', ' ')}: it ends at {end_s:+.3f} s.")
@@ -114,16 +125,28 @@ def timeline_of(reading: Reading, baselines: Sequence[Reading] = (), profile: Pr
     )
 
 
+def _place(onset: Onset) -> tuple[float, int]:
+    """What was already present began at an unknown time, before all else."""
+    rank = _ORDER.index(onset.kind) if onset.kind in _ORDER else len(_ORDER)
+    return -math.inf if onset.already_present else onset.time_s, rank
+
+
 def _is_spare(rule: OnsetRule) -> bool:
-    return rule.kind in ("command", "other_range")
+    return rule.kind in ("command", "command_delay", "other_range")
 
 
-def _advice(onsets: list[Onset], healthy_s: tuple[float, float], baselines: Sequence[Reading]) -> list[str]:
+def _advice(onsets: list[Onset], healthy_s: tuple[float, float]) -> list[str]:
     notes = []
     if present := [onset.signal for onset in onsets if onset.already_present]:
         notes.append(f"Already present when the window opened: {name_some(present, 5)}. {LENGTHEN} the beginning.")
     own = [onset for onset in onsets if onset.judged_by == "window_start"]
-    if own and (length_s := healthy_s[1] - healthy_s[0]) < 0.9 * healthy.STRIDE_NS / 1e9:
+    early = [onset for onset in onsets if onset.time_s < healthy_s[1] and onset.signal != "authority:granted"]
+    if early and not early[0].already_present:
+        notes.append(
+            f"{early[0].signal} began inside the stretch that was taken as healthy, so the ranges learned there may "
+            f"be too wide. {LENGTHEN} more, or give --baseline."
+        )
+    elif own and (length_s := healthy_s[1] - healthy_s[0]) < 0.9 * healthy.STRIDE_NS / 1e9:
         notes.append(
             f"Only {length_s:.2f} s could be taken as healthy, which may not hold a whole stride, so some onsets may "
             "be ordinary motion. Give --baseline, or limits under onsets: in a profile."
@@ -138,9 +161,6 @@ def _advice(onsets: list[Onset], healthy_s: tuple[float, float], baselines: Sequ
             f"Not synchronised with the recorder's clock: {', '.join(loose)}. Those onsets are shown at their "
             "arrival, and are tied with all that have another clock."
         )
-    for baseline in baselines:
-        if not healthy.is_healthy(baseline):
-            notes.append(f"The baseline {baseline.manifest.incident_id} is an incident, so only its start is used.")
     return notes
 
 

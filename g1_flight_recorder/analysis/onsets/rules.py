@@ -8,12 +8,16 @@ import numpy as np
 
 from g1_flight_recorder.analysis.derived import Array
 from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.torque_law import SATURATED, tolerance_nm
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.robots import Robot
+from g1_flight_recorder.robots.robot import Joint
 from g1_flight_recorder.safety.guards.base_height import BaseHeight
 from g1_flight_recorder.safety.guards.base_tilt import BaseTilt
 from g1_flight_recorder.safety.guards.lateral_velocity import LateralVelocity
 
-SATURATED = 0.98
+# Commands that take longer than this to show in the torques are late.
+LATE_S = 0.0275
 GROUP_WORDS = {
     "arms": ("shoulder", "elbow", "wrist", "arm"),
     "waist": ("waist", "torso"),
@@ -30,6 +34,7 @@ class OnsetRule(NamedTuple):
         sides: Which way is wrong: "-" for down, "+" for up.
         each: Every column has an onset of its own. Otherwise the first column to go wrong stands for all.
         per_tick: Its samples are events, with nothing unseen between them.
+        least_hold_s: It must stay out of range for this long, whatever `hold_s` says.
         must_be_finite: NaN is a fault here, and not just a message without the field.
     """
 
@@ -41,6 +46,7 @@ class OnsetRule(NamedTuple):
     per_tick: bool = False
     must_be_finite: bool = False
     group: str | None = None
+    least_hold_s: float = 0.0
 
 
 # Onsets at one time are listed in this order, which is that of the control loop.
@@ -49,7 +55,8 @@ RULES = (
     OnsetRule("tick_latency", "tick_latency", 0.01, "+", per_tick=True),
     OnsetRule("raw_action", "raw_action", 0.4, per_tick=True, must_be_finite=True),
     OnsetRule("command", "commanded_position", 0.1, per_tick=True),
-    OnsetRule("torque_mismatch", "torque_mismatch", 5.0, each=True),
+    OnsetRule("command_delay", "command_delay", None, "+", least_hold_s=0.3),
+    OnsetRule("torque_mismatch", "torque_mismatch", None, each=True, least_hold_s=0.025),
     OnsetRule("tracking_error", "tracking_error", 0.15, each=True),
     OnsetRule("torque_saturation", "torque_saturation", None, "+", each=True),
     *(OnsetRule(f"{g}_range", "joint_position", 0.1, must_be_finite=True, group=g) for g in (*GROUP_WORDS, "other")),
@@ -60,7 +67,7 @@ RULES = (
     OnsetRule("foot_gap", "foot_gap", 0.04, "-"),
     OnsetRule("foot_crossing", "foot_gap", None, "-"),
 )
-_KINDS = {rule.kind for rule in RULES}
+RULE = {rule.kind: rule for rule in RULES}
 
 
 def users_rules(reading: Reading, profile: Profile, *, has_baseline: bool) -> list[OnsetRule]:
@@ -69,11 +76,13 @@ def users_rules(reading: Reading, profile: Profile, *, has_baseline: bool) -> li
     The window's start is no measure for these: one may be a counter or a distance, which leaves any range.
     """
     names = dict.fromkeys([*profile.onsets.signals, *(reading.users_names if has_baseline else ())])
-    return [OnsetRule(name, name, 0.0) for name in names if name not in _KINDS]
+    return [OnsetRule(name, name, 0.0) for name in names if name not in RULE]
 
 
-def group_of(joint: str) -> str:
-    """A joint's group, by the words that robots' joint names have."""
+def group_of(joint: str, robot: Robot | None) -> str:
+    """A joint's group: as its robot's description says, or else by the words that robots' joint names have."""
+    if robot and joint in robot.joint and robot.joint[joint].group in GROUP_WORDS:
+        return robot.joint[joint].group
     return next((group for group, words in GROUP_WORDS.items() if any(w in joint.lower() for w in words)), "other")
 
 
@@ -85,7 +94,7 @@ def set_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list
     """
     settings = profile.onsets
     limits = np.full((2, len(labels)), np.nan)
-    if size := getattr(settings, rule.kind, None) if rule.kind in _KINDS else None:
+    if size := getattr(settings, rule.kind, None) if rule.kind in RULE else None:
         policies = reading.manifest.identity.policies[::-1] if reading.manifest.identity and rule.group else []
         pose = {
             name: q for policy in policies for name, q in zip(policy.joint_order, policy.default_pose, strict=False)
@@ -98,18 +107,35 @@ def set_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list
     return limits
 
 
-def outer_limits(rule: OnsetRule, profile: Profile, reading: Reading) -> tuple[float, float]:
-    """What is wrong however the window began: the guards' limits, and those of the robot's build."""
-    guards, none = profile.guards, (-np.inf, np.inf)
-    if rule.kind == "tilt" and (guards.base_tilt or reading.robot):
-        return -np.inf, (guards.base_tilt and guards.base_tilt.limit) or BaseTilt.default_limit
-    if rule.kind == "base_height" and guards.base_height:
-        return guards.base_height.limit or BaseHeight.default_limit, np.inf
-    if rule.kind == "lateral_velocity" and guards.lateral_velocity:
+def guard_limits(profile: Profile, also: list[str]) -> dict[str, tuple[float, float]]:
+    """By signal, the range that its guard allows."""
+    guards, limits = profile.guards, {}
+    if guards.base_tilt or also:
+        limits["tilt"] = -np.inf, (guards.base_tilt and guards.base_tilt.limit) or BaseTilt.default_limit
+    if guards.base_height and not guards.base_height.lacks_input:
+        limits["base_height"] = guards.base_height.limit or BaseHeight.default_limit, np.inf
+    if guards.lateral_velocity and not guards.lateral_velocity.lacks_input:
         limit = guards.lateral_velocity.limit or LateralVelocity.default_limit
-        return -limit, limit
-    if rule.kind == "sensor_age" and guards.stale_sensor:
-        return -np.inf, guards.stale_sensor.limit_s
-    if rule.kind == "tick_latency" and guards.deadline_miss:
-        return -np.inf, guards.deadline_miss.limit_s
-    return {"torque_saturation": (-np.inf, SATURATED), "foot_crossing": (0.0, np.inf)}.get(rule.kind, none)
+        limits["lateral_velocity"] = -limit, limit
+    if guards.stale_sensor:
+        limits["sensor_age"] = -np.inf, guards.stale_sensor.limit_s
+    if guards.deadline_miss:
+        limits["tick_latency"] = -np.inf, guards.deadline_miss.limit_s
+    return limits
+
+
+def outer_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list[str]) -> Array:
+    """What is wrong however the window began, in two rows: by the guards' limits, and by the robot's build."""
+    if rule.kind == "torque_mismatch":
+        return np.array([[-1.0], [1.0]]) * tolerance_nm(reading, labels)
+    if rule.kind == "command" and reading.robot and (envelope := profile.guards.command_envelope):
+        joints = [reading.robot.joint.get(label, Joint(label, 0)) for label in labels]
+        return np.array([(j.lower_rad - envelope.margin_rad, j.upper_rad + envelope.margin_rad) for j in joints]).T
+    by_build = {
+        "torque_saturation": (-np.inf, SATURATED),
+        "foot_crossing": (0.0, np.inf),
+        "command_delay": (-np.inf, LATE_S),
+    }
+    guarded = guard_limits(profile, also=["base_tilt"] if reading.robot else [])
+    ends = by_build.get(rule.kind) or guarded.get(rule.kind) or (-np.inf, np.inf)
+    return np.array([ends] * len(labels), np.float64).T

@@ -12,11 +12,11 @@ import yaml
 from g1_common.documents import with_nulls
 from g1_common.errors import require
 from g1_common.files import atomic_file
-from g1_flight_recorder.analysis.derived import latest
+from g1_flight_recorder.analysis.onsets.baseline import Bundles, read_baselines
 from g1_flight_recorder.analysis.onsets.onset import Onset
 from g1_flight_recorder.analysis.onsets.order import CAUTION, Timeline, tie_labels, timeline_of
 from g1_flight_recorder.analysis.pose import motion
-from g1_flight_recorder.analysis.reading import Bundles, Reading, read_each
+from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.report.plots import Plots
 from g1_flight_recorder.analysis.report.samples import packed
 from g1_flight_recorder.bundle import Bundle, open_bundle
@@ -52,7 +52,7 @@ def write_report(
     jinja2, _ = require("jinja2", extra="report"), require("plotly", extra="report")
     out = outside_bundles(out)
     bundle = open_bundle(bundle)
-    healthy = read_each(baselines, include_sensitive=include_sensitive)
+    healthy = read_baselines(baselines, profile, include_sensitive=include_sensitive)
     with atomic_file(out, overwrite=overwrite or _is_replaceable(out), durable=False) as staged:
         context = _frame(bundle)
         try:
@@ -154,6 +154,6 @@ def _findings(reading: Reading, timeline: Timeline, data: dict[str, Any]) -> dic
             }
             for name in ("tick", "tilt", "base_height", "foot_gap"):
                 if (signal := reading.signal(name)) and signal.values.ndim == 1:
-                    values = latest(signal, moving.time_ns)[:, 0].round(2).tolist()
+                    values = signal.at(moving.time_ns).reshape(len(moving.time_ns), -1)[:, 0].round(2).tolist()
                     data["readouts"].append({"name": name.replace("_", " "), "unit": signal.unit, "values": values})
     return found | {"notes": list(dict.fromkeys([*timeline.notes, *reading.notes]))}

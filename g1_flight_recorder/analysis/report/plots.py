@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ _STATES = {"authority_state": ("waiting", "granted", "revoked"), "action_source"
 _BODY = ("tilt", "attitude", "angular_velocity", "base_height", "base_velocity", "foot_gap", "foot_force")
 # Their thresholds are not on the scale of the plots that show them.
 _COMPARISONS = ("tracking_error", "torque_mismatch", "torque_saturation")
-_TIMING = ("sensor_age", "tick_latency")
+_TIMING = ("sensor_age", "tick_latency", "command_delay")
 _AUTHORITY = ("authority_state", "action_source", "applied_alpha")
 _SHOWN_ELSEWHERE = {"joint_position", "joint_torque", "raw_action", "composed_action", "applied_action", "orientation"}
 _SHOWN_ELSEWHERE |= {
@@ -40,6 +40,7 @@ _SHOWN_ELSEWHERE |= {
     "torque_mismatch",
     "torque_saturation",
     "commanded_position",
+    "commanded_torque",
     "tick",
     "acked_tick",
 }
@@ -107,9 +108,7 @@ class Plots:
     def _joints(self) -> PageSection:
         signal = self._reading.signal
         measured, targets, torque = signal("joint_position"), derived.targets(self._reading), signal("joint_torque")
-        groups, asked = [], signal("torque_mismatch")
-        if asked and torque:
-            asked = replace(asked, values=derived.by_joint(torque, asked.labels) - asked.values)
+        groups, asked = [], signal("commanded_torque")
         for joint in self._suspects_first(measured, targets):
             position = [*self._lines(measured, joint, "measured"), *self._lines(targets, joint, "commanded", held=True)]
             forces = [*self._lines(torque, joint, "measured"), *self._lines(asked, joint, "commanded")]
