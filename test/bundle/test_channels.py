@@ -100,7 +100,7 @@ def test_missing_policy_steps_are_named_by_their_ticks(tmp_path):
 def test_a_silent_channel_with_no_rate_passes_and_is_named_if_it_is_required(tmp_path, optional):
     bundle = Rig(tmp_path, channels=[IMU, TEXT | {"optional": optional}]).incident()
     gate = verify(bundle).gates["pre_window_completeness"]
-    assert (gate.status, f"No message came on {TEXT['topic']}." in gate.detail) == ("pass", not optional)
+    assert (gate.status, f"no message came on {TEXT['topic']}." in gate.detail) == ("pass", not optional)
 
 
 @pytest.mark.parametrize(("optional", "failed"), [(False, ["pre_window_completeness"]), (True, [])])

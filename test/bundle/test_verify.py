@@ -76,8 +76,8 @@ def test_a_newer_format_is_refused_by_its_number(path):
 
 def test_what_is_no_bundle_is_a_bad_call_that_points_to_one(path):
     assert command("verify", path / "nothing").exit_code == 2
-    result = command("verify", path.parent)
-    assert (result.exit_code, str(path) in result.stderr) == (2, True)
+    with pytest.raises(BundleError, match=f"the newest is {path}"):
+        open_bundle(path.parent)
 
 
 @pytest.mark.parametrize("name", ["../outside", "/etc/hostname"])
