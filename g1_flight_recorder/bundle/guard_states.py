@@ -11,7 +11,7 @@ from g1_flight_recorder.bundle.manifest import GuardRecord, GuardState
 from g1_flight_recorder.message_codes import OK, TRIPPED
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.profile.safety import GUARD_NAMES
+from g1_flight_recorder.profile.safety import built_in_bits
 
 STATES: dict[int, GuardState] = {OK: "ok", TRIPPED: "tripped"}
 # A guard's event and the authority's state follow the violation by a little.
@@ -28,7 +28,7 @@ class _Report(NamedTuple):
 
 def guard_bits_by_name(profile: Profile) -> dict[str, int]:
     """The bit of every guard that a request could name."""
-    return {name: bit for bit, name in enumerate(GUARD_NAMES)} | profile.guards.bits()
+    return built_in_bits() | profile.guards.bits()
 
 
 def guard_records(evidence: Evidence) -> dict[str, GuardRecord]:

@@ -12,9 +12,7 @@ from g1_flight_recorder.analysis.torque_law import SATURATED, tolerance_nm
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.robots.robot import Joint
-from g1_flight_recorder.safety.guards.base_height import BaseHeight
-from g1_flight_recorder.safety.guards.base_tilt import BaseTilt
-from g1_flight_recorder.safety.guards.lateral_velocity import LateralVelocity
+from g1_flight_recorder.safety.guards import guard_limits
 
 # Commands that take longer than this to show in the torques are late.
 LATE_S = 0.0275
@@ -104,23 +102,6 @@ def set_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list
     for column, label in enumerate(labels):
         if ends := (settings.joints.get(label) if rule.group else None) or settings.signals.get(rule.kind):
             limits[:, column] = -np.inf if ends[0] is None else ends[0], np.inf if ends[1] is None else ends[1]
-    return limits
-
-
-def guard_limits(profile: Profile, also: list[str]) -> dict[str, tuple[float, float]]:
-    """By signal, the range that its guard allows."""
-    guards, limits = profile.guards, {}
-    if guards.base_tilt or also:
-        limits["tilt"] = -np.inf, (guards.base_tilt and guards.base_tilt.limit) or BaseTilt.default_limit
-    if guards.base_height and not guards.base_height.lacks_input:
-        limits["base_height"] = guards.base_height.limit or BaseHeight.default_limit, np.inf
-    if guards.lateral_velocity and not guards.lateral_velocity.lacks_input:
-        limit = guards.lateral_velocity.limit or LateralVelocity.default_limit
-        limits["lateral_velocity"] = -limit, limit
-    if guards.stale_sensor:
-        limits["sensor_age"] = -np.inf, guards.stale_sensor.limit_s
-    if guards.deadline_miss:
-        limits["tick_latency"] = -np.inf, guards.deadline_miss.limit_s
     return limits
 
 
