@@ -73,7 +73,8 @@ def given_profile(bag: Bag, profile: Profile, *, may_lack_all: bool) -> Fitted:
     fitted = Fitted(profile, missing=missing_channels(bag, profile))
     has_any = any(topic.count for channel in profile.recorded for topic in topics_for(bag, channel))
     if not may_lack_all and (not has_any or (fitted.missing and fitted.missing.keys() == profile.expected_topics)):
-        lead = "can't be cut by this profile" if has_any else "has none of the profile's topics"
+        named = {topic.name for topic in bag.topics if topic.count} & {channel.topic for channel in profile.recorded}
+        lead = "can't be cut by this profile" if named else "has none of the profile's topics"
         raise BagError(f"{bag.path} {lead}. {lack_text(bag, fitted)}")
     match = matching_profile(bag) if profile.robot.name in shipped_names() and not fitted.missing else None
     if match and match.states[:1] == (STATE_TOPIC,) and match.name != profile.robot.name:
