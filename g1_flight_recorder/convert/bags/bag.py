@@ -16,6 +16,8 @@ from g1_flight_recorder.convert.bags.recordings import STEP_NS, BagRecording, as
 from g1_flight_recorder.convert.bags.storage import BagError
 from g1_flight_recorder.convert.bags.topics import BagTopic, TopicTable
 
+MAX_NOTES_OF_A_KIND = 5
+
 
 class Bag:
     """A bag, with its files indexed. "Seconds into the bag" run on through all its recordings.
@@ -61,7 +63,10 @@ class Bag:
 
     def notes(self) -> list[str]:
         """What the user should know of the files, in sentences. Reading messages may add to it."""
-        return list(dict.fromkeys([*self._notes, *(note for each in self.recordings for note in self._about(each))]))
+        kinds = (self._breaks(), self._steps(), self._damage(), self._ends())
+        copies = any(recording.has_copies for recording in self.recordings)
+        once = ["Some messages are in more than one file. Each is counted once."] if copies else []
+        return list(dict.fromkeys([*self._notes, *once, *(note for kind in kinds for note in _first_few(list(kind)))]))
 
     def _pieces(self, path: Path, scratch: Path) -> list[Piece]:
         try:
@@ -77,30 +82,49 @@ class Bag:
             self._notes.append(f"{path.name} is damaged or was never closed, and holds no whole message.")
         return pieces
 
-    def _about(self, recording: BagRecording) -> Iterator[str]:
-        def at(time_ns: int) -> str:
-            return f"{self.into_ns(recording, time_ns) / 1e9:.3f} s"
+    def _at(self, recording: BagRecording, time_ns: int) -> str:
+        return f"{self.into_ns(recording, time_ns) / 1e9:.3f} s"
 
-        if place := self.recordings.index(recording):
-            before, first = self.recordings[place - 1].stretches[-1].pieces[-1], recording.stretches[0].pieces[0]
-            why = f"{first.file.name} doesn't go on from {before.file.name}"
-            why = "the simulated clock jumps back" if first.file is before.file else why
-            yield f"At {at(recording.start_ns)} {why}, so what follows is cut as a recording of its own."
-        for earlier, later in pairwise(recording.stretches):
-            step_s = (later.first_ns - earlier.last_ns) / 1e9
-            yield (
-                f"At {at(later.first_ns + later.shift_ns)} the recorder's clock jumps by {step_s:+.3f} s. "
-                "The jump is taken out of all times."
+    def _breaks(self) -> Iterator[str]:
+        for earlier, later in pairwise(self.recordings):
+            before, file = earlier.stretches[-1].pieces[-1].file, later.stretches[0].pieces[0].file
+            why = (
+                "the simulated clock jumps back" if file is before else f"{file.name} doesn't go on from {before.name}"
             )
-        if recording.has_copies:
-            yield "Some messages are in more than one file. Each is counted once."
-        for name, first_ns, last_ns, why in sorted(recording.damaged):
-            yield f"{name} is damaged from {at(first_ns)} to {at(last_ns)}, and that part is left out: {why}."
-        ends = {piece.file: piece.last_ns + each.shift_ns for each in recording.stretches for piece in each.pieces}
-        later_files = {p.file for r in self.recordings[place + 1 :] for each in r.stretches for p in each.pieces}
-        for file, end_ns in ends.items():
-            if not file.closed and file not in later_files:
-                yield f"{file.name} was never closed. All that is whole in it was read, and it ends at {at(end_ns)}."
+            yield f"At {self._at(later, later.start_ns)} {why}, so what follows is cut as a recording of its own."
+
+    def _steps(self) -> Iterator[str]:
+        for recording in self.recordings:
+            for earlier, later in pairwise(recording.stretches):
+                at, step_s = (
+                    self._at(recording, later.first_ns + later.shift_ns),
+                    (later.first_ns - earlier.last_ns) / 1e9,
+                )
+                yield f"At {at} the recorder's clock jumps by {step_s:+.3f} s. The jump is taken out of all times."
+
+    def _damage(self) -> Iterator[str]:
+        for recording in self.recordings:
+            for name, first_ns, last_ns, why in sorted(recording.damaged):
+                first, last = self._at(recording, first_ns), self._at(recording, last_ns)
+                yield f"{name} is damaged from {first} to {last}, and that part is left out: {why}."
+
+    def _ends(self) -> Iterator[str]:
+        ends = {
+            piece.file.name: self._at(recording, piece.last_ns + stretch.shift_ns)
+            for recording in self.recordings
+            for stretch in recording.stretches
+            for piece in stretch.pieces
+            if not piece.file.closed
+        }
+        for name, at in ends.items():
+            yield f"{name} was never closed. All that is whole in it was read, and it ends at {at}."
+
+
+def _first_few(notes: list[str]) -> list[str]:
+    if len(notes) <= MAX_NOTES_OF_A_KIND:
+        return notes
+    *first, last = notes[:MAX_NOTES_OF_A_KIND]
+    return [*first, f"{last} The same holds at {len(notes) - MAX_NOTES_OF_A_KIND} later places."]
 
 
 @contextmanager

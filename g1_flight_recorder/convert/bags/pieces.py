@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -70,17 +71,17 @@ class Piece:
     extents: dict[BagTopic, Extent]
     damaged: list[tuple[int, int]]
 
-    @property
+    @cached_property
     def first_ns(self) -> int:
         """The least log time."""
         return min(extent.first_ns for extent in self.extents.values())
 
-    @property
+    @cached_property
     def last_ns(self) -> int:
         """The greatest log time."""
         return max(extent.last_ns for extent in self.extents.values())
 
-    @property
+    @cached_property
     def busiest(self) -> BagTopic:
         """The topic with the most messages."""
         return max(self.extents, key=lambda topic: self.extents[topic].messages)

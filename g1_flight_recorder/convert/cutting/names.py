@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import TypeAdapter, ValidationError
 
+from g1_common.errors import name_some
 from g1_flight_recorder.convert.bags.bag import Bag
 from g1_flight_recorder.convert.bags.storage import BagError
 from g1_flight_recorder.profile.base import Topic
@@ -52,8 +53,7 @@ def namespace_of(found: str, wanted: str) -> str:
 
 def some_of(names: Iterable[str]) -> str:
     """Names for a message."""
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:MAX_LISTED]) + (f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else "")
+    return name_some(list(dict.fromkeys(names)), MAX_LISTED)
 
 
 def _topic(option: str, name: str) -> str:

@@ -61,15 +61,13 @@ def read_window(
         }
     )
     windows = {topic: cut_window(incident, c, *_thinned(messages, c)) for topic, (c, _, messages) in tracks.items()}
-    for topic, (_, payloads) in windows.items():
-        facts = tracks[topic][1]
-        schema = facts.reading_schema()
-        if lost := len(payloads) - (len(schema.columns(payloads)) if schema else 0):
+    evidence = Evidence(incident, windows)
+    for topic, track in evidence.tracks.items():
+        count, facts = len(track.payloads), track.facts
+        if lost := count - (len(track.source.columns) if track.source else 0):
             cause = " ".join(facts.problems) or f"They don't fit the definition of {facts.type}."
-            notes.append(
-                f"{topic}: {lost} of a window's {len(payloads)} messages are kept but can't be decoded. {cause}"
-            )
-    return Evidence(incident, windows)
+            notes.append(f"{topic}: {lost} of a window's {count} messages are kept but can't be decoded. {cause}")
+    return evidence
 
 
 def _messages(bag: Bag, recording: BagRecording, incident: Incident, notes: list[str]) -> defaultdict[BagTopic, Timed]:
