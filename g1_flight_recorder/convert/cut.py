@@ -174,7 +174,7 @@ class _Cutter:
         events = self._guards.events[recording] if self._guards else []
         incident.remarks.append(f"Cut from a recording, {at_s:.3f} s after its start. Times are its log times.")
         if events:
-            incident.remarks.append(f"The guards ran afterwards and moved nothing. Their events are on {EVENTS_TOPIC}.")
+            incident.remarks.append(f"The guards were run on the recording, not live. {EVENTS_TOPIC} has their events.")
         if start_ns + origin_ns < recording.start_ns and incident.reasons[0].reason != WHOLE_RUN:
             incident.remarks.append("The recording begins inside the pre-window.")
         if end_ns + origin_ns > recording.end_ns:

@@ -10,10 +10,14 @@ import pytest
 from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.convert import cut as cut_module
+from g1_flight_recorder.convert.bags.bag import open_bag
+from g1_flight_recorder.convert.cutting.guard_pass import GuardPass
+from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
 from g1_flight_recorder.profile import load_profile, parse_profile
+from g1_flight_recorder.safety.watch import run_guards
 from support import real_go2
 from support.bags import TILT, cut, fall, moved, ticks, trips, write_db3, write_mcap
-from support.bundles import WALL_NS, wire_messages
+from support.bundles import WALL_NS, definition, wire_messages
 from support.commands import cli, cli_json
 
 G1 = {"/lowstate": "unitree_hg/msg/LowState", "/lowcmd": "unitree_hg/msg/LowCmd"}
@@ -134,6 +138,17 @@ def test_the_robots_tick_tells_a_step_of_the_clock_from_a_silence(tmp_path):
     assert trips(silent)[0][0] in ("stale_sensor", "deadline_miss") and "clock" not in silent.said
 
 
+def test_cut_finds_the_trips_that_the_guards_find_live(tmp_path):
+    gaps_s = {"/lowcmd": [(0.5, 0.8), (1.9, 2.4)], "/lowstate": [(1.9, 2.4)]}
+    messages = [m for m in g1_fall() if not any(a < (m[2] - WALL_NS) / 1e9 < b for a, b in gaps_s[m[0]])]
+    profile, start_ns = load_profile("g1_29dof"), messages[0][2]
+    live = run_guards(profile, ((t, G1[t], definition(G1[t]), payload, ns - start_ns) for t, payload, ns in messages))
+    with open_bag(write_db3(tmp_path / "a.db3", messages, G1)) as bag:
+        found = GuardPass(bag, profile, lambda *_: None).trips(bag.recordings[0])
+    assert [(trip.reason, trip.time_ns) for trip in found] == [(e.guard, e.time_ns) for e in live if e.tripped]
+    assert [trip.reason for trip in found] == ["deadline_miss", "stale_sensor", "base_tilt"]
+
+
 def test_pre_and_post_set_the_window(tmp_path):
     bag = write_mcap(tmp_path / "a.mcap", fall())
     (row,) = cli_json("cut", bag, "--at", "6", "--pre", "5", "--post", "0.5", "--out", tmp_path / "out")
@@ -150,6 +165,13 @@ def test_cutting_twice_gives_the_same_incident(tmp_path, start_ns):
     (first.path / "incident.mcap").write_bytes(b"damaged")
     (anew,) = cut(bag).bundles
     assert verify(anew.path).ok and (first.path / "incident.mcap").read_bytes() == b"damaged"
+
+
+def test_deploy_keeps_the_deployment_where_the_bundle_finds_it(tmp_path, test_data):
+    folder = shutil.copytree(test_data / "policies/unitree_rl_lab", tmp_path / "walk")
+    (row,) = cli_json("cut", g1_bag(tmp_path / "a.db3"), "--deploy", folder, "--out", tmp_path / "out")
+    shutil.rmtree(folder)
+    assert deployment_of_bundle(open_bundle(row["path"])).name == "walk"
 
 
 def test_a_quiet_run_is_cut_whole_up_to_the_limit(tmp_path, monkeypatch):

@@ -19,8 +19,8 @@ from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.safety.watch import GuardWatch
 
 # The guards judge this much at once. Most of their cost is per batch, not per message.
-BATCH_NS = 500_000_000
-# A controller's reports and its end are ordered against its commands only from one batch to the next.
+BATCH_NS = 1_000_000_000
+# A new run's identity applies to all the commands of its batch, so a bag of our own controller's gets short ones.
 CONTROLLER_BATCH_NS = 50_000_000
 
 _time = itemgetter(0)
@@ -68,7 +68,7 @@ class GuardPass:
         ]
 
     def _inputs(self, watch: GuardWatch) -> list[BagTopic]:
-        """The topics that the guards read. The identity comes first, as it names the joints of the commands."""
+        """The topics that the guards read."""
         found = [
             topic for name in (RUN_IDENTITY, CONTROLLER_EVENTS) for topic in topics_for(self._bag, Channel(topic=name))
         ]
@@ -95,7 +95,7 @@ class GuardPass:
                 payloads, times_ns = streams[topic]
                 payloads.append(payload)
                 times_ns.append(time_ns - origin_ns)
-            for topic in _in_order(streams):
+            for topic in _in_order(watch, streams):
                 payloads, times_ns = streams[topic]
                 watch.feed(topic.name, schemas[topic], payloads, times_ns)
                 if lost := len(payloads) - len(schemas[topic].columns(payloads)):
@@ -125,10 +125,10 @@ class GuardPass:
             )
 
 
-def _in_order(streams: dict[BagTopic, tuple[list[bytes], list[int]]]) -> list[BagTopic]:
+def _in_order(watch: GuardWatch, streams: dict[BagTopic, tuple[list[bytes], list[int]]]) -> list[BagTopic]:
     """The topics that have messages. Where a topic's definition changes, the earlier one comes first."""
     topics = [topic for topic, (payloads, _) in streams.items() if payloads]
-    names = [topic.name for topic in topics]
+    names = watch.in_order(topic.name for topic in topics)
     return sorted(topics, key=lambda topic: (names.index(topic.name), streams[topic][1][0]))
 
 
