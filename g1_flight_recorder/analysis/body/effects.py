@@ -1,0 +1,160 @@
+"""How each steady fault, and each ordinary error of a model, would show in the checks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from g1_flight_recorder.analysis.body.balance import rate
+from g1_flight_recorder.analysis.body.checks import BodyChecks
+from g1_flight_recorder.analysis.diagnosis.cause import Array
+from g1_flight_recorder.robots.legs import GRAVITY_M_S2, UP
+from g1_flight_recorder.robots.quaternions import rotate
+
+Kind = Literal["mass", "force", "torque", "encoder", "mount", "attitude", "horizon", "slope"]
+
+# A link is a place for a payload or a rope if it has this share of the robot's mass.
+_HEAVY_SHARE = 0.1
+
+
+class Suspect(NamedTuple):
+    """Something steady that may be wrong, with the effect of a large amount of each of its values.
+
+    | kind | part | values |
+    |---|---|---|
+    | `mass` | a link | kg, then kg m along the link's axes |
+    | `force` | a link | N along the world's axes, then N m |
+    | `torque` | a joint | dry and viscous friction, or the share of its torque that is missing |
+    | `encoder` | a joint | rad |
+    | `mount` | | rad about the IMU's x and y, by which all its sensors are turned |
+    | `attitude` | | the same for its orientation alone |
+    | `horizon` | | rad about the world's x and y, by which its orientation alone is off |
+    | `slope` | | the same for the floor |
+    """
+
+    kind: Kind
+    part: int
+    effect: Array
+    large: Array
+
+
+class Effects:
+    """The effects on the checks of one stretch."""
+
+    def __init__(self, checks: BodyChecks) -> None:
+        self.checks, self.balance, self.frames = checks, checks.balance, checks.balance.frames
+        self.imu_axes = np.stack([rotate(self.frames.imu_turn, axis) for axis in np.eye(3)], axis=2)
+        masses_kg = self.balance.dynamics.mass_kg
+        self.heavy = [0, *np.flatnonzero(masses_kg[1:] > _HEAVY_SHARE * masses_kg.sum()) + 1]
+
+    def ordinary(self) -> Array:
+        """The effects of all that differs between a healthy robot and its model, each by one standard deviation."""
+        balance, frames, joints = self.balance, self.frames, self.balance.robot.joints
+        by_mass = np.concatenate([each[..., :1] for each in self._masses], axis=2) * balance.dynamics.mass_kg
+        by_torque = self._on_joints(frames.torques_nm)
+        # Smaller masses with weaker motors would fit as well, and shrink the noise. So the busy motors are right on
+        # average, and their common error counts as one of the masses.
+        busy = (frames.torques_nm[balance.valid] ** 2).sum(axis=0) + 1e-9
+        busy /= np.linalg.norm(busy)
+        armature_kg_m2 = np.array([joint.armature_kg_m2 for joint in joints])
+        turning = np.stack([self._lever_acceleration(axis) for axis in self.imu_axes.transpose(2, 0, 1)], axis=2)
+        gravity = GRAVITY_M_S2 * UP[:, None]
+        effects = [
+            0.05 * by_mass,
+            0.035 * by_mass.sum(axis=2, keepdims=True),
+            # Batteries, computers and covers differ most.
+            *(self._masses[link] * balance.mass_kg * np.array([0.02, 0.003, 0.003, 0.003]) for link in self.heavy),
+            0.03 * (by_torque - by_torque @ np.outer(busy, busy)),
+            self._on_joints(frames.accelerations_rad_s2) * (0.4 * armature_kg_m2 + 4e-5 * balance.strength_nm),
+            self._on_joints(frames.direction) * (0.15 + 0.005 * balance.strength_nm),
+            self._on_joints(frames.speeds_rad_s) * (0.03 + 0.001 * balance.strength_nm),
+            0.008 * self._encoders,
+            0.01 * self._mount,
+            0.01 * self._whole_turn @ self.imu_axes[..., :2],
+            0.01 * self._slope,
+            0.01 * self.checks.effect(torso=self.imu_axes[:, :2, :2]),
+            # The accelerometer's bias, scale and place, and the lags of the IMU and of the torques.
+            0.1 * self._misread(self.imu_axes),
+            0.02 * self.checks.effect(forces=self._per_acceleration @ balance.felt_m_s2[..., None], drift=gravity),
+            0.04 * self._misread(turning, drifts=False),
+            0.003 * self._misread(rate(balance.felt_m_s2)[..., None], drifts=False),
+            0.003 * rate(by_torque).sum(axis=2, keepdims=True),
+        ]
+        return np.concatenate(effects, axis=2, dtype="f4")
+
+    def suspects(self) -> Iterator[Suspect]:
+        """Each steady fault that is looked for, and a slope, which must not be taken for one."""
+        balance, frames = self.balance, self.frames
+        for link, effect in enumerate(self._masses):
+            lever_m = balance.reach_m * (0.15 if link in self.heavy else 0.04)
+            yield Suspect("mass", link, effect, 0.3 * balance.mass_kg * np.array([1, lever_m, lever_m, lever_m]))
+        for link in self.heavy:
+            large = 0.3 * balance.weight_n * np.repeat([1, 0.15 * balance.reach_m], 3)
+            yield Suspect("force", link, self.checks.effect(forces=balance.per_wrench(link)), large)
+        by_joint = [-self._on_joints(each) for each in (frames.direction, frames.speeds_rad_s, frames.torques_nm)]
+        for joint, strength_nm in enumerate(balance.strength_nm):
+            effect = np.stack([each[..., joint] for each in by_joint], axis=2)
+            yield Suspect("torque", joint, effect[..., :2], strength_nm * np.array([0.2, 0.05]))
+            yield Suspect("torque", joint, effect[..., 2:], np.ones(1))
+            yield Suspect("encoder", joint, self._encoders[..., [joint]], np.array([0.3]))
+        tilt_rad = np.full(2, 0.2)
+        yield Suspect("mount", 0, self._mount[..., :2], tilt_rad)
+        yield Suspect("attitude", 0, self._whole_turn @ self.imu_axes[..., :2], tilt_rad)
+        yield Suspect("horizon", 0, self._whole_turn[..., :2], tilt_rad)
+        yield Suspect("slope", 0, self._slope, tilt_rad)
+
+    @cached_property
+    def _masses(self) -> list[Array]:
+        """For each link, the effect of a kg at its centre of mass, and of a kg m along each of its axes."""
+        links, effects = self.balance.links, []
+        for link in range(links.axes.shape[1]):
+            wrench, felt_m_s2 = self.balance.per_wrench(link), links.felt_m_s2[:, link, :, None]
+            moments = np.cross(links.axes[:, link], felt_m_s2, axis=1)
+            forces = -np.concatenate([wrench[..., :3] @ felt_m_s2, wrench[..., 3:] @ moments], axis=2)
+            effects.append(self.checks.effect(forces=forces))
+        return effects
+
+    def _on_joints(self, torques_nm: Array) -> Array:
+        """For each joint, the effect of a torque on it."""
+        count = torques_nm.shape[1]
+        return self.checks.effect(forces=np.eye(6 + count, count, -6) * torques_nm[:, None])
+
+    @cached_property
+    def _encoders(self) -> Array:
+        """A joint between the root and the IMU turns the root, since the IMU's orientation is given."""
+        legs, per_turn = self.balance.legs, self.checks.per_turn
+        to_imu = legs.jacobian(self.balance.body.imu_link, legs.imu_m)[:, 3:]
+        return np.asarray(per_turn[..., 3:] - per_turn[..., :3] @ to_imu)
+
+    @cached_property
+    def _mount(self) -> Array:
+        return np.asarray(self.checks.per_turn[..., :3] @ self.imu_axes)
+
+    @cached_property
+    def _whole_turn(self) -> Array:
+        """A wrong orientation turns the measured forces with the body, so they still balance."""
+        effect = self.checks.per_turn[..., :3].copy()
+        effect[:, self.checks.parts["forces"]] = 0
+        effect[:, self.checks.parts["drift"]] = GRAVITY_M_S2 * np.cross(UP, np.eye(3))
+        return effect
+
+    @cached_property
+    def _slope(self) -> Array:
+        on_floor = {name: self._whole_turn[:, self.checks.parts[name], :2] for name in ("soles", "heights")}
+        return self.checks.effect(**on_floor)
+
+    def _lever_acceleration(self, lever_m: Array) -> Array:
+        spin, spin_rate = (rotate(self.frames.imu_turn, v) for v in (self.frames.gyro_rad_s, self.frames.gyro_rad_s2))
+        return np.asarray(np.cross(spin_rate, lever_m) + np.cross(spin, np.cross(spin, lever_m)))
+
+    @cached_property
+    def _per_acceleration(self) -> Array:
+        balance = self.balance
+        return np.asarray(sum(kg * balance.per_wrench(n)[..., :3] for n, kg in enumerate(balance.dynamics.mass_kg)))
+
+    def _misread(self, error_m_s2: Array, *, drifts: bool = True) -> Array:
+        """The effect of errors of the accelerometer, (frames, 3, any)."""
+        return self.checks.effect(forces=self._per_acceleration @ error_m_s2, drift=error_m_s2 * drifts)

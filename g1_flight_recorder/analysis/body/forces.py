@@ -1,0 +1,136 @@
+"""The outside forces that were found, each told apart as a push, a rope or a weight."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from g1_flight_recorder.analysis.body.frames import FRAME_S, stretches, widened
+from g1_flight_recorder.analysis.body.search import BodyFinding
+from g1_flight_recorder.analysis.body.survey import BodyStretch
+from g1_flight_recorder.analysis.diagnosis.cause import Array, CausePlot
+from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
+
+# A smaller share of the robot's weight is not told from the errors of its model.
+LEAST_SHARE = 0.08
+# A level force is a push if it is over within the first of these, or if the robot is down within the second.
+LONGEST_PUSH_S, LONGEST_PUSH_INTO_A_FALL_S = 1.5, 0.6
+# A steeper force than this sine, once it lasts this long, is a rope or a weight.
+STEEP, LASTING_S = 0.5, 0.3
+_SIDES = ("forwards", "to its left", "backwards", "to its right")
+
+
+class ForceEvent(NamedTuple):
+    """A force on a link.
+
+    Attributes:
+        size_n: Its size while it was fully there.
+        direction: A unit vector along the world's axes.
+        duration_s: How long that size would take to give its impulse.
+        limit_n: The least force that counts in this recording.
+    """
+
+    nature: Literal["push", "tether", "payload"]
+    link: str
+    frames: slice
+    size_n: float
+    direction: Array
+    moment_nm: Array
+    duration_s: float
+    limit_n: float
+    finding: BodyFinding
+
+    def details(self) -> dict[str, Any]:
+        """What a picture or a simulation needs."""
+        return {"link": self.link, "direction": plain(self.direction), "moment_nm": plain(self.moment_nm)}
+
+    def plot(self, stretch: BodyStretch) -> CausePlot:
+        """The force over time."""
+        force_n = self.finding.values[:, :3]
+        lines = {"level": np.linalg.norm(force_n[:, :2], axis=1), "upwards": force_n[:, 2]}
+        shown = {label: stretch.shown(line) for label, line in lines.items()}
+        return CausePlot(f"Outside force on {self.link}", "N", stretch.frames.time_s, shown, self.limit_n)
+
+
+def force_events(stretch: BodyStretch) -> Iterator[ForceEvent]:
+    """Each force that stands out, but for those of the floor or of an obstacle on a foot."""
+    # An offset is corrected only to first order, and what is left of it looks like a force.
+    offsets_rad = [float(np.linalg.norm(each.values)) for each in stretch.findings if each.kind in ("encoder", "mount")]
+    least_n = stretch.weight_n * max(LEAST_SHARE, 0.03 * stretch.misfit, 0.6 * max(offsets_rad, default=0))
+    for finding in stretch.findings:
+        if finding.kind != "force":
+            continue
+        size_n = np.linalg.norm(finding.values[:, :3], axis=1) * stretch.valid
+        during = np.zeros(len(size_n), bool)
+        during[finding.frames] = True
+        others_n = size_n[~widened(during, 10) & stretch.valid]
+        limit_n = max(least_n, 5 * float(np.median(others_n)) if len(others_n) > 25 else 0)
+        strong = size_n > max(0.6 * least_n, 0.12 * np.quantile(size_n[during], 0.9))
+        for frames in stretches(~widened(~widened(strong, 3), 3)):
+            if during[frames].any() and not _from_the_floor(stretch, finding, frames):
+                event = _measured(stretch, finding, frames, limit_n)
+                # A blow of a few hundredths of a second may be a footfall that the samples caught badly.
+                if event.size_n > limit_n and event.size_n * event.duration_s > 0.15 * limit_n:
+                    yield event
+                    yield from _pushes_during(stretch, event) if event.nature != "push" else ()
+
+
+def _pushes_during(stretch: BodyStretch, pull: ForceEvent) -> Iterator[ForceEvent]:
+    """A push on a robot that is on a rope shows as a short departure from the rope's pull."""
+    wrenches = pull.finding.values - np.median(pull.finding.values[pull.frames], axis=0)
+    level_n = np.linalg.norm(wrenches[:, :2], axis=1) * stretch.valid
+    limit_n = max(2 * pull.limit_n, pull.size_n * float(np.linalg.norm(pull.direction[:2])))
+    for frames in stretches(level_n > limit_n / 2):
+        inside = pull.frames.start <= frames.start and frames.stop < pull.frames.stop
+        if inside and level_n[frames].max() > limit_n and 3 < frames.stop - frames.start < 0.5 / FRAME_S:
+            event = _measured(stretch, replace(pull.finding, values=wrenches), frames, limit_n)
+            yield from [event] if event.nature == "push" else ()
+
+
+def _from_the_floor(stretch: BodyStretch, finding: BodyFinding, frames: slice) -> bool:
+    for foot, leg in enumerate(stretch.legs):
+        if finding.part in leg:
+            blocks = (block.frames for block in stretch.feet.blocks if block.foot == foot)
+            if any(each.start < frames.stop + 2 and frames.start < each.stop + 2 for each in blocks):
+                return True
+            force_n = finding.values[frames, :3].sum(axis=0)
+            return bool(force_n[2] > 0.5 * np.linalg.norm(force_n)) or leg.index(finding.part) > len(leg) / 2
+    return False
+
+
+def _measured(stretch: BodyStretch, finding: BodyFinding, frames: slice, limit_n: float) -> ForceEvent:
+    wrenches = finding.values[frames][stretch.valid[frames]]
+    total = wrenches.sum(axis=0)
+    direction = total[:3] / np.linalg.norm(total[:3])
+    along_n = wrenches[:, :3] @ direction
+    size_n = float(np.median(along_n[along_n >= 0.7 * np.quantile(along_n, 0.85)]))
+    duration_s = float(along_n.sum() * FRAME_S / size_n)
+    lasted_s, is_over = len(wrenches) * FRAME_S, stretch.end_s(frames) is not None
+    nature: Literal["push", "tether", "payload"] = "push"
+    if lasted_s > (LONGEST_PUSH_S if is_over else LONGEST_PUSH_INTO_A_FALL_S) or (
+        abs(direction[2]) > STEEP and lasted_s > LASTING_S * (2 if is_over else 1)
+    ):
+        nature = "payload" if direction[2] < -0.85 else "tether"
+    elif frames.start < 4 and not is_over:
+        nature = "tether"
+    if nature == "push":  # Smoothing spreads its edges.
+        start = frames.start + int((finding.values[frames, :3] @ direction > 0.35 * size_n).argmax())
+        frames = slice(start, frames.stop)
+    link, moment_nm = stretch.link_names[finding.part], total[3:] * FRAME_S / duration_s
+    return ForceEvent(nature, link, frames, size_n, direction, moment_nm, duration_s, limit_n, finding)
+
+
+def which_way(stretch: BodyStretch, frame: int, direction: Array) -> str:
+    """A direction as the robot had it in a frame, such as "to its left"."""
+    heading_rad = roll_pitch_yaw(stretch.frames.imu_turn[[frame]])[0, 2]
+    side = _SIDES[round((np.arctan2(direction[1], direction[0]) - heading_rad) / (np.pi / 2)) % 4]
+    rise, steep = abs(direction[2]) / np.linalg.norm(direction), "upwards" if direction[2] > 0 else "downwards"
+    return steep if rise > 0.98 else f"{steep} and {side}" if rise > STEEP else side
+
+
+def plain(vector: Array) -> list[float]:
+    """A vector for JSON."""
+    return [round(float(each), 3) + 0.0 for each in vector]
