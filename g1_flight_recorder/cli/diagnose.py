@@ -13,7 +13,7 @@ from g1_common.terminal import print_notes, printable, progress, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options, deployment_of
 
 if TYPE_CHECKING:
-    from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+    from g1_flight_recorder.analysis import Diagnosis
 
 
 @click.command()
@@ -37,7 +37,7 @@ def command(
       g1-incident diagnose incidents/20261225T201608.123Z-7f3a --deploy policies/walk
       g1-incident diagnose rosbag2_2026_12_25 --deploy policies/walk
     """
-    from g1_flight_recorder.analysis.diagnosis.result import diagnose
+    from g1_flight_recorder.analysis import diagnose
     from g1_flight_recorder.bundle import BundleError, open_bundle
 
     bundles, notes = _bundles(paths, profile, out)

@@ -58,7 +58,8 @@ def command_delays(view: IncidentView) -> tuple[Array, Array, float, LateStretch
     pauses_s = np.append(-np.inf, law.time_s[1:][np.diff(law.time_s) > max(PAUSE_S, 3 * step_s)])
     since_s = law.delay.start_s - pauses_s[np.searchsorted(pauses_s, law.delay.end_s) - 1]
     known = np.isfinite(law.delay.delay_s) & (since_s > BACKLOG_S)
-    if not law.delay.obeyed or known.sum() < LEAST_BLOCKS:
+    # A delay that varies from one command to the next fits loosely, but still shows in most blocks.
+    if known.sum() < LEAST_BLOCKS or not (law.delay.obeyed or known.mean() > 0.5):
         raise NotCheckedError("the torques don't show when each command took effect")
     time_s, delay_s = law.delay.start_s[known], law.delay.delay_s[known]
     blur_s = step_s / 2 + max(map(view.time_uncertainty_s, ("joint_torque", law.sent.signal)))

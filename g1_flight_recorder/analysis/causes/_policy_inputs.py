@@ -4,10 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
+from g1_common.errors import G1Error, MissingExtraError
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.series import runs
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.replay.parity.wire import WireParity, check_wire
 
 LEAST_AGES = 5
+
+
+def wire_parity(view: IncidentView) -> WireParity:
+    """Ask for it through `view.shared`."""
+    if not view.deployment:
+        raise NotCheckedError(view.why_no_deployment)
+    try:
+        return check_wire(view.reading.recorded, view.deployment)
+    except MissingExtraError:
+        raise
+    except G1Error as error:
+        raise NotCheckedError(as_clause(str(error))) from error
 
 
 def sensor_ages(view: IncidentView) -> tuple[Array, Array]:
@@ -16,7 +31,24 @@ def sensor_ages(view: IncidentView) -> tuple[Array, Array]:
         told = view.signal("sensor_age")
         if np.isfinite(told.values).sum() >= LEAST_AGES:
             return told.time_s, np.asarray(told.values, np.float64)
-    raise NotCheckedError("the controller did not record the age of its readings")
+    parity = view.shared(wire_parity)
+    if np.isfinite(parity.sensor_ages_s).sum() < LEAST_AGES:
+        why = why_unchecked(parity) if parity.ok is None else "no recorded state gives the policy's targets"
+        raise NotCheckedError(why)
+    return parity.time_s, parity.sensor_ages_s
+
+
+def held_readings(time_s: Array, ages_s: Array) -> list[tuple[int, int]]:
+    """The first and last tick of each stretch in which the policy kept using one reading."""
+    same = abs(np.diff(time_s - ages_s)) < 0.2 * np.diff(time_s)
+    return [(first, last + 1) for first, last in runs(same) if last - first >= 2]
+
+
+def why_unchecked(parity: WireParity) -> str:
+    """Why the commands could not be compared with the deployment's, as a clause."""
+    return as_clause(
+        parity.reason.removeprefix("The policy can't be checked, because ").replace("it needs", "the policy needs")
+    )
 
 
 def as_clause(sentence: str) -> str:

@@ -29,6 +29,9 @@ class ActuatorLatency(Detector):
         if not late:
             return []
         confidence: Confidence = "high" if late.size_s >= SURELY_LATE_S + blur_s and late.samples >= 5 else "medium"
+        during_s = delay_s[(time_s >= (late.time_s or -np.inf)) & (delay_s > LATE_COMMAND_S)]
+        if np.mean(abs(during_s - np.median(during_s)) < 0.5 * late.size_s) < 0.5:
+            confidence = "low"  # The shifts that fit best are all over the place, as they are by chance.
         before = (
             f"Before that it took {1e3 * late.usual_s:.0f} ms." if late.usual_s else "A healthy robot takes 4 to 6 ms."
         )

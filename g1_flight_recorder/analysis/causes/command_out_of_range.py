@@ -19,6 +19,8 @@ MARGIN_RAD = 1.5
 # Less will do for a target that leaps there, by this much and by many times its usual step.
 LEAP_MARGIN_RAD, LEAP_RAD, LEAP_STEPS = 0.3, 1.0, 6
 GAIN_JUMP = 5
+# A target that drifts out of range may have left the policy's this much earlier.
+DRIFT_S = 2.0
 
 
 class CommandOutOfRange(Detector):
@@ -49,7 +51,7 @@ class CommandOutOfRange(Detector):
 
     def explains(self, cause: Cause, other: Cause) -> bool:
         if other.name == "deployment_mismatch":  # The policy didn't give that target.
-            return other.confidence != "high" and other.start_s >= cause.start_s - 0.05
+            return other.confidence != "high" and other.start_s >= cause.start_s - DRIFT_S
         if other.name in ("weak_motor", "motor_fault"):
             return other.joint == cause.joint and other.start_s >= cause.start_s
         return super().explains(cause, other)

@@ -9,7 +9,7 @@ import numpy as np
 
 from g1_common.errors import name_some
 from g1_flight_recorder.analysis.causes._delays import OF_A_LATE_LOOP
-from g1_flight_recorder.analysis.causes._policy_inputs import sensor_ages
+from g1_flight_recorder.analysis.causes._policy_inputs import held_readings, sensor_ages
 from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot, Confidence, Detector, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import commands
 from g1_flight_recorder.analysis.diagnosis.series import runs, usual_step_s, within
@@ -146,11 +146,11 @@ def _unread(view: IncidentView) -> Iterator[Cause]:
     except NotCheckedError:
         return
     plot = CausePlot("Age of the policy's readings", "ms", time_s, {"age": 1e3 * ages_s})
-    for first, last in runs(abs(np.diff(time_s - ages_s)) < 0.2 * np.diff(time_s)):
-        peak_s, after_s = ages_s[last + 1], ages_s[last + 2 : last + 7]
+    for first, last in held_readings(time_s, ages_s):
+        peak_s, after_s = ages_s[last], ages_s[last + 1 : last + 6]
         # A delay that sets in also begins with a hold, but the readings then stay old.
-        if peak_s >= 1.5 * LEAST_OUT_S and last - first >= 2 and not (after_s > peak_s / 2).sum() > len(after_s) / 2:
-            fresh = last + 2 + np.flatnonzero(ages_s[last + 2 :] < peak_s / 2)
+        if peak_s >= 1.5 * LEAST_OUT_S and not (after_s > peak_s / 2).sum() > len(after_s) / 2:
+            fresh = last + 1 + np.flatnonzero(ages_s[last + 1 :] < peak_s / 2)
             span_s = time_s[first] - ages_s[first], time_s[fresh[0]] if len(fresh) else view.end_s
             evidence = "States kept coming on the wire, but the policy's targets follow from one old state."
             yield _cause(view, "all", "did not reach the policy", span_s, ("high", evidence), plot)

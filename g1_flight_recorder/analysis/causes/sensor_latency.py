@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from g1_flight_recorder.analysis.causes._delays import OF_A_LATE_LOOP, LateStretch, command_delays, late_stretch
-from g1_flight_recorder.analysis.causes._policy_inputs import sensor_ages
+from g1_flight_recorder.analysis.causes._policy_inputs import held_readings, sensor_ages
 from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot, Confidence, Detector, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.series import usual_step_s, within
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
@@ -35,7 +35,12 @@ class SensorLatency(Detector):
             if not on_the_wire:
                 raise
             return on_the_wire
-        time_s, ages_s = time_s[np.isfinite(ages_s)], ages_s[np.isfinite(ages_s)]
+        known = np.isfinite(ages_s)
+        for first, last in held_readings(time_s, ages_s):  # That is a dropout.
+            known[first + 1 : last + 1] = False
+        if not known.any():
+            raise NotCheckedError("the policy got no new readings")
+        time_s, ages_s = time_s[known], ages_s[known]
         blur_s = usual_step_s(view.time_s) / 2 if view.has("joint_position") else 0.0
         late = late_stretch(time_s, ages_s, OLD_S + blur_s, LEAST_TICKS, view.until_s)
         view.measurements["sensor_age_s"] = late.size_s if late and late.end_s is None else float(np.median(ages_s))

@@ -92,7 +92,8 @@ def _many(weak: Sequence[TorqueDeparture]) -> Cause:
         "weak_motor",
         f"{len(weak)} motors gave less torque than was asked of them, {amount}",
         f"They are {name_some([each.joint for each in weak])}. The clearest is {clearest.joint}. {_evidence(clearest)}",
-        "So many motors don't fail at once. Check the battery, the power cables, and any torque limit that is set.",
+        "So many motors don't fail at once. Check the battery, the power cables, any torque limit that is set, and "
+        "whether the robot's firmware switched to damping by itself.",
         "medium" if _confidence(clearest) == "high" and clearest.outside_s >= 0.2 else "low",
         None,
         earliest_s(weak),

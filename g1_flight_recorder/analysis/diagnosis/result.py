@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from g1_common.errors import G1Error, MissingExtraError
 from g1_flight_recorder.analysis.causes import detectors
-from g1_flight_recorder.analysis.causes._policy_inputs import as_clause
+from g1_flight_recorder.analysis.causes._policy_inputs import as_clause, wire_parity
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.measurements import measure
 from g1_flight_recorder.analysis.diagnosis.no_cause import first_revocation, unexplained_fall
@@ -22,6 +22,7 @@ from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
+from g1_flight_recorder.replay.parity.wire import WireParity
 from g1_flight_recorder.sim.disturbances import Disturbance
 
 
@@ -51,6 +52,7 @@ class Diagnosis:
     measurements: Mapping[str, Any]
     deployment: str | None = None
     notes: tuple[str, ...] = ()
+    wire: WireParity | None = field(default=None, compare=False, repr=False)
 
     def as_json(self) -> dict[str, Any]:
         """Plain values, as `g1-incident diagnose --json` prints them."""
@@ -108,6 +110,7 @@ def diagnose(bundle: Bundle | str | Path, deploy: Deployment | str | Path | None
         measurements,
         view.deployment.name if view.deployment else None,
         (*([f"The guard {guard} took control from the policy."] if guard and not roots else []), *view.notes),
+        _wire(view),
     )
 
 
@@ -122,6 +125,13 @@ def _view(reading: Reading, deploy: Deployment | str | Path | None) -> IncidentV
     except G1Error as error:  # A bundle that was copied without its deployment still shows most causes.
         view.why_no_deployment = as_clause(str(error))
     return view
+
+
+def _wire(view: IncidentView) -> WireParity | None:
+    try:
+        return view.shared(wire_parity)
+    except G1Error:
+        return None
 
 
 def _detect(view: IncidentView) -> tuple[list[Cause], dict[str, str]]:

@@ -77,7 +77,7 @@ def find_shaking(view: IncidentView) -> Shaking | None:
         in_targets = None
     return Shaking(
         tuple(view.joints[column] for column in columns),
-        float(np.median(peak_hz[windows, worst])),
+        round(float(np.median(peak_hz[windows, worst])), 1),
         float(time_s[starts[first]] + WINDOW_S / 4) if first else None,
         float(np.sqrt(np.median(tone[windows, worst]))),
         in_targets,

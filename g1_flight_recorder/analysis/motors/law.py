@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from g1_common.errors import name_some
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import JointCommands, commands
 from g1_flight_recorder.analysis.diagnosis.series import Mask, usual_step_s
@@ -85,6 +86,15 @@ def motor_law(view: IncidentView) -> MotorLaw:
     age = min((0, 0.25, 0.5, 1), key=lambda age: _misfit(torque - spring - damper - age * sum(changes), known))
     springs = [spring_at(due_s - DELAY_JITTER_S), spring_at(due_s + DELAY_JITTER_S), spring, spring + changes[0]]
     joints = [_joint(view, name) for name in view.joints]
+    # A waist that is locked, or a wrist that is not fitted, reports constants whatever it is told.
+    absent = (np.ptp(torque, axis=0) == 0) & (np.ptp(q, axis=0) < 0.01) & [joint.group != "legs" for joint in joints]
+    known = known & ~absent
+    if idle := [
+        joint.name
+        for joint, each in zip(joints, absent & (np.nan_to_num(sent.kp) > 0).any(axis=0), strict=True)
+        if each
+    ]:
+        view.notes.append(f"Taken to be locked or not fitted, since they report only constants: {name_some(idle)}.")
     shares = np.array([LINKAGE_DAMPING_SHARES if joint.linkage_motor else DAMPING_SHARES for joint in joints]).T
     dampers = [share * each for share in shares for each in (damper, damper + changes[1])]
     limit_nm = np.array([joint.sure_torque_nm for joint in joints])

@@ -1,0 +1,74 @@
+"""The controller did not run the policy as its deployment describes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from g1_flight_recorder.analysis.causes._policy_inputs import as_clause, why_unchecked, wire_parity
+from g1_flight_recorder.analysis.diagnosis.cause import Cause, CausePlot, Confidence, Detector, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.sim.disturbances import ChangedDeployment, Disturbance
+
+ADVICE = "Make the controller's code or config agree with the deployment, and confirm it with `g1-incident parity`."
+ADVICE_IF_NOTHING_FITS = (
+    "Check that --deploy names the folder that ran. If it does, compare the controller's observation with training's, "
+    "term by term."
+)
+
+
+class DeploymentMismatch(Detector):
+    """A mistake that gives the recorded targets exactly is sure. That nothing gives them can have other causes."""
+
+    name, title = "deployment_mismatch", "the policy and its config"
+    brings = ("slip", "trip")
+    follows_a_fall = True
+
+    def detect(self, view: IncidentView) -> Sequence[Cause]:
+        parity = view.shared(wire_parity)
+        if parity.ok is None:
+            raise NotCheckedError(why_unchecked(parity))
+        if parity.ok:
+            if parity.not_checked:
+                view.notes.append(f"Not compared with the deployment: {'; '.join(map(as_clause, parity.not_checked))}.")
+            return []
+        mistake = parity.mistake
+        fits = bool(mistake and mistake.deployment)
+        confidence: Confidence = "high" if fits else "medium"
+        name = view.deployment.name if view.deployment else "the deployment"
+        targets_differ = parity.differing_ticks > 0
+        errors = {"largest error": np.asarray(parity.error_rad, np.float64)}
+        return [
+            Cause(
+                self.name,
+                f"The controller ran {name} with the wrong {mistake.kind.replace('_', ' ')}"
+                if mistake and fits
+                else f"The commands are not those of {name}",
+                parity.reason,
+                ADVICE if fits else ADVICE_IF_NOTHING_FITS,
+                confidence,
+                time_s=parity.mismatch_from_s,
+                size=parity.max_abs_error if targets_differ else None,
+                unit="rad" if targets_differ else None,
+                details={"mistake": mistake.to_json() if mistake else None},
+                plot=CausePlot("Targets sent against the deployment's", "rad", parity.time_s, errors),
+            )
+        ]
+
+    def explains(self, cause: Cause, other: Cause) -> bool:
+        kind = (cause.details["mistake"] or {}).get("kind")
+        if other.name == "controller_stall":
+            return kind == "rate" and "period_s" in other.details
+        if other.name == "command_out_of_range":
+            began_first = cause.confidence == "high" or cause.time_s is None or other.confidence == "low"
+            return began_first and other.start_s >= cause.start_s
+        if other.name == "bad_start":
+            return kind in ("default_pose", "joint_order") or other.confidence != "high"
+        return super().explains(cause, other)
+
+    def disturbances(self, cause: Cause) -> Sequence[Disturbance]:
+        mistake = cause.details["mistake"]
+        if not (mistake and mistake["changes"]):
+            return []
+        return [ChangedDeployment(mistake=mistake["kind"], changes=mistake["changes"], start_s=cause.time_s)]
