@@ -42,7 +42,7 @@ def late_stretch(time_s: Array, delay_s: Array, limit_s: float, least: int, unti
     size_s = float(np.median(delay_s[min(first + (end - first) // 2, end - least) : end]))
     usual_s = float(np.median(delay_s[:first])) if first >= least else None
     return LateStretch(
-        float(time_s[first]) if usual_s is not None else None,
+        float(min(time_s[first], time_s[first - 1] + usual_step_s(time_s))) if usual_s is not None else None,
         float(time_s[last + 1]) if len(time_s) - last > 2 * least else None,
         max(size_s, limit_s),
         usual_s,

@@ -73,7 +73,7 @@ def _explains(cause: Cause, other: Cause) -> bool:
         return False
     stumbled = detectors()[other.name].follows_a_stumble and other.confidence != "high"
     if stumbled and not cause.harmless and other.start_s >= cause.start_s:
-        return True
+        return not detectors()[other.name].explains(other, cause) or detectors()[cause.name].explains(cause, other)
     return detectors()[cause.name].explains(cause, other)
 
 
