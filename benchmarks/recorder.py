@@ -1,6 +1,6 @@
 """What the recorder costs, beside plain rclpy and, where it is installed, rosbag2's snapshot mode.
 
-    python benchmarks/recorder.py [cpu] [freeze] [memory] [idle] [tenfold] [camera] [jitter]
+    python benchmarks/recorder.py [cpu] [freeze] [memory] [journal] [idle] [tenfold] [camera] [jitter]
 
 Every figure counts all of the recorder's processes, with default settings.
 """
@@ -36,7 +36,9 @@ RATE_HZ = sum(rate_hz for _, rate_hz, _ in G1_LOAD.values())
 
 
 @contextmanager
-def recording(factor: int = 1, camera: bool = False, load: bool = True, **settings: float) -> Iterator[RecorderProcess]:
+def recording(
+    factor: int = 1, camera: bool = False, load: bool = True, full_history: bool = False, **settings: float
+) -> Iterator[RecorderProcess]:
     """A recorder whose rings are full."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -48,7 +50,8 @@ def recording(factor: int = 1, camera: bool = False, load: bool = True, **settin
             stack.enter_context(child("publish", factor, False))
             if camera:  # From a process of its own, as a camera's driver is.
                 stack.enter_context(child("publish", factor, True))
-            recorder.wait(lambda: all(recorder.channel(topic).seconds_held > 3.5 for topic in G1_LOAD), "full rings")
+            held_s = 17 if full_history else 3.5
+            recorder.wait(lambda: all(recorder.channel(topic).seconds_held > held_s for topic in G1_LOAD), "full rings")
         yield recorder
 
 
@@ -191,7 +194,7 @@ def held_bytes(pid: int, workspace: Path) -> tuple[int, int]:
 def memory() -> None:
     """The peak over three commits."""
     for name, options in (("at G1 load", {}), ("with the camera", {"camera": True})):
-        with recording(**options) as recorder:
+        with recording(full_history=True, **options) as recorder:
             workspace, readings = Path("/dev/shm", f"g1_flight_recorder-{store_key(recorder.out)}"), []
 
             def read(recorder: RecorderProcess = recorder, workspace: Path = workspace, to: list = readings) -> None:
@@ -202,6 +205,19 @@ def memory() -> None:
         peak_mb, copy_mb = np.max(readings, axis=0) / 1e6
         print(f"Memory {name}: {peak_mb - rings_mb - copy_mb:.0f} MB (target 150)", end="")
         print(f" beside {rings_mb:.0f} MB of rings and an incident of {copy_mb:.0f} MB")
+
+
+def journal() -> None:
+    """What the writer sends to the disk while nothing happens."""
+    with recording() as recorder:
+        before = recorder.writer().io_counters()
+        share = cpu_share(recorder.writer().pid)
+        after = recorder.writer().io_counters()
+    data_kb, pages_kb = (
+        (getattr(after, n) - getattr(before, n)) / MEASURE_S / 1e3 for n in ("write_chars", "write_bytes")
+    )
+    print(f"The journal at G1 load: {data_kb:.0f} kB/s, {pages_kb:.0f} kB/s in whole pages (target 100), ", end="")
+    print(f"for {100 * share:.1f} % of a core")
 
 
 def idle() -> None:
@@ -255,7 +271,7 @@ def jitter() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cpu, freeze, memory, idle, tenfold, camera, jitter)}
+    parts = {part.__name__: part for part in (cpu, freeze, memory, journal, idle, tenfold, camera, jitter)}
     with g1_load.private_domain():
         for name in sys.argv[1:] or parts:
             parts[name]()

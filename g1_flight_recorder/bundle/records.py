@@ -23,6 +23,7 @@ MAGIC = b"\x89G1R"
 _PREFIX = struct.Struct("<4sI")  # magic, CRC-32 of the fields and the payload
 _FIELDS = struct.Struct("<IQIqqqQIHH")  # payload size, then the fields of Record
 _START = struct.Struct("<4xIIQ")  # CRC-32, payload size, order
+_LINK = struct.Struct("<4s4xIQ")  # magic, payload size, order
 HEADER_BYTES = _PREFIX.size + _FIELDS.size
 
 OVERSIZE = 1  # The message was too large for its ring. The record stands in for it, with no payload.
@@ -91,16 +92,30 @@ def frame(salt: int, payload: bytes, *fields: int) -> bytes:
     return b"".join((_PREFIX.pack(MAGIC, zlib.crc32(payload, zlib.crc32(packed, salt))), packed, payload))
 
 
-def record_bytes(header: bytes) -> int:
-    """The size of the record that begins with these HEADER_BYTES, if it is one."""
-    return HEADER_BYTES + int(_START.unpack_from(header)[1])
+def record_ends(data: bytes, order: int) -> tuple[list[int], int]:
+    """Where each record ends, of those that `data` begins with and that count up from `order`. No CRC is checked.
+
+    The second result is how long `data` has to be to show that no further one follows.
+    """
+    ends, position = [], 0
+    while position + HEADER_BYTES <= len(data):
+        magic, size, found = _LINK.unpack_from(data, position)
+        if magic != MAGIC or found != order + len(ends):
+            break
+        if (position := position + HEADER_BYTES + size) <= len(data):
+            ends.append(position)
+    return ends, position + HEADER_BYTES
 
 
-def read_record(salt: int, data: bytes) -> Record | None:
-    """The record that `data` is, or None if it fails its check."""
-    if _PREFIX.unpack_from(data) != (MAGIC, zlib.crc32(memoryview(data)[_PREFIX.size :], salt)):
-        return None
-    return Record._make((*_FIELDS.unpack_from(data, _PREFIX.size)[1:], data[HEADER_BYTES:]))
+def scan_run(salt: int, data: bytes, ends: Sequence[int]) -> Scan:
+    """The records that `record_ends` found, without any at the end that were still being written."""
+    edges, view = [0, *ends], memoryview(data)
+    while len(edges) > 1:
+        if zlib.crc32(view[edges[-2] + _PREFIX.size : edges[-1]], salt) == _PREFIX.unpack_from(data, edges[-2])[1]:
+            break
+        edges.pop()
+    starts = np.array(edges[:-1], np.int64) + HEADER_BYTES
+    return Scan(_rows(data, starts), Packed(data, starts, edges[1:]), 0)
 
 
 def scan(salt: int, data: Buffer, *, circular: bool = False) -> Scan:
@@ -117,9 +132,13 @@ def scan(salt: int, data: Buffer, *, circular: bool = False) -> Scan:
         else:
             broken.add(order)
             position = data.find(MAGIC, position + 1)
-    headers = Packed(data, np.asarray(starts) - ROW.itemsize, starts)
-    rows = headers.gather(np.arange(ROW.itemsize)).reshape(-1).view(ROW)
+    rows = _rows(data, np.asarray(starts))
     orders, first = np.unique(rows["order"], return_index=True)
     following = int(orders[-1]) + 1 if len(orders) else 0
     torn = next(count for count in itertools.count() if following + count not in broken)
     return Scan(rows[first], Packed(data, starts, ends).select(first), torn)
+
+
+def _rows(data: Buffer, payload_starts: NDArray[np.int64]) -> NDArray[Any]:
+    headers = Packed(data, payload_starts - ROW.itemsize, payload_starts)
+    return headers.gather(np.arange(ROW.itemsize)).reshape(-1).view(ROW)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 import click
@@ -43,6 +46,18 @@ def node_module(name: str) -> ModuleType:
             f"This command needs ROS 2 and this package's messages ({error}). Source a workspace in which "
             "g1_flight_recorder is built, install it with pip again beside ROS, or use scripts/in-env in a checkout."
         ) from None
+
+
+@contextmanager
+def library_output_to_stderr() -> Iterator[None]:
+    """Fast DDS prints its errors on standard output, where they would break a JSON document."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def parameter_args(**values: object) -> list[str]:

@@ -10,8 +10,15 @@ import click
 
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import printable, progress, say
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
-from g1_flight_recorder.cli._ros import PASSES_ROS_ARGS, namespace_option, node_module, ros_args_argument
+from g1_flight_recorder.cli._ros import (
+    PASSES_ROS_ARGS,
+    library_output_to_stderr,
+    namespace_option,
+    node_module,
+    ros_args_argument,
+)
 
 if TYPE_CHECKING:
     from g1_flight_recorder.doctor.findings import Check
@@ -22,6 +29,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @click.command(context_settings=PASSES_ROS_ARGS)
 @recorded_profile_option
 @bundles_out_option
+@deploy_options
 @click.option(
     "--duration", type=Number(0.5, 600), default=3.0, metavar="SECONDS", help="How long to listen. Default: 3."
 )
@@ -29,21 +37,32 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @json_option
 @ros_args_argument
 def command(
-    profile: str | None, out: Path, duration: float, namespace: str, as_json: bool, ros_args: tuple[str, ...]
+    profile: str | None,
+    out: Path,
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    duration: float,
+    namespace: str,
+    as_json: bool,
+    ros_args: tuple[str, ...],
 ) -> None:
     """Check before a run: rates, types, QoS, blind guards, memory and disk.
 
+    With --deploy, it also checks that the running controller's commands are those of that policy.
     It only listens, and needs no recorder. Exits with 1 if it finds a problem; warnings leave it at 0.
 
     \b
     Example:
       g1-incident doctor --profile g1_29dof
     """
+    from g1_flight_recorder.policy.deployments import load_deployment
     from g1_flight_recorder.profile import load_profile
 
     settings, doctor = load_profile(profile), node_module("_doctor")
-    with progress("Listening"):
-        sections = doctor.examine(settings, out.expanduser().absolute(), duration, namespace, say, ros_args)
+    path = deploy or settings.deploy
+    deployment = load_deployment(path, settings.robot.resolve(), terms=terms) if path else None
+    with progress("Listening"), library_output_to_stderr():
+        sections = doctor.examine(settings, out.expanduser().absolute(), duration, namespace, say, ros_args, deployment)
     statuses = [check.status for checks in sections.values() for check in checks]
     if as_json:
         described = {name: [_described(check, name) for check in checks] for name, checks in sections.items()}

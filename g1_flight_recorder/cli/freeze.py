@@ -7,7 +7,7 @@ import click
 from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress, say
-from g1_flight_recorder.cli._ros import namespace_option, node_module
+from g1_flight_recorder.cli._ros import library_output_to_stderr, namespace_option, node_module
 from g1_flight_recorder.host import process_start_ns
 
 
@@ -50,7 +50,7 @@ def command(note: str, reason: str, ago: float, wait: bool, namespace: str, time
     # Bytes that are not UTF-8 can't travel in a ROS string.
     reason, note = (text.encode(errors="replace").decode() for text in (reason, note))
     client = node_module("_freeze_client")
-    with progress("Waiting for the recorder"):
+    with progress("Waiting for the recorder"), library_output_to_stderr():
         reply, commit = client.freeze(reason, note, t0_ns, namespace, timeout, wait=wait, say=say)
     if as_json:
         document = {name: getattr(reply, name) for name in reply.get_fields_and_field_types()}

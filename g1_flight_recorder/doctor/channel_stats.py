@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -18,14 +19,16 @@ from g1_flight_recorder.signals.role import Role
 
 # In a shorter span, a burst would pass for a rate.
 MIN_RATE_SPAN_NS = 200_000_000
+KEPT_NS = 10 * 10**9
 
 
 @dataclass
 class ChannelStats:
-    """Counts and times. Of the payloads only the last is kept.
+    """Counts and times.
 
     Attributes:
         skipped: Sequence numbers that never came. It means something only with one publisher.
+        kept: The last KEPT_NS of messages, if the channel gives signals.
         silence_ns: The time since the last message.
         ticks: The source's own time and the receive time of each message, where its role has a clock.
     """
@@ -40,6 +43,7 @@ class ChannelStats:
     longest_silence_ns: int = 0
     first_ns: int = 0
     last: Sample | None = None
+    kept: deque[Sample] = field(default_factory=deque)
     ticks: list[tuple[int, int]] = field(default_factory=list)
 
     @property
@@ -99,6 +103,10 @@ class ChannelStats:
             self.last = sample
             self.count += 1
             self.total_bytes += len(sample[0])
+        if self.role.quantities:
+            self.kept.extend(samples)
+        while self.kept and self.kept[-1][1] - self.kept[0][1] > KEPT_NS:
+            self.kept.popleft()
         if samples and (clock := self.role.clock) and (schema := self.schema) and not self.refusal:
             columns = schema.columns([sample[0] for sample in samples])
             if columns:

@@ -24,6 +24,7 @@ from g1_flight_recorder.msg import RecorderStatus
 from g1_flight_recorder.nodes._intake import Intake
 from g1_flight_recorder.nodes._raw import ros_name, subscribe, take
 from g1_flight_recorder.nodes.recorder import host_time_ns
+from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.channel import RUN_IDENTITY
@@ -101,8 +102,9 @@ def examine(
     namespace: str,
     say: Callable[[str], None],
     ros_args: Sequence[str] = (),
+    deployment: Deployment | None = None,
 ) -> dict[str, list[Check]]:
-    """The checks of the channels, of the guards and of this computer, by those names. `ros_args` may remap topics."""
+    """The checks of the channels, of the guards, of this computer and of a deployment, by those names."""
     watch, rmw = GuardWatch(profile), get_rmw_implementation_identifier()
     with ros_node(f"doctor_{os.getpid()}", ros_args, namespace=namespace, start_parameter_services=False) as node:
         say(f"Listening for {seconds:g} s...")
@@ -125,7 +127,7 @@ def examine(
     in_shell = needs_setting and not fastdds.with_setting(fastdds.own_files(os.environ))
     export = f"export {fastdds.VARIABLE}={share_dir('config') / 'dds/fastdds.xml'}"
     incident_bytes = computer.incident_bytes(profile, list(listener.stats.values()))
-    return {
+    sections = {
         "channels": [check_channel(profile, stats, seconds, graph) for stats in channels],
         "guards": check_guards(watch, channels),
         "computer": [
@@ -139,3 +141,10 @@ def examine(
             computer.check_disk(profile, output_dir, incident_bytes),
         ],
     }
+    if deployment:
+        from g1_flight_recorder.doctor.deployment import check_deployment, received_signals
+
+        monotonic_ns, wall_ns = host_time_ns()
+        signals = received_signals(profile, list(listener.stats.values()), wall_ns - monotonic_ns)
+        sections["deployment"] = [check_deployment(signals, deployment)]
+    return sections

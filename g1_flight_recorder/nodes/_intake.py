@@ -107,8 +107,7 @@ class Intake:
             arrivals_ns = self._send_times.without_arrivals(sends_ns, clock)
         else:
             arrivals_ns = clock.arrivals_ns([info["received_timestamp"] for _, info in taken])
-            if self.publishers <= 1:  # Otherwise they may be on different clocks.
-                arrivals_ns = self._send_times.with_arrivals(sends_ns, arrivals_ns, clock)
+            arrivals_ns = self._send_times.with_arrivals(sends_ns, arrivals_ns, clock)
         samples = [
             (payload, arrival_ns, *key, _publisher(gid) if (gid := info.get("publisher_gid")) else 0)
             for (payload, info), arrival_ns, key in zip(taken, arrivals_ns, keys, strict=True)

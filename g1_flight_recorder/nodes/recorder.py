@@ -89,6 +89,7 @@ class RecorderNode:
         self._wake = threading.Event()
         self._counted_ns = self._discovered_ns = 0
         self._had_relay = False
+        self._stop = threading.Event()
         self._absence_check_ns: float = self._clock.monotonic_ns + ABSENCE_NS
         self._unsized = {number for number, intake in enumerate(self._intakes) if intake.channel.rate_hz}
         self._service.attend()
@@ -97,6 +98,7 @@ class RecorderNode:
 
     def run(self, stop: threading.Event) -> None:
         """Record until `stop` is set, then commit what is open. An exception leaves the rings to be salvaged."""
+        self._stop = stop
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
         services = threading.Thread(target=executor.spin, daemon=True)
@@ -186,7 +188,7 @@ class RecorderNode:
 
     def _check_relay(self) -> None:
         """A relay may run on the controller's computer instead, so only one that was here can be missed."""
-        if self._profile.robot.tap:
+        if self._profile.robot.tap and not self._stop.is_set():
             listening = is_listening(socket_name())
             self._had_relay |= listening
             gone = "The tap's relay has stopped, so a controller's steps are not recorded."

@@ -15,16 +15,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import zstandard
 
 from g1_common.files import sync
 from g1_flight_recorder.bundle.incident import Run, Stored
-from g1_flight_recorder.bundle.records import Record, Scan, frame, scan
+from g1_flight_recorder.bundle.records import Scan, frame, scan
 from g1_flight_recorder.bundle.writer import DIRECTORY_MODE
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED
 from g1_flight_recorder.recorder.ring_tail import RingTail
-from g1_flight_recorder.recorder.workspace import RUN_DIR, read_run, ring_path
+from g1_flight_recorder.recorder.workspace import RUN_DIR, RUN_FILE, ring_path
 from g1_flight_recorder.signals.channel_roles import role_of
 
 JOURNAL_DIR = ".journal"
@@ -55,7 +56,7 @@ class JournalContents(NamedTuple):
     scans: list[Scan]
 
 
-def is_journalled(run: Run, channel: Channel) -> bool:
+def _is_journalled(run: Run, channel: Channel) -> bool:
     """The journal has the required channels and the commands."""
     return not channel.optional or role_of(channel, run.channels[channel.topic].type).name in COMMAND_ROLES
 
@@ -65,7 +66,7 @@ class _Thinner:
 
     def __init__(self, tail: RingTail, salt: int) -> None:
         self.tail, self._salt = tail, salt
-        self.new: list[Record] = []
+        self.new = scan(salt, b"")
         self.latest: list[bytes] = []
         self.rate_hz = RATE_HZ
         self._order = self._skipped = 0
@@ -73,20 +74,20 @@ class _Thinner:
 
     def frames(self, rate_hz: float, *, advance: bool = False) -> list[bytes]:
         """The first record in each period of `rate_hz`, numbered afresh, so that thinning isn't taken for damage."""
-        frames: list[bytes] = []
-        skipped, last_slot = self._skipped, self._slot
-        for record in self.new:
-            slot = int(record.window_ns * rate_hz // 1e9) if math.isfinite(rate_hz) else last_slot - 1
-            skipped += record.skipped
-            if slot == last_slot or not rate_hz:
-                skipped += 1
-                continue
-            fields = record._replace(order=self._order + len(frames), skipped=skipped)
-            frames.append(frame(self._salt, record.payload, *fields[:-1]))
-            skipped, last_slot = 0, slot
+        rows, slots = self.new.rows, np.array([self._slot])
+        kept = np.arange(len(rows) if rate_hz else 0)
+        if 0 < rate_hz < math.inf:
+            slots = np.append(slots, rows["window_ns"] // round(1e9 / rate_hz))
+            kept = np.flatnonzero(np.diff(slots))
+        messages = self._skipped + np.cumsum(rows["skipped"].astype(np.int64) + 1)  # How many there were up to each.
+        chosen = rows[kept]
+        chosen["order"] = self._order + np.arange(len(kept))
+        chosen["skipped"] = np.diff(messages[kept], prepend=0) - 1
         if advance:
-            self._order, self._skipped, self._slot = self._order + len(frames), skipped, last_slot
-        return frames
+            self._order, self._slot = self._order + len(kept), int(slots[-1])
+            self._skipped = int(messages[-1] - (messages[kept[-1]] if len(kept) else 0))
+        pairs = zip(kept.tolist(), chosen.tolist(), strict=True)
+        return [frame(self._salt, self.new.payloads[row], *fields) for row, fields in pairs]
 
 
 class Journal:
@@ -94,16 +95,20 @@ class Journal:
 
     def __init__(self, root: Path, output_dir: Path) -> None:
         self._root, self._directory = root, output_dir / JOURNAL_DIR
-        self._compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
+        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._thinners: dict[int, _Thinner] = {}
         self._file: Path | None = None
         self._file_began_ns = 0
-        self._run: Run | None = None
+        self._described = b""
+        self._latest_run: Run
+        self._written_run: Run | None = None
 
     def update(self) -> None:
         """Write and sync what the rings have gained. After an OSError, the next call writes the whole window again."""
         try:
-            self._update(read_run(self._root))
+            if (described := (self._root / RUN_DIR / RUN_FILE).read_bytes()) != self._described:
+                self._described, self._latest_run = described, Run.model_validate_json(described)
+            self._update(self._latest_run)
         except OSError:
             self._thinners, self._file = {}, None
             raise
@@ -112,7 +117,7 @@ class Journal:
         news = self._read_rings(run)
         if not news:
             return
-        times_ns = [record.receive_ns for thinner in news.values() for record in (thinner.new[0], thinner.new[-1])]
+        times_ns = [int(thinner.new.rows["receive_ns"][end]) for thinner in news.values() for end in (0, -1)]
         keep_ns = max(MIN_FILE_NS, *(run.profile.hold_ns(run.profile.recorded[n]) for n in self._thinners))
         span_s = min(max((max(times_ns) - min(times_ns)) / 1e9, PERIOD_S), keep_ns / 1e9)
         rates_hz = self._choose_rates(run, news, span_s)
@@ -125,20 +130,20 @@ class Journal:
             if facts.latched:
                 thinner.latest = [*thinner.latest, *fresh][-max(facts.publishers_seen, 1) :]
             frames[number] = [*carried, *fresh]
-        header.run = run if begins or run != self._run else None
+        header.run = run if begins or run is not self._written_run else None
         data = {number: b"".join(each) for number, each in frames.items()}
         header.sizes = {number: len(each) for number, each in data.items()}
         self._write(header, b"".join(data.values()), begins=begins)
-        self._run, self._file_began_ns = run, max(times_ns) if begins else self._file_began_ns
+        self._written_run, self._file_began_ns = run, max(times_ns) if begins else self._file_began_ns
 
     def _read_rings(self, run: Run) -> dict[int, _Thinner]:
         for number, channel in enumerate(run.profile.recorded):
-            if number not in self._thinners and is_journalled(run, channel):
+            if number not in self._thinners and _is_journalled(run, channel):
                 tail = RingTail(ring_path(self._root / RUN_DIR, number), run.salt)
                 self._thinners[number] = _Thinner(tail, run.salt)
         for thinner in self._thinners.values():
             thinner.new = thinner.tail.read()
-        return {number: thinner for number, thinner in self._thinners.items() if thinner.new}
+        return {number: thinner for number, thinner in self._thinners.items() if len(thinner.new.rows)}
 
     def _choose_rates(self, run: Run, news: dict[int, _Thinner], span_s: float) -> dict[int, float]:
         """RATE_HZ where a channel is faster, and less for the largest until all fit. Infinity keeps every record."""
@@ -147,7 +152,7 @@ class Journal:
         for number in flowing:
             # A rate that was lowered gets the chance to double again.
             rate_hz = min(RATE_HZ, 2 * max(news[number].rate_hz, 1 / span_s))
-            if len(news[number].new) > 1.25 * rate_hz * span_s + 1:
+            if len(news[number].new.rows) > 1.25 * rate_hz * span_s + 1:
                 rates_hz[number] = rate_hz
 
         def size_bytes(number: int) -> int:
@@ -156,7 +161,7 @@ class Journal:
         sizes = {number: size_bytes(number) for number in news}
         while sum(sizes.values()) > BYTES_PER_S * span_s and (left := [n for n in flowing if rates_hz[n]]):
             largest = max(left, key=sizes.__getitem__)
-            halved_hz = min(rates_hz[largest], len(news[largest].new) / span_s) / 2
+            halved_hz = min(rates_hz[largest], len(news[largest].new.rows) / span_s) / 2
             rates_hz[largest] = halved_hz if halved_hz * span_s >= 1 else 0
             sizes[largest] = size_bytes(largest)
         for number in flowing:

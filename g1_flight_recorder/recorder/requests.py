@@ -1,11 +1,10 @@
-"""A request to freeze, and how it joins an incident."""
+"""A request to freeze, and its reply."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASON_CHARS, Reason
-from g1_flight_recorder.bundle.opening import join as join
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 

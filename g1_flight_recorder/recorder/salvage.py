@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from g1_common.files import atomic_file, sync
+from g1_flight_recorder.bundle.files import BundleError, read_manifest
 from g1_flight_recorder.bundle.ids import ID_PATTERN, IdSource
 from g1_flight_recorder.bundle.incident import CRASH, Drops, Incident, Reason, Run
 from g1_flight_recorder.bundle.opening import open_incident
 from g1_flight_recorder.bundle.records import Record, Scan, frame, scan
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED, Channel
-from g1_flight_recorder.recorder.journal import RATE_HZ, is_journalled, read_journal, remove_journal
+from g1_flight_recorder.recorder.journal import RATE_HZ, read_journal, remove_journal
 from g1_flight_recorder.recorder.ring import RingTime
 from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, read_records, remove_spool, save_incident
 from g1_flight_recorder.recorder.workspace import (
@@ -32,6 +33,7 @@ from g1_flight_recorder.recorder.workspace import (
 
 # An incident's own copy on the disk may end this much before the journal does.
 SYNC_LAG_NS = 10**9
+RECENT_BUNDLES = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ def known_ids(workspace: Workspace) -> list[str]:
     """The id of every incident in the workspace and its output directory, committed or not."""
     directories = (workspace.output_dir, workspace.output_dir / DURABLE_DIR, workspace.spool_dir)
     return [path.name for directory in directories for path in directory.glob("*") if ID_PATTERN.fullmatch(path.name)]
+
+
+def answered_requests(workspace: Workspace) -> dict[str, str]:
+    """By request id, the incident of those in the newest bundles. A client whose answer was lost will ask again."""
+    answered = {}
+    paths = sorted(path for path in workspace.output_dir.iterdir() if ID_PATTERN.fullmatch(path.name))
+    for path in paths[-RECENT_BUNDLES:]:
+        with suppress(BundleError, OSError):
+            answered.update({reason.request_id: path.name for reason in read_manifest(path).trigger.reasons})
+    return answered
 
 
 def salvage(workspace: Workspace, ids: IdSource, wall_ns: int, log: Callable[[str], None]) -> list[Incident]:
@@ -83,12 +95,11 @@ def _reaches_end(incident: Incident, journal: _Rings) -> bool:
 
 def _journal_remark(journal: _Rings) -> str:
     run, channels = journal.run, journal.run.profile.channels
-    rates = [f"{c.topic} at {c.max_rate_hz:.3g} Hz" for c in channels if c.max_rate_hz and is_journalled(run, c)]
     pairs = zip(channels, journal.scans, strict=False)
     absent = [c.topic for c, found in pairs if not len(found.rows) and run.channels[c.topic].offered]
     return (
         "The rings were gone, as after a power cut. This is the copy that was on the disk, which may lack the last "
-        f"second and is thinned to at most {RATE_HZ:g} Hz{': ' * bool(rates)}{', '.join(rates)}."
+        f"second and is thinned to at most {RATE_HZ:g} Hz."
         + (f" It has nothing of {', '.join(absent)}." if absent else "")
     )
 

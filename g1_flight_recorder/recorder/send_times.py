@@ -41,11 +41,15 @@ class SendTimes:
         """The arrivals, except after a stall: a process that is stopped stamps its backlog only when it goes on."""
         if not sends_ns[-1]:
             return arrivals_ns
-        if (stall_ns := clock.recent_stall_ns) is None or not self._lags_ns:
+        if (stall_ns := clock.recent_stall_ns) is None:
             self._lags_ns.append(arrivals_ns[-1] - sends_ns[-1])
             self._last_ns = arrivals_ns[-1]
             return arrivals_ns
-        lag_ns = min(self._lags_ns)
+        # A channel of rare events has shown no lag yet. If our own wall clock fits its sender, it is taken for theirs.
+        own_ns = clock.monotonic_ns - clock.wall_ns
+        if not (lags_ns := self._lags_ns or [own_ns] * (sends_ns[0] + own_ns > stall_ns - DRAIN_NS)):
+            return arrivals_ns
+        lag_ns = min(lags_ns)
         pairs = zip((send_ns + lag_ns for send_ns in sends_ns), arrivals_ns, strict=True)
         times_ns = [due_ns if arrival_ns - due_ns > WAITED_NS else arrival_ns for due_ns, arrival_ns in pairs]
         return self._in_order(times_ns, stall_ns - DRAIN_NS)

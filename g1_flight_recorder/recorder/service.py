@@ -19,7 +19,7 @@ from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 from g1_flight_recorder.recorder.journal import remove_journal
 from g1_flight_recorder.recorder.liveness import AuthorityWatch
 from g1_flight_recorder.recorder.requests import Reply, Request
-from g1_flight_recorder.recorder.salvage import known_ids, salvage
+from g1_flight_recorder.recorder.salvage import answered_requests, known_ids, salvage
 from g1_flight_recorder.recorder.spool import save_incident
 from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError, store_key
 from g1_flight_recorder.recorder.writer_supervisor import Supervisor
@@ -82,6 +82,8 @@ class RecorderService:
         self._new_identities: set[str] = set()
         self._awaiting_requests = {incident.incident_id for incident in salvaged}
         self._requests_until_ns: int | None = None
+        for request_id, incident_id in answered_requests(self.workspace).items():
+            self.capture.accept(incident_id, "", request_id)
         for incident in salvaged:
             log(f"Salvaging {incident.incident_id} ({incident.reasons[0].reason!r}) from a recorder that was cut off.")
             self.capture.add_pending(incident)

@@ -22,13 +22,17 @@ class Until:
         return not self._done()
 
 
+class Tensor(np.ndarray):
+    clone = np.ndarray.copy
+
+
 class ManagerBasedRLEnv(gymnasium.Env):
     """Isaac Lab needs a GPU. This has its attributes, and its way of resetting inside `step`."""
 
     is_vector_env, num_envs, step_dt = True, 2, 0.02
 
     def __init__(self, cfg):
-        self.tilt = np.zeros(2)
+        self.tilt = np.zeros(2).view(Tensor)
 
     def reset(self, *, seed=None, options=None):
         return {"policy": np.zeros((2, 3))}, {}
@@ -58,11 +62,7 @@ def test_training(reader, capsys):
     (fall,) = names["recorder"].incidents
     assert check_parity(fall.path).ok
 
-    names |= {
-        "ManagerBasedRLEnv": ManagerBasedRLEnv,
-        "cfg": None,
-        "my_signals": lambda env: {"tilt": env.unwrapped.tilt},
-    }
+    names |= {"ManagerBasedRLEnv": ManagerBasedRLEnv, "cfg": None, "my_signals": lambda env: {"tilt": env.tilt}}
     reader.read(until="Guards")
     names["env"].reset()
     for _ in range(4):

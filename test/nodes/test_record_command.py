@@ -101,7 +101,7 @@ def test_an_authority_that_hangs_is_reported_and_one_that_dies_comes_back(lab):
         lab.wait(lab.says_no_guard_watches, "the problem")
         for _ in range(3):  # On a busy machine, discovery can outlast the doctor's patience.
             status, report = lab.run("doctor", "--profile", "lab.yaml", "--duration", "2")
-            print(checks := {check["name"]: check for check in report["computer"]})
+            checks = {check["name"]: check for check in report["computer"]}
             if checks["recorder"]["running"]:
                 break
     finally:

@@ -57,7 +57,8 @@ def test_fast_channels_are_thinned_to_50_hz_with_no_false_gap_and_the_manifest_s
     (bundle,) = after_power_cut(rig, tmp_path)
     for record in (channel(bundle, "/imu"), channel(bundle, "/command")):
         assert (record.count, record.thinned, record.gaps, record.lost) == (150, 1350, [], 0)
-    assert "/imu at 50 Hz, /command at 50 Hz. It has nothing of /extra." in " ".join(bundle.manifest.remarks)
+    remarks = " ".join(bundle.manifest.remarks)
+    assert "/imu to 50 Hz, /command to 50 Hz" in remarks and "It has nothing of /extra." in remarks
 
 
 @pytest.mark.parametrize("size", [3000, 200_000])
@@ -123,5 +124,5 @@ def test_a_rings_tail_gives_each_record_once_however_far_the_ring_has_gone(tmp_p
         for number in range(order, order := order + count):
             ring.append([(0, 0)], [frame(7, chance.bytes(chance.integers(300)), number, *[0] * 8)])
         path.write_bytes(buffer)
-        assert [record.order for record in tail.read()] == list(range(max(seen + 1, order - len(ring)), order))
+        assert tail.read().rows["order"].tolist() == list(range(max(seen + 1, order - len(ring)), order))
         seen = order - 1

@@ -118,6 +118,14 @@ def test_trips_kept_through_a_restart_are_one_incident_with_what_both_recorders_
     assert verify(bundle).ok
 
 
+def test_a_request_whose_answer_was_lost_makes_no_second_incident_after_a_restart(tmp_path):
+    rig = started(ServiceRig, tmp_path)
+    first = rig.freeze("gyro", request_id="r")
+    rig.stop()
+    again = started(ServiceRig, tmp_path, 1, start_ns=100 * S)
+    assert (again.freeze("gyro", request_id="r").incident_id, len(again.stop())) == (first.incident_id, 1)
+
+
 def test_the_status_says_when_the_authority_is_silent_and_when_it_is_back(tmp_path):
     rig = ServiceRig(tmp_path, sim=False, channels=[IMU], guards={"base_tilt": {}})
     heartbeat = encode("Authority")

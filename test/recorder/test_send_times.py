@@ -41,6 +41,13 @@ def test_without_send_times_a_message_gets_the_drains():
     assert SendTimes().without_arrivals([0, 0], MonotonicClock("boot", S, 0)) == [S, S]
 
 
+@pytest.mark.parametrize(("send_ns", "placed_ns"), [(102 * S, 2 * S), (5, 8 * S), (900 * S, 8 * S)])
+def test_a_channels_first_message_in_a_stall_goes_back_if_its_senders_clock_fits_ours(send_ns, placed_ns):
+    clock = MonotonicClock("boot", S, 101 * S)
+    clock.advance(8 * S, 108 * S)
+    assert SendTimes().with_arrivals([send_ns], [8 * S], clock) == [placed_ns]
+
+
 def test_arrivals_stand_but_a_backlog_that_was_stamped_after_a_stall_goes_back_to_its_time():
     clock, times = MonotonicClock("boot", S, 0), SendTimes()
     assert times.with_arrivals([5, 105], [S - 500, S - 100], clock) == [S - 500, S - 100]
