@@ -153,15 +153,7 @@ class ObservationBuilder:
 
     def frames(self, inputs: TermInputs) -> Vector:
         """A frame for each row of the inputs."""
-        frames = np.empty((len(inputs.tick), self.frame_size))
-        with np.errstate(all="ignore"):
-            for term, columns in zip(self.deployment.terms, self.term_columns, strict=True):
-                values = raw_values(term, inputs)
-                if term.clip and term.scale_first:
-                    frames[:, columns] = np.clip(values * term.scale, *term.clip)
-                else:
-                    frames[:, columns] = (np.clip(values, *term.clip) if term.clip else values) * term.scale
-        return frames
+        return np.hstack([scaled_values(term, inputs) for term in self.deployment.terms])
 
     def _observe(self, sensors: Sensors, command: ArrayLike, memory: Memory) -> tuple[Vector, Vector, float]:
         def inputs(heading_rad: float) -> TermInputs:
@@ -187,6 +179,15 @@ class ObservationBuilder:
             pieces += [each[1:] for each in (sorted(frames, key=lambda each: each[0]) if by_time else frames)]
         lags = np.repeat([lag for lag, _ in pieces], [columns.stop - columns.start for _, columns in pieces])
         return lags, np.concatenate([np.arange(columns.start, columns.stop) for _, columns in pieces])
+
+
+def scaled_values(term: Term, inputs: TermInputs) -> Vector:
+    """A term's part of each frame."""
+    with np.errstate(all="ignore"):
+        values = raw_values(term, inputs)
+        if term.clip and term.scale_first:
+            return np.clip(values * term.scale, *term.clip)
+        return (np.clip(values, *term.clip) if term.clip else values) * term.scale
 
 
 def raw_values(term: Term, inputs: TermInputs) -> Vector:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from g1_common.errors import G1Error, MissingExtraError, name_some
-from g1_flight_recorder.bundle import Bundle, BundleError, Gate, Verdict, open_bundle, verify
+from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.policy.base import SizeError
 from g1_flight_recorder.policy.normalizer import Normalizer
 from g1_flight_recorder.replay.parity.explanations import action_causes, unexplained_actions
@@ -65,24 +65,6 @@ def check_parity(
         raise missing[0] if missing else G1Error(" ".join(result.remarks))
     result.causes, result.remarks = list(dict.fromkeys(result.causes)), list(dict.fromkeys(result.remarks))
     return result
-
-
-def verify_with_parity(
-    bundle: Bundle | str | Path, policies: Paths = (), normalizer: str | Path | None = None
-) -> Verdict:
-    """`verify`, with `offline_parity` checked as `check_parity` does it. If it can't be, the gate says why."""
-
-    def gate(opened: Bundle) -> Gate:
-        try:
-            result = check_parity(opened, policies, normalizer)
-        except BundleError:
-            raise
-        except (G1Error, OSError) as error:
-            return Gate("not_checked", str(error))
-        causes = (f"Cause, {cause.kind}: {cause.detail}" for cause in result.causes)
-        return Gate("pass" if result.ok else "fail", " ".join([result.summary, *causes, *result.remarks]))
-
-    return verify(bundle, parity=gate)
 
 
 def _skip(result: Parity, count: int, why: str) -> None:

@@ -15,8 +15,9 @@ from g1_common.files import OutputExistsError, atomic_file
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
 from g1_flight_recorder.bundle.paths import outside_bundles
-from g1_flight_recorder.bundle.policy_store import POLICY_DIR, keep_policy, policy_dir
+from g1_flight_recorder.bundle.policy_store import keep_policy, policy_dir
 from g1_flight_recorder.checkpoint import CheckpointError, checkpoint_sha256
+from g1_flight_recorder.policy.deployments.kept import DESCRIPTION, kept_dir
 from g1_flight_recorder.policy.loading import is_archive
 from g1_flight_recorder.policy.normalizer import STATISTICS_SUFFIXES
 
@@ -46,10 +47,14 @@ class Named(NamedTuple):
         return named if named.sha256 or named.path else None
 
 
-def by_hash(paths: Paths) -> dict[str, Path]:
+def as_paths(paths: Paths) -> tuple[Path, ...]:
     """Files that the user gave. One may stand alone."""
-    paths = [paths] if isinstance(paths, (str, Path)) else paths
-    return {checkpoint_sha256(path): path for path in (Path(path).expanduser() for path in paths)}
+    return tuple(Path(path).expanduser() for path in ([paths] if isinstance(paths, (str, Path)) else paths))
+
+
+def by_hash(paths: Paths) -> dict[str, Path]:
+    """The same by their hashes."""
+    return {checkpoint_sha256(path): path for path in as_paths(paths)}
 
 
 def stored(bundle: Bundle, named: Named) -> Path:
@@ -98,14 +103,14 @@ def recorded_policies(bundle: Bundle) -> dict[str, list[Any]]:
 
 
 def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Paths = ()) -> Path:
-    """Copy a bundle with the policies that ran in it, laid out so that `parity` and `replay` find them.
+    """Copy a bundle with its policies and its deployment, laid out so that `parity` and `replay` find them.
 
     Args:
         out: A new .zip file, or else a directory, which is made if it is missing.
         files: Checkpoints and normalisers that are not in the store beside the bundle.
 
     Raises:
-        G1Error: No policy ran, one is missing, or the output exists.
+        G1Error: It names no policy, one is missing, or the output exists.
     """
     bundle = open_bundle(bundle)
     out, sources = outside_bundles(out), _sources(bundle, by_hash(files))
@@ -127,13 +132,32 @@ def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
     wanted = {step.run_id for step in bundle.signals.messages("policy_step")} & runs.keys() or runs.keys()
     policies = [policy for run_id in wanted for policy in runs[run_id]]
     names = [named for policy in policies for named in (Named.checkpoint(policy), Named.normalizer(policy)) if named]
-    if not names:
-        raise MissingPolicyError(f"{bundle.path} names no policy, so there is none to put in {POLICY_DIR}.")
+    if bundle.manifest.profile.deploy_sha256:
+        # A tap's policy is in the kept deployment too.
+        kept = [file for file in _kept(bundle).glob("policy/*") if file.suffix != ".data"]
+        given = {key: path for key, path in by_hash(kept).items() if key in {each.sha256 for each in names}} | dict(
+            given
+        )
+    elif not names:
+        raise MissingPolicyError(
+            f"{bundle.path} names no policy and no deployment, so there is none to pack. Record or cut with --deploy."
+        )
     for sha256, path in given.items():
         if sha256 not in {named.sha256 for named in names}:
-            raise G1Error(f"{path} has the SHA-256 {sha256}, and the policy that ran has {names[0].sha256}.")
+            ran = f"the policy that ran has {names[0].sha256}" if names else "the bundle names no policy by its hash"
+            raise G1Error(f"{path} has the SHA-256 {sha256}, and {ran}.")
     # Whatever their kind, the files come through one option here.
     return {named.sha256: given.get(named.sha256) or stored(bundle, named._replace(kind="policy")) for named in names}
+
+
+def _kept(bundle: Bundle) -> Path:
+    """The folder of the bundle's deployment. It may have come from a stranger, so no link in it is followed."""
+    folder = kept_dir(bundle.path.resolve().parent, bundle.manifest.profile.deploy_sha256 or "")
+    if not (folder / DESCRIPTION).is_file():
+        raise MissingPolicyError(f"The bundle's deployment is not in {folder.parent}.")
+    if any(path.is_symlink() for path in (folder, *folder.rglob("*"))):
+        raise MissingPolicyError(f"The deployment in {folder} holds a link, so it is not packed.")
+    return folder
 
 
 def _lay_out(bundle: Bundle, sources: Mapping[str, Path], final: Path) -> None:
@@ -143,6 +167,10 @@ def _lay_out(bundle: Bundle, sources: Mapping[str, Path], final: Path) -> None:
     for sha256, path in sources.items():
         keep_policy(final.parent, path, sha256, [path.parent, path.resolve().parent])
     with tempfile.TemporaryDirectory(prefix=".pack-", dir=final.parent) as scratch:
+        sha256 = bundle.manifest.profile.deploy_sha256 or ""
+        if sha256 and not (kept := kept_dir(final.parent, sha256)).exists():
+            kept.parent.mkdir(exist_ok=True)
+            Path(shutil.copytree(_kept(bundle), Path(scratch, sha256))).rename(kept)
         staged = Path(scratch, final.name)
         staged.mkdir(bundle.path.stat().st_mode & 0o777 | 0o700)
         for name in (MCAP, METADATA, MANIFEST, SUMS):

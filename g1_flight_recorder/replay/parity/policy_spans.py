@@ -21,7 +21,7 @@ from g1_flight_recorder.replay.parity.steps import StepFields, read_steps
 
 
 class NoPolicyStepsError(G1Error):
-    """No policy ran in the bundle's window."""
+    """No step of a policy was recorded."""
 
 
 @dataclass(frozen=True)

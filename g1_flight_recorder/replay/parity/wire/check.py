@@ -7,6 +7,7 @@ import numpy as np
 from g1_common.errors import name_some
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
+from g1_flight_recorder.replay.parity.result import Comparison
 from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
 from g1_flight_recorder.replay.parity.wire import settings
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
@@ -177,8 +178,16 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
     commanded = matched & ("command" in rebuild.deployment.reads)
     result.commands = np.where(commanded[:, None], rebuild.guess[:, COMMAND], np.nan)[sent]
     result.observations, result.actions = rebuild.observations[sent].astype(np.float64), rebuild.computed[sent]
-    result.recorded_targets = given.rebuild.targets[sent]
-    result.computed_targets = given.rebuild.builder.action_targets(given.rebuild.computed)[sent]
+    plain, rows = given.rebuild, np.flatnonzero(given.compared)
+    columns = (
+        rows,
+        (plain.track.time_ns[rows] - t0_ns) / 1e9,
+        plain.targets[rows],
+        plain.builder.action_targets(plain.computed[rows]),
+    )
+    result.comparisons = [
+        Comparison("commanded_position", plain.deployment.name, list(plain.deployment.action_joints), *columns)
+    ]
     if matched.any():
         result.notes += _hidden_state(best)
 

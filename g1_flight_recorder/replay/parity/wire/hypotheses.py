@@ -66,9 +66,9 @@ def joint_swaps(deployment: Deployment) -> Iterator[Hypothesis]:
 
 def families(deployment: Deployment) -> Iterator[Family]:
     """Scales and poses, with a number for each joint or value."""
-    yield Family(np.ones(deployment.action_size), 1.0, (0.25, 0.5, 2, 4), lambda x: _action_scale(deployment, x))
+    yield Family(np.ones(deployment.action_size), 1.0, (0.25, 0.5, 2, 4), lambda x: action_scale(deployment, x))
     for key in ("pose_shift", "observed_pose_shift", "action_offset_shift"):
-        yield _pose_family(deployment, key)
+        yield pose_family(deployment, key)
     for label, term in zip(term_labels(deployment), deployment.terms, strict=True):
         if term.name not in ("velocity_commands", "constant") and len(deployment.terms) <= 2 * MAX_REORDERED_TERMS:
             unscaled = 1 / term.scale[0] if term.scale[0] not in (0, 1) else 20
@@ -114,7 +114,8 @@ def term_scale(deployment: Deployment, label: str, factors: Vector) -> Hypothesi
     )
 
 
-def _action_scale(deployment: Deployment, factors: Vector) -> Hypothesis:
+def action_scale(deployment: Deployment, factors: Vector) -> Hypothesis:
+    """Each joint's action scale, times a factor."""
     scale, used = deployment.action_scale, factors * deployment.action_scale
     if np.ptp(factors) == 0:
         what = f"{used[0]:.4g}, not {scale[0]:.4g}" if np.ptp(scale) == 0 else f"{factors[0]:.4g} times the described"
@@ -127,7 +128,8 @@ def _action_scale(deployment: Deployment, factors: Vector) -> Hypothesis:
     return Hypothesis("action_scale", f"the action scale was {what}", {"action_scale_factor": by_joint})
 
 
-def _pose_family(deployment: Deployment, key: str) -> Family:
+def pose_family(deployment: Deployment, key: str) -> Family:
+    """Shifts of the pose, in the observation, in the action or in both."""
     joints = deployment.action_joints if key == "action_offset_shift" else deployment.joints
     side = {"observed_pose_shift": " in the observation", "action_offset_shift": " in the action"}.get(key, "")
 

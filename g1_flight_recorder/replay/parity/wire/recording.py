@@ -111,8 +111,7 @@ class WireRecording:
         """The torso's IMU has times of its own, so it is mixed in only for a deployment that reads it."""
         torso = "torso" in (deployment.gyro_imu, deployment.orientation_imu)
         if torso not in self._states:
-            names = _STATE + (_TORSO if torso and all(name in self.signals for name in _TORSO) else ())
-            self._states[torso] = _states(self.signals, deployment, names)
+            self._states[torso] = read_states(self.signals, deployment, torso)
         return self._states[torso]
 
     def part(self, first: int, end: int, first_compared: int) -> WireRecording:
@@ -180,7 +179,9 @@ def by_joint(robot: Robot, values: Vector, labels: tuple[str, ...], needed: tupl
     return robot.in_joint_order(values, names)
 
 
-def _states(signals: Signals, deployment: Deployment, names: tuple[str, ...]) -> States:
+def read_states(signals: Signals, deployment: Deployment, torso: bool) -> States:
+    """The recorded states, with the torso's IMU if that is wanted and recorded. Raises NotOnTheWireError."""
+    names = _STATE + (_TORSO if torso and all(name in signals for name in _TORSO) else ())
     if missing := [name for name in names if name not in signals]:
         raise NotOnTheWireError(f"the recording has no {name_some(missing)}")
     found = [signals.timed(name) for name in names]

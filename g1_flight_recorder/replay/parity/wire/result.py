@@ -14,6 +14,7 @@ from g1_flight_recorder.policy.base import Vector
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
 from g1_flight_recorder.policy.observation import Memory
+from g1_flight_recorder.replay.parity.result import Comparison
 from g1_flight_recorder.replay.parity.ticks import Stretch, Times
 from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
 
@@ -41,6 +42,7 @@ class WireParity:
         matched: The rebuilt targets are the recorded ones, or as near as a missing state allows.
         sensor_ages_s: From the oldest state that a tick read to its command, or NaN where that is not known.
         commands: The velocity command, or NaN where it is not known.
+        comparisons: The recorded targets beside those of the deployment as it was given.
     """
 
     ok: bool | None
@@ -68,8 +70,7 @@ class WireParity:
     commands: Vector = field(default_factory=_none(3), repr=False)
     observations: Vector = field(default_factory=_none(0), repr=False)
     actions: Vector = field(default_factory=_none(0), repr=False)
-    recorded_targets: Vector = field(default_factory=_none(0), repr=False)
-    computed_targets: Vector = field(default_factory=_none(0), repr=False)
+    comparisons: list[Comparison] = field(default_factory=list, repr=False)
     rebuild: Rebuild | None = field(default=None, repr=False)
 
     def memory_at(self, time_ns: int) -> Memory:
