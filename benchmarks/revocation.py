@@ -48,12 +48,12 @@ def echo() -> None:
     node = rclpy.create_node("echo")
     answers = node.create_publisher(Empty, "echo", 10)
 
-    def hear(payload: bytes) -> None:
+    def on_state(payload: bytes) -> None:
         if payload[MODE_MACHINE] == MARK:
             answers.publish(Empty())
 
     as_the_authority = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
-    node.create_subscription(LowState, "lowstate", hear, as_the_authority, raw=True)
+    node.create_subscription(LowState, "lowstate", on_state, as_the_authority, raw=True)
     rclpy.spin(node)
 
 

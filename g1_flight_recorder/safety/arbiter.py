@@ -141,7 +141,7 @@ class Arbiter:
         grant = self._grant
         if grant and grant.state != WAITING and now_ns - grant.issued_ns > grant.lease_ns:
             age_s, lease_s = (now_ns - grant.issued_ns) / 1e9, grant.lease_ns / 1e9
-            detail = f"the controller heard nothing from the authority for {age_s:.3g} s"
+            detail = f"the controller got no message from the authority for {age_s:.3g} s"
             self._fall_back(
                 Violation("lease_expired", "damp" if self._damping else "baseline", "", age_s, lease_s, detail)
             )

@@ -81,13 +81,15 @@ class Stale(Guard[StaleSensor]):
         return {"sensor_age": (-math.inf, settings.limit_s)}
 
     def outage(self, from_ns: int, until_ns: int) -> Outage | None:
-        """The silence of all sensors, if it began at about `from_ns` and still lasted at `until_ns`."""
-        span_ns = until_ns - from_ns
-        gaps = [(silence, gap) for silence in self._silences.values() if (gap := silence.gap_at(until_ns))]
-        overdue = [gap[0] + silence.limit_ns for silence, gap in gaps if until_ns - gap[0] > silence.usual_ns]
-        if not overdue or len(gaps) < len(self._silences):
-            return None
-        if not from_ns - span_ns <= max(start_ns for _, (start_ns, _) in gaps) <= from_ns + span_ns // 2:
+        """The silence of all sensors, if it began at about `from_ns` and took most of the time up to `until_ns`."""
+        half_ns = (until_ns - from_ns) // 2
+        gaps = [(silence, gap) for silence in self._silences.values() if (gap := silence.gap_at(from_ns + half_ns))]
+        overdue = [
+            start_ns + silence.limit_ns
+            for silence, (start_ns, end_ns) in gaps
+            if (end_ns or until_ns) - start_ns > max(silence.usual_ns, half_ns)
+        ]
+        if not overdue or len(gaps) < len(self._silences) or max(gap[0] for _, gap in gaps) < from_ns - 2 * half_ns:
             return None
         return Outage(min(overdue), min((end_ns for _, (_, end_ns) in gaps if end_ns), default=None))
 
@@ -146,7 +148,9 @@ class Stale(Guard[StaleSensor]):
             self._unchanged[sensor] = (reading.tobytes(), now_ns)
             self._has_changed.add(sensor)
             return 0
-        never_filled_in = sensor not in self._has_changed and np.isin(reading, (0, 1)).all()
+        # An IMU that is not there may still be given gravity. A real gyro never reads exactly zero.
+        blank = np.isin(reading, (0, 1)).all() or (sensor[1].endswith("IMU") and not parts[0].any())
+        never_filled_in = blank and sensor not in self._has_changed
         return 0 if never_filled_in or 0 < np.abs(parts[0]).max(initial=0) < SIMULATED_REST_RAD_S else now_ns - since_ns
 
     def _judge_change(self, source: str, sensor: str, now_ns: int, still_s: float, limit_s: float) -> None:
