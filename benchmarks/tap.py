@@ -17,10 +17,10 @@ import numpy as np
 
 from g1_flight_recorder.loopback import claim_domain, confine
 from g1_flight_recorder.message_codes import SOURCE_CANDIDATE
+from g1_flight_recorder.robots import shipped_robot
 from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
 from g1_flight_recorder.sim.controller import SimController
-from g1_flight_recorder.sim.records import G1
 from g1_flight_recorder.sim.world import World
 
 TARGET_US = 100
@@ -30,6 +30,7 @@ BURST = 10
 
 OBSERVATION = np.random.default_rng(0).normal(size=(1, 100)).astype(np.float32)
 ACTION = OBSERVATION[0, :29].copy()
+G1 = shipped_robot("g1_29dof")
 TARGET = (G1.lower_rad + G1.upper_rad) / 2
 
 
@@ -55,7 +56,7 @@ def cost_us(
     costs = []
     for _ in range(TICKS):
         time.sleep(PERIOD_S)
-        controller.tick(0, (world.imu(), world.joints()))
+        controller.drive_for(0, world.imu(), world.joints())
         for _ in range(repeats):
             before = time.thread_time_ns()
             call()

@@ -33,6 +33,7 @@ def generate_launch_description():
     return LaunchDescription(
         [
             DeclareLaunchArgument("fault", default_value="push", choices=list(FAULTS), description="What goes wrong."),
+            DeclareLaunchArgument("deploy", default_value="", description="The deployment. Empty is the demo's."),
             DeclareLaunchArgument("output_dir", default_value="incidents", description="Where the bundle goes."),
             DeclareLaunchArgument(
                 "profile", default_value="demo", description="The demo's profile, or an edited copy."
@@ -51,7 +52,7 @@ def generate_launch_description():
             SetEnvironmentVariable("ROS_LOCALHOST_ONLY", "1", condition=IfCondition(ON_HUMBLE)),
             node("recorder", output_dir=text("output_dir"), use_sim_time=True),
             node("authority", lockstep=True),
-            node("controller", fault=text("fault")),
-            node("simulator", fault=text("fault")),
+            node("controller", fault=text("fault"), deploy=text("deploy")),
+            node("simulator", fault=text("fault"), deploy=text("deploy")),
         ]
     )

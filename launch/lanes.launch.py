@@ -15,6 +15,7 @@ MAX_LANES = 64
 LANE_PARAMETERS = {
     "scene": ("g1_flight_recorder.replay.lane:g1", str, "The simulator that each lane runs. See docs/lanes.md."),
     "controller": ("", str, "MODULE:FUNCTION that makes a MuJoCo model's controller."),
+    "deploy": ("", str, "The deployment that each lane's robot runs. Empty is the demo's."),
     "start_state": ("", str, "A start-state file that each lane loads at once."),
     "start_index": ("0", int, "Which state of that file."),
 }

@@ -17,7 +17,6 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.cli._launcher import start_node
 from g1_flight_recorder.cli._ros import parameter_args
 from g1_flight_recorder.loopback import claim_domain, confine
-from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.sim.schedule import PATIENCE_S
 
 CHECK_S = 0.25
@@ -31,8 +30,12 @@ class _Child(NamedTuple):
 
 
 @contextmanager
-def running_demo(fault: str, out: Path) -> Iterator[Iterator[dict[str, Any]]]:
+def running_demo(fault: str, out: Path, profile: str, deploy: str) -> Iterator[Iterator[dict[str, Any]]]:
     """The simulator's news, while the nodes run in a DDS domain of their own on this machine.
+
+    Args:
+        profile: The profile as YAML.
+        deploy: The deployment. Empty is the demo's.
 
     Raises:
         G1Error: A node ended or fell silent. The message has the end of its log.
@@ -40,8 +43,8 @@ def running_demo(fault: str, out: Path) -> Iterator[Iterator[dict[str, Any]]]:
     parameters: dict[str, dict[str, object]] = {
         "recorder": {"output_dir": str(out), "use_sim_time": True},
         "authority": {"lockstep": True},
-        "controller": {"fault": fault},
-        "simulator": {"fault": fault, "print_progress": True},
+        "controller": {"fault": fault, "deploy": deploy},
+        "simulator": {"fault": fault, "deploy": deploy, "print_progress": True},
     }
     with ExitStack() as stack:
         # Threads in the maths libraries would only compete with the other nodes.
@@ -49,16 +52,18 @@ def running_demo(fault: str, out: Path) -> Iterator[Iterator[dict[str, Any]]]:
         confine(environment, stack.enter_context(claim_domain()))
         children: dict[str, _Child] = {}
         logs = {name: stack.enter_context(tempfile.TemporaryFile()) for name in parameters}
+        file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "demo.yaml")
+        file.write_text(profile, "utf-8")
         stack.callback(_stop, children)
         for name, values in parameters.items():
-            children[name] = _Child(_start(name, values, environment, logs[name]), logs[name])
+            children[name] = _Child(_start(name, values | {"profile": str(file)}, environment, logs[name]), logs[name])
         yield _news(children)
 
 
 def _start(
     name: str, values: dict[str, object], environment: dict[str, str], log: IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    arguments = parameter_args(profile=str(share_dir("config") / "demo.yaml"), **values)
+    arguments = parameter_args(**values)
     output = subprocess.PIPE if name == "simulator" else log
     return start_node(
         name, [*arguments, "--disable-external-lib-logs"], env=environment, stdout=output, stderr=log, bufsize=0

@@ -19,6 +19,7 @@ from g1_flight_recorder.sim.faults import FAULTS
 
 if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Bundle
+    from g1_flight_recorder.policy.deployment import Deployment
 
 
 @click.command()
@@ -29,12 +30,13 @@ if TYPE_CHECKING:
     metavar="NAME",
     help=f"What goes wrong: {', '.join(FAULTS)}. Default: push.",
 )
+@click.option("--deploy", metavar="PATH", help="Run this deployment, on its own robot. Default: the demo's G1.")
 @bundles_out_option
 @json_option
-def command(fault: str, out: Path, as_json: bool) -> None:
-    """Run a simulated G1 with the real nodes, and record its incident.
+def command(fault: str, deploy: str | None, out: Path, as_json: bool) -> None:
+    """Run a simulated robot with the real nodes, record its incident and diagnose it.
 
-    It stays on this machine, and publishes no topic of a real G1. The policy goes into .policies/ beside the bundle,
+    It stays on this machine, and publishes no topic of a real robot. The policy goes into .policies/ beside the bundle,
     and the report into .reports/.
 
     \b
@@ -43,25 +45,27 @@ def command(fault: str, out: Path, as_json: bool) -> None:
     """
     from g1_flight_recorder.bundle.policy_store import keep_policy, policy_dir
     from g1_flight_recorder.cli._demo_processes import running_demo
-    from g1_flight_recorder.sim import assets
 
     _require_parts()
     out = out.expanduser().resolve()
-    assets.fetch(assets.MODEL)  # Once, and where the user sees it, rather than in each node.
-    source = assets.fetch(assets.POLICY)
-    keep_policy(out, source, assets.POLICY.sha256)
-    policy = policy_dir(out, assets.POLICY.sha256) / source.name
+    deployment, profile = _prepared(deploy, fault, out)
+    source = Path(deployment.policy_path or "")
+    keep_policy(out, source, deployment.policy_sha256)
+    policy, robot = (
+        policy_dir(out, deployment.policy_sha256) / source.name,
+        deployment.robot.name.partition("_")[0].capitalize(),
+    )
     for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts a background job with SIGINT ignored.
         signal.signal(number, signal.default_int_handler)
-    with running_demo(fault, out) as news:
-        outcome = _follow(news, fault)
+    with running_demo(fault, out, profile, deploy or "") as news:
+        outcome = _follow(news, fault, robot)
     if not outcome.get("over") or ("guard" in outcome and "path" not in outcome):
         raise G1Error("The demo's simulator was stopped before the end.")
-    incidents = [_examine(Path(outcome["path"]), show=not as_json)] if "path" in outcome else []
+    incidents = [_examine(Path(outcome["path"]), deployment, show=not as_json)] if "path" in outcome else []
     if as_json:
         print_json({"fault": fault, "simulated_s": outcome["time_s"], "policy": str(policy), "incidents": incidents})
     elif not incidents:
-        click.echo(f"The G1 walked for {outcome['end_s']:g} s. No guard tripped, so there is no bundle.")
+        click.echo(f"The {robot} walked for {outcome['end_s']:g} s. No guard tripped, so there is no bundle.")
     if not all(incident["ok"] for incident in incidents):
         raise SystemExit(CHECK_FAILED)
 
@@ -74,7 +78,17 @@ def _require_parts() -> None:
         raise G1Error("The demo needs ROS 2 and this package's messages. In a checkout, `make demo` sets both up.")
 
 
-def _follow(news: Iterator[dict[str, Any]], fault: str) -> dict[str, Any]:
+def _prepared(deploy: str | None, fault: str, out: Path) -> tuple[Deployment, str]:
+    """The deployment and its profile. Downloads and refusals happen here, where the user sees them."""
+    from g1_flight_recorder.sim.demo import deployment_named
+    from g1_flight_recorder.sim.demo_profile import demo_profile
+    from g1_flight_recorder.sim.world import World
+
+    deployment = deployment_named(deploy)
+    return deployment, demo_profile(World(FAULTS[fault], deployment=deployment), deployment, out)
+
+
+def _follow(news: Iterator[dict[str, Any]], fault: str, robot: str) -> dict[str, Any]:
     """Show progress, and give the last value of everything that the simulator has said."""
     say(f"Starting the simulator, controller, authority and recorder, with the fault {fault}.")
     outcome: dict[str, Any] = {}
@@ -84,7 +98,7 @@ def _follow(news: Iterator[dict[str, Any]], fault: str) -> dict[str, Any]:
                 say(f"{item['at_s']:6.2f} s  {item['guard']} -> {item['action']}: {item['detail']}")
             elif "time_s" in item:
                 if not outcome:
-                    say(f"{0:6.2f} s  the G1 walks")
+                    say(f"{0:6.2f} s  the {robot} walks")
                 if fault != "none" and outcome.get("time_s", 0) < FAULTS[fault].start_s <= item["time_s"]:
                     say(f"{FAULTS[fault].start_s:6.2f} s  the fault {fault} begins")
                 if item["over"] and "guard" in outcome:
@@ -94,26 +108,27 @@ def _follow(news: Iterator[dict[str, Any]], fault: str) -> dict[str, Any]:
     return outcome
 
 
-def _examine(path: Path, *, show: bool) -> dict[str, Any]:
-    """Verify the bundle, find what went wrong first, and write the report."""
+def _examine(path: Path, deployment: Deployment, *, show: bool) -> dict[str, Any]:
+    """Verify the bundle, diagnose it, and write the report."""
     from g1_flight_recorder.analysis import timeline
+    from g1_flight_recorder.analysis.diagnosis.result import diagnose
     from g1_flight_recorder.bundle import open_bundle
-    from g1_flight_recorder.cli._timeline_text import print_timeline
+    from g1_flight_recorder.cli.diagnose import print_diagnosis
     from g1_flight_recorder.replay import verify_with_parity
 
     with progress("Verifying the bundle and writing its report"):
         bundle, verdict = open_bundle(path), verify_with_parity(path)
         trigger, onsets, report = bundle.manifest.trigger, timeline(bundle), _write_report(bundle)
+        diagnosis = diagnose(bundle, deployment)
     reasons = list(dict.fromkeys(reason.reason for reason in trigger.reasons))
     if show:
-        click.echo()
-        print_timeline(onsets)
         click.echo(f"\nReason:   {', then '.join(reasons)}")
         click.echo(f"Rollback: {bundle.manifest.rollback.result}. {bundle.manifest.rollback.detail}")
         for row, (name, gate) in enumerate(verdict.gates.items()):
             detail = "" if gate.status == "pass" else f": {gate.detail}"
             click.echo(f"{'' if row else 'Gates:':<10}{gate.status}  {name}{detail}")
-        click.echo(f"Bundle:   {path}" + (f"\nReport:   {report}" if report else ""))
+        click.echo(f"Bundle:   {path}" + (f"\nReport:   {report}" if report else "") + "\n")
+        print_diagnosis(diagnosis)
     return {
         "incident_id": bundle.manifest.incident_id,
         "path": str(path),
@@ -123,6 +138,7 @@ def _examine(path: Path, *, show: bool) -> dict[str, Any]:
         "ok": verdict.ok,
         "gates": {name: asdict(gate) for name, gate in verdict.gates.items()},
         "timeline": onsets.as_json(),
+        "diagnosis": diagnosis.as_json(),
         "report": report and str(report),
     }
 

@@ -10,6 +10,7 @@ import click
 
 from g1_common.program import CHECK_FAILED, FILE, OUT_DIR, json_option, print_json
 from g1_common.terminal import printable, progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundle_argument, normalizer_option
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @bundle_argument
+@deploy_options
 @click.option("--policy", type=FILE, help="Close the loop with this ONNX or TorchScript file instead.")
 @normalizer_option
 @click.option(
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 @json_option
 def command(
     bundle: Path,
+    deploy: str | None,
+    terms: tuple[Path, ...],
     policy: Path | None,
     normalizer: Path | None,
     from_s: float | None,
@@ -48,9 +52,10 @@ def command(
 
     The open loop applies the recorded commands, and the closed loop runs the policy. Exits with 1 unless both give
     the recorded trajectory, within 1e-6, and trip the same guards in the same order. For a real robot's bundle or
-    another MuJoCo version, only the guards and the fall are compared. It uses no ROS, and can't reach a robot.
+    another MuJoCo version, only the guards and the fall are compared, and only where a healthy run would not match
+    too. It uses no ROS, and can't reach a robot.
 
-    t0 is the trigger, so a time before it is negative. For a controller other than the demo's, see try-policy.
+    t0 is the trigger, so a time before it is negative. To apply a real robot's diagnosed cause, see try-policy.
 
     \b
     Examples:
@@ -58,14 +63,26 @@ def command(
       g1-incident replay incidents/20261225T201608.123Z-7f3a --policy retrained.onnx --out what-if
     """
     with progress("Replaying"):
+        from g1_flight_recorder.bundle import open_bundle
         from g1_flight_recorder.replay.physics import replay
+        from g1_flight_recorder.sim.demo import deployment_named
 
+        opened = open_bundle(bundle)
+        given = deployment_named(deploy, opened.signals.robot, terms=terms) if deploy else None
         result = replay(
-            bundle, policy=policy, normalizer=normalizer, from_s=from_s, until_s=until_s, without=without, out=out
+            opened,
+            deploy=given,
+            policy=policy,
+            normalizer=normalizer,
+            from_s=from_s,
+            until_s=until_s,
+            without=without,
+            out=out,
         )
     if as_json:
         verdict = {
             "ok": result.ok,
+            "verdict": result.verdict,
             "max_abs_error": result.max_abs_error,
             "signature_matches": result.signature_matches,
         }
@@ -79,7 +96,7 @@ def command(
 
 def _lines(result: Replay) -> list[str]:
     lines = [
-        f"{result.path}: {'reproduced' if result.ok else 'not reproduced'}",
+        f"{result.path}: {result.verdict}",
         f"  From {'an estimated' if result.estimated else 'the recorded'} state at {result.start_s:+.3f} s, "
         f"to {result.end_s:+.3f} s.",
         f"  {'recorded':12} {result.recorded}",
@@ -89,7 +106,7 @@ def _lines(result: Replay) -> list[str]:
     if result.other_policy:
         fell, falls = result.recorded.fell_at_s is not None, result.loops[-1].signature.fell_at_s is not None
         outcome = ("still falls" if fell else "falls") if falls else f"stays up until {result.end_s:+.3f} s"
-        lines.append(f"  With this policy the robot {outcome}.")
+        lines.append(f"  With the policy {result.deployment} the robot {outcome}.")
     if result.assumptions:
         lines += ["  Only the signature is compared, because:", *(f"    - {each}" for each in result.assumptions)]
     lines += [f"  {remark}" for remark in result.remarks]
@@ -98,6 +115,8 @@ def _lines(result: Replay) -> list[str]:
 
 def _verdict(loop: Loop) -> str:
     signature = "The signature matches." if loop.signature_matches else "The signature differs."
+    if not loop.conclusive:
+        return f"{signature} That says nothing, since a healthy run could do the same in this loop."
     if loop.max_abs_error is None:
         return signature
     if loop.diverges_at_s is None:

@@ -11,9 +11,12 @@ import click
 from g1_common.files import OutputExistsError
 from g1_common.program import OUT_FILE, json_option, overwrite_option, print_json
 from g1_common.terminal import printable, progress, with_progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundle_argument
+from g1_flight_recorder.cli._trial_options import cause_option, without_fault_option
 
 MAX_STATES = 500
+USUAL_S = -1.0
 
 
 def _times(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[float]:
@@ -37,49 +40,76 @@ def _times(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 @click.command()
 @bundle_argument
+@deploy_options
 @click.option(
     "--at",
     "times_s",
     multiple=True,
-    default=["-1.0"],
     callback=_times,
     metavar="SECONDS|FROM:TO:STEP",
-    help="A time from t0, the trigger, or a range of them. Repeatable. Default: -1.",
+    help="A time from t0, the trigger, or a range of them. Repeatable. Default: before the cause began, or else -1.",
 )
 @click.option("--out", required=True, type=OUT_FILE, help="The HDF5 file to write.")
-@click.option("--without-fault", is_flag=True, help="Leave the simulated fault out, from that moment on.")
+@cause_option
+@without_fault_option
 @overwrite_option
 @json_option
-def command(bundle: Path, times_s: list[float], out: Path, without_fault: bool, overwrite: bool, as_json: bool) -> None:
-    """Save moments of an incident as start states of the simulated G1.
+def command(
+    bundle: Path,
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    times_s: list[float],
+    out: Path,
+    causes: tuple[str, ...],
+    without_fault: bool,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Save moments of an incident as start states, with its cause.
 
-    From a run with keyframes, such as the demo's, a state is exact, at the last control tick up to that time. From
-    any other it is an estimate, and is marked so.
+    From a run with keyframes, such as the demo's, a state is exact and keeps the simulated fault. From any other it
+    is an estimate, is marked so, and keeps the diagnosed cause. A folder of these files is a regression suite.
 
     \b
     Example:
-      g1-incident start-state incidents/20261225T201608.123Z-7f3a --at -1.0 --out before.h5
+      g1-incident start-state incidents/20261225T201608.123Z-7f3a --deploy velocity/v0 --out suite/weak-hip.h5
     """
     with progress("Loading MuJoCo"):
+        from g1_flight_recorder.analysis.proof.incident import DiagnosedIncident
         from g1_flight_recorder.bundle import open_bundle
         from g1_flight_recorder.bundle.paths import outside_bundles
-        from g1_flight_recorder.replay.trials import start_states as bridge
+        from g1_flight_recorder.replay.moment import Moments, deployment_that_ran
+        from g1_flight_recorder.replay.trials.given import typed_cause
+        from g1_flight_recorder.replay.trials.start_states import causes_of, require_unchanged, start_state
+        from g1_flight_recorder.replay.trials.suite import edited
+        from g1_flight_recorder.sim.demo import deployment_named
         from g1_state_tools.store.start_state import write_start_states
 
-    opened, out = open_bundle(bundle), outside_bundles(out)
+    opened, out, typed = open_bundle(bundle), outside_bundles(out), list(map(typed_cause, causes))
     if out.exists() and not overwrite:
         raise OutputExistsError(out)
-    states = bridge.start_states(opened, with_progress("Restoring", times_s))
-    if without_fault:
-        states = [bridge.without_fault(state) for state in states]
+    require_unchanged(opened)
+    ran = deployment_named(deploy, opened.signals.robot, terms=terms) if deploy else deployment_that_ran(opened, terms)
+    moments, notes = Moments(opened, ran), []
+    if moments.exact:
+        kept = (start_state(moments, time_s) for time_s in with_progress("Restoring", times_s or [USUAL_S]))
+        states = [edited(start, typed, without_own=without_fault) for start in kept]
+    else:
+        with progress("Diagnosing"):
+            incident = DiagnosedIncident(opened, ran, typed, without_own=without_fault)
+        times_s = times_s or (incident.start_times_s[:1] if incident.causes else [USUAL_S])
+        states = [incident.state_at(time_s) for time_s in with_progress("Estimating", times_s)]
+        notes = [f"Diagnosed, but can't be simulated: {name}." for name in incident.not_simulated]
     write_start_states(out, states, overwrite=overwrite)
     sources = [state.provenance for state in states]
     if as_json:
         print_json({"path": str(out), "states": sources})
         return
     for index, source in enumerate(sources):
-        kind = "estimated" if source["estimated"] else f"exact, fault: {source['fault']}"
-        click.echo(f"{out}[{index}]  {source['time_s']:+.3f} s  {kind}")
-    for assumption in dict.fromkeys(line for source in sources for line in source["assumptions"]):
-        click.echo(f"  - {printable(assumption)}")
-    click.echo(f"Try it with: g1-incident try-policy {shlex.quote(str(out))}")
+        kind = "estimated" if source["estimated"] else "exact"
+        click.echo(f"{out}[{index}]  {source['time_s']:+.3f} s  {kind}, fault: {source['fault']}")
+    notes += [f"It keeps {each}." for each in causes_of(states[0])[:3] if not moments.exact]
+    for line in dict.fromkeys([*notes, *(line for source in sources for line in source["assumptions"])]):
+        click.echo(f"  - {printable(line)}")
+    what = "" if moments.exact and not deploy else f" --deploy {shlex.quote(deploy or 'PATH')}"
+    click.echo(f"Try it with: g1-incident try-policy {shlex.quote(str(out))}{what}")

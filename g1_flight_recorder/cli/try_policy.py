@@ -2,110 +2,81 @@
 
 from __future__ import annotations
 
-import statistics
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from g1_common.program import CHECK_FAILED, FILE, Number, batch_options, controller_option, json_option, print_json
-from g1_common.terminal import output_to_stderr, print_table, printable, progress
+from g1_common.program import CHECK_FAILED, FILE, OUT_DIR, Number, batch_options, controller_option, json_option
+from g1_common.terminal import progress
+from g1_flight_recorder.cli._deploy import deploy_options
+from g1_flight_recorder.cli._trial_options import cause_option, without_fault_option
 
-if TYPE_CHECKING:
-    from g1_flight_recorder.replay.trials.run import StateResult
+TRIALS = click.IntRange(1, 1000)
 
 
 @click.command()
-@click.argument("start_states", metavar="START_STATES...", nargs=-1, required=True, type=FILE)
-@click.option("--policy", type=FILE, help="An ONNX policy with the demo's inputs. Default: the demo's.")
-@controller_option
-@click.option(
-    "--trials", type=click.IntRange(1, 1000), default=5, metavar="N", help="Runs from each state. Default: 5."
+@click.argument(
+    "paths", metavar="BUNDLE|START_STATES...", nargs=-1, required=True, type=click.Path(True, path_type=Path)
 )
+@deploy_options
+@click.option("--candidate", "candidates", multiple=True, metavar="PATH", help="A deployment to test. Repeatable.")
+@click.option("--policy", type=FILE, help="A candidate: the deployment that ran, with this checkpoint.")
 @click.option(
-    "--duration", type=Number(0.02, 600), default=5.0, metavar="SECONDS", help="How long to stay up. Default: 5."
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change a setting of each candidate, such as kp_factor=1.5. With none, it makes one of what ran. Repeatable.",
+)
+@controller_option
+@click.option("--controller-arg", "arguments", multiple=True, metavar="KEY=VALUE", help="A keyword for it. Repeatable.")
+@cause_option
+@without_fault_option
+@click.option(
+    "--sweep",
+    "sweeps",
+    multiple=True,
+    type=click.Choice(["push", "delay", "torque", "cause"]),
+    help="Also find the most of this that each survives. Repeatable.",
+)
+@click.option("--trials", type=TRIALS, metavar="N", help="Runs in each row. Default: 16, or 5 from each start state.")
+@click.option(
+    "--duration",
+    type=Number(0.02, 600),
+    metavar="SECONDS",
+    help="How long to stay up. Default: until 2 s after a bundle's fall, or 5 s from a start state.",
 )
 @click.option("--noise", type=Number(0, 100), default=1.0, metavar="X", help="Scales the changes. Default: 1.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides the changes. Default: 0.")
-@click.option("--without-fault", is_flag=True, help="Leave the simulated fault out, from that moment on.")
+@click.option("--save", type=OUT_DIR, metavar="DIR", help="Save a trial of each row as a bundle in here.")
+@click.option("--save-trial", type=click.IntRange(0), metavar="N", help="Which, from 0. Default: a typical one.")
 @batch_options
 @json_option
-def command(
-    start_states: tuple[Path, ...],
-    policy: Path | None,
-    controller: str,
-    trials: int,
-    duration: float,
-    noise: float,
-    seed: int,
-    without_fault: bool,
-    workers: int | None,
-    scheduler: str | None,
-    as_json: bool,
-) -> None:
-    """Try a policy or a controller from start states, and see who stays up.
+def command(paths: tuple[Path, ...], **options: Any) -> None:
+    """Prove an incident's cause in simulation, and test a fix against it.
 
-    It runs the simulated G1 from every state of every file. The first trial starts from the state as it is, the
-    others with seeded changes to its velocities. No guard steps in. A fall is a tilt over 45 degrees or a pelvis
-    under 0.45 m. Exits with 1 if any trial fell.
+    Given a bundle, it diagnoses it and runs seeded trials: as recorded, without the cause, and each candidate against
+    the cause. Exits with 0 if the fall comes back and every candidate holds, or with no candidate, if the cause is
+    confirmed.
+
+    Given files or folders of start states, it runs each policy from every state, against the cause that the state
+    keeps. Exits with 1 if any trial fell.
 
     \b
     Examples:
-      g1-incident try-policy before.h5 --policy retrained.onnx
-      g1-incident try-policy before.h5 --controller walk.py:Walker
+      g1-incident try-policy incidents/20261225T201608.123Z-7f3a --deploy velocity/v0 --candidate velocity/v1
+      g1-incident try-policy incidents/20261225T201608.123Z-7f3a --deploy velocity/v0 --set kp_factor=1.3
+      g1-incident try-policy suite --candidate velocity/v2
     """
-    if policy and controller:
-        raise click.UsageError("--policy is for the demo's controller. Your --controller loads its own.")
+    if options["policy"] and options["controller"]:
+        raise click.UsageError("--policy replaces a deployment's checkpoint. Your --controller loads its own.")
+    for option, needs in (("arguments", "controller"), ("save_trial", "save")):
+        if options[option] not in (None, ()) and not options[needs]:
+            raise click.UsageError(f"{'--save-trial' if needs == 'save' else '--controller-arg'} needs --{needs}.")
 
     with progress("Loading MuJoCo"):
-        from g1_flight_recorder.replay.trials.run import Setup, last_avoidable, try_policy
+        from g1_flight_recorder.cli._trials import TrialRequest
 
-    setup = Setup(policy and policy.absolute(), duration, noise, seed, without_fault, controller=controller)
-    with output_to_stderr():
-        results = try_policy(start_states, setup, trials=trials, workers=workers, scheduler=scheduler)
-    ok, last = all(result.stayed_up == trials for result in results), last_avoidable(results)
-    if as_json:
-        states = [{**asdict(result), "stayed_up": result.stayed_up} for result in results]
-        print_json({"ok": ok, "states": states, "last_avoidable": last})
-    else:
-        head = ("START STATE", "TIME (s)", f"UP FOR {duration:g} s", "FELL AFTER (s)", "WORST TILT (deg)", "")
-        print_table(head, map(_row, results), right=range(1, 5))
-        for incident, moments in last.items():
-            _print_last(printable(incident), moments["every_trial_s"], moments["any_trial_s"])
-        if broken := sum(trial.non_finite for result in results for trial in result.trials):
-            click.echo(f"In {broken} trial(s) the policy's action was not finite, which counts as a fall.")
-        if policy is None and any(result.same_policy is False for result in results):
-            click.echo("This was the demo's policy, and the incident ran another. Give --policy or --controller.")
-        if controller and not without_fault and any(_has_fault(result) for result in results):
-            click.echo("The simulated fault was left out, since only the demo's controller can run it.")
-    if not ok:
+    if not TrialRequest(**options).run(paths):
         raise SystemExit(CHECK_FAILED)
-
-
-def _row(result: StateResult) -> tuple[str, ...]:
-    falls = [trial.fell_after_s for trial in result.trials if trial.fell_after_s is not None]
-    return (
-        f"{result.path}[{result.index}]",
-        "" if result.time_s is None else f"{result.time_s:+.2f}",
-        f"{result.stayed_up} of {len(result.trials)}",
-        f"{statistics.median(falls):.2f}" if falls else "",
-        f"{max(trial.max_tilt_deg for trial in result.trials):.0f}",
-        "(estimated)" if result.estimated else "",
-    )
-
-
-def _has_fault(result: StateResult) -> bool:
-    from g1_state_tools.lanes import read_start_state
-
-    return bool(read_start_state(result.path, result.index).provenance.get("fault", "none") != "none")
-
-
-def _print_last(incident: str, every_s: float | None, any_s: float | None) -> None:
-    if any_s is None:
-        click.echo(f"\n{incident}: it fell from every moment tried.")
-    else:
-        every = "none" if every_s is None else f"{every_s:+.2f} s"
-        click.echo(
-            f"\n{incident}: the last moment from which every trial stayed up: {every}. Any trial: {any_s:+.2f} s."
-        )

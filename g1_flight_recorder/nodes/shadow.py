@@ -34,15 +34,17 @@ from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.replay.shadow import Fields, Shadow
 from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.named import Signals, Source
+from g1_flight_recorder.sim.demo import deployment_named
 
 STEPS, IDENTITY = "/policy_step", "/run_identity"
-SENSOR_ROLES = ("imu", "joints", "low_state")
+SENSOR_ROLES = ("imu", "joints", "low_state", "base")
 # A reliable reader that hangs could hold the controller's publisher back.
 LISTEN_ONLY = QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 def shadow(node: Node, stop: threading.Event) -> None:
     """Answer until `stop` is set, or to the end of a bundle."""
+    deploy = parameter(node, "deploy", "", "The candidate as it is deployed: its folder or its description.")
     path = parameter(node, "policy", "", "The candidate: an ONNX or TorchScript file.")
     normalizer = parameter(node, "normalizer", "", "Its normaliser, if that is beside it.")
     inputs = parameter(node, "inputs", "policy_step", "policy_step takes recorded observations; sensors builds them.")
@@ -55,12 +57,15 @@ def shadow(node: Node, stop: threading.Event) -> None:
     ]
     output = parameter(node, "output", "", "A new file for the steps, as JSON lines. Empty names it by the time.")
     max_mb = parameter(node, "max_mb", 1000.0, "The file stops growing at this size. 0 writes none.")
-    if not path:
-        raise G1Error("The shadow runner needs a candidate. Add: --ros-args -p policy:=candidate.onnx")
+    if not (path or deploy):
+        raise G1Error("The shadow runner needs a candidate. Add: --ros-args -p deploy:=FOLDER, or -p policy:=FILE")
     if inputs not in ("policy_step", "sensors"):
         raise G1Error(f"The parameter inputs is {inputs!r}. It takes policy_step or sensors.")
-    policy = load_policy(path)
-    runner = Shadow(Normalized(policy, load_normalizer(normalizer)) if normalizer else policy, np.array(velocity))
+    # A policy file alone has the demo's observation.
+    deployment = deployment_named(deploy, policy=path or None) if deploy or inputs == "sensors" else None
+    policy = deployment.load_policy() if deployment else load_policy(path)
+    policy = Normalized(policy, load_normalizer(normalizer)) if normalizer else policy
+    runner = Shadow(policy, deployment, np.array(velocity) if any(velocity) or not deploy else None)
 
     if bundle:
         answers, publisher = _recorded(runner, bundle, from_sensors=inputs == "sensors"), None

@@ -1,4 +1,4 @@
-"""The simulated G1. It owns /clock, and runs a tick when the authority and the controller have answered."""
+"""The simulated robot. It owns /clock, and runs a tick when the authority and the controller have answered."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
 from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, Taken
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.sim import messages
+from g1_flight_recorder.sim.demo import deployment_named
 from g1_flight_recorder.sim.faults import fault_named
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, Command
+from g1_flight_recorder.sim.records import Command
 from g1_flight_recorder.sim.schedule import PATIENCE_S, WALK_S, Schedule
 from g1_flight_recorder.sim.topics import FROM_SIMULATOR, TYPES
 from g1_flight_recorder.sim.world import INTRUDER, World
@@ -35,12 +36,13 @@ class Simulator:
     def __init__(self, node: Node, stop: threading.Event) -> None:
         profile = load_profile(parameter(node, "profile", "demo", "The profile that gives the post-window."))
         fault = fault_named(parameter(node, "fault", "push", "What goes wrong. Give the controller the same."))
+        deploy = parameter(node, "deploy", "", "The deployment, for its robot and its rate. Empty is the demo's.")
         walk_s = parameter(node, "walk_s", WALK_S, "How long a run with no incident lasts, in simulated seconds.")
         patience_s = parameter(node, "patience_s", PATIENCE_S, "How long another node may be silent, in real seconds.")
         self._recorded = parameter(node, "with_recorder", True, "Start when a recorder listens, and end on its commit.")
         self._json = parameter(node, "print_progress", False, "Print progress as lines of JSON.")
         self._log, self._stop = node.get_logger(), stop
-        self._world, self._schedule = World(fault), Schedule(profile, walk_s)
+        self._world, self._schedule = World(fault, deployment=deployment_named(deploy)), Schedule(profile, walk_s)
 
         published = {topic: TYPES[topic] for topic in (*FROM_SIMULATOR, "/joint_command")}
         if fault.name != "second-controller":
@@ -62,9 +64,10 @@ class Simulator:
             lockstep.wait_until(self._recorder_listens, lambda: "recorder")
         command, last, due_s = None, False, time.monotonic()
         while not last:
-            published = list(messages.run_tick(world, command))
+            published = [each for ack in world.run_tick(command) for each in messages.of_step(world, ack)]
+            published += messages.of_tick(world)
             # Time that a busy machine lost is not made up, which would be faster than real time.
-            due_s = max(due_s + CONTROL_PERIOD_NS / 1e9, time.monotonic())
+            due_s = max(due_s + world.period_ns / 1e9, time.monotonic())
             time.sleep(max(due_s - time.monotonic(), 0))
             for message in published:
                 self._outbox.publish(message.topic, message.payload)
@@ -73,13 +76,13 @@ class Simulator:
             if not self._schedule.reasons:
                 self._inbox.take(COMMITTED)  # The recorder may commit what an earlier run left.
             lockstep.hand_on(Turn(world.now_ns, last))
-            command = self._hear(lockstep.take_turn(INPUTS)[1])
+            command = self._receive(lockstep.take_turn(INPUTS)[1])
             if world.tick % TICKS_PER_PROGRESS == 0 or last:
                 self._tell(time_s=world.now_ns / 1e9, end_s=self._schedule.end_ns / 1e9, over=last)
         if self._recorded and self._schedule.reasons:
             lockstep.wait_until(self._is_committed, lambda: "recorder")
 
-    def _hear(self, taken: dict[str, list[Taken]]) -> Command | None:
+    def _receive(self, taken: dict[str, list[Taken]]) -> Command | None:
         for event in self._decoded("GuardEvent", taken["/guard_event"]):
             if event.state == TRIPPED:
                 self._schedule.tripped(event.guard, stamp_ns(event))

@@ -1,138 +1,136 @@
-"""A state of the simulated G1 from what a real one measures, with all that had to be assumed."""
+"""A state of the simulated robot from what a real one measures, with all that had to be assumed."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.signals import Signals
-from g1_flight_recorder.signals.shared_topic import with_whole_rows
-from g1_flight_recorder.sim.observation import ACTION_SCALE, GAIT_PERIOD_S, OBSERVATION_SIZE, STAND, Memory
-from g1_flight_recorder.sim.placement import place_base
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, DEFAULT_POSE, G1, Drive, Vector
-from g1_flight_recorder.sim.world import World
-
-# A sample older than this says too little about a walking robot.
-MAX_AGE_NS = 100_000_000
-# How far the joint angles in an observation may be from the measured ones, if it has the demo policy's layout.
-SAME_LAYOUT_RAD = 0.1
+from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.replay.history import MAX_AGE_NS, ControllerHistory, Times
+from g1_flight_recorder.robots import Robot
+from g1_flight_recorder.robots.quaternions import multiply, rotate
+from g1_flight_recorder.signals import Signal
+from g1_flight_recorder.signals.leg_odometry import estimate_base
+from g1_flight_recorder.sim import disturbances as kinds
+from g1_flight_recorder.sim.effects import joints_of
+from g1_flight_recorder.sim.link import SensorLink
+from g1_flight_recorder.sim.model import as_modelled
+from g1_flight_recorder.sim.records import PHYSICS_STEP_NS, Command, Drive, ImuReading, JointReading
+from g1_flight_recorder.sim.world import World, imu_turn
 
 MODEL_DIFFERENCES = (
-    "The model is the maker's 29-joint G1 with nominal masses, no payload and no hands, on a flat, rigid floor.",
-    "Its motors are ideal: they give the commanded torque up to their limit, with no delay, backlash or heat.",
-    "Its sensors have no noise, bias or delay.",
-    "Nothing outside acts on it: a push, a slip, a tether or a failing motor is not in the recording.",
+    "The model has its maker's masses, no payload and no hands, and stands on a flat, rigid floor.",
+    "Its motors give the commanded torque up to their limit, with no backlash or heat. Its sensors have no noise.",
 )
-
-_NEEDED = ("joint_position", "orientation")
-_LEGS = G1.joint_names[:4] + G1.joint_names[6:10]
-
-
-def measured_span_ns(signals: Signals) -> tuple[int, int]:
-    """The first and the last window time for which a state can be estimated.
-
-    Raises:
-        G1Error: The recording lacks the orientation or the G1's joints.
-    """
-    if missing := [name for name in _NEEDED if name not in signals]:
-        raise G1Error(f"There are no keyframes, and no {' and no '.join(missing)} to estimate a state from.")
-    if missing := [name for name in _LEGS if name not in signals["joint_position"].labels]:
-        raise G1Error(
-            f"There are no keyframes, and joint_position has no {missing[0]}. A state can be estimated only for a G1."
-        )
-    times_ns = [signals[name].time_ns for name in _NEEDED]
-    return int(max(times.min() for times in times_ns)), int(min(times.max() for times in times_ns))
+NEEDED = ("joint_position", "orientation")
+# Where neither a deployment nor the commands give gains, the motors hold their pose with these.
+HOLDING_KP, HOLDING_KD = 40.0, 2.0
 
 
-def latest(signals: Signals, name: str, time_ns: int) -> Vector | None:
-    """The newest finite sample at or before a time, unless it is too old. Only the G1's own joints need be finite."""
-    if name not in signals:
-        return None
-    signal, _ = with_whole_rows(signals[name], signals)
-    rows = np.flatnonzero((signal.time_ns <= time_ns) & (signal.time_ns >= time_ns - MAX_AGE_NS))
-    needed = [column for column, label in enumerate(signal.labels) if label in G1.joint_names] or slice(None)
-    finite = (row for row in rows[::-1] if np.isfinite(signal.values[row, needed]).all())
-    return next((np.array(signal.values[row], np.float64) for row in finite), None)
-
-
-def drives(signals: Signals, after_ns: int, until_ns: int, otherwise: Drive) -> list[tuple[int, Drive]]:
-    """The finite commands in (after_ns, until_ns], with their times. What they leave out is taken from `otherwise`."""
-    ways = [[f"{prefix}_{name}" for name in Drive._fields] for prefix in ("commanded", "acked")] + [["applied_action"]]
-    names = next((way for way in ways if way[0] in signals and set(signals[way[0]].labels) & set(G1.joint_names)), None)
-    if not names:
-        return []
-    first = signals[names[0]]
-    rows = np.flatnonzero((first.time_ns > after_ns) & (first.time_ns <= until_ns))
-    values = np.tile(np.array(otherwise), (len(rows), 1, 1))
-    for field, signal in enumerate(map(signals.get, names)):
-        if signal and signal.topic == first.topic:
-            joints = [name for name in signal.labels if name in G1.joint_names]
-            recorded = signal.values[rows][:, [signal.labels.index(name) for name in joints]]
-            values[:, field, [G1.joint_names.index(name) for name in joints]] = recorded
-    timed = zip(first.time_ns[rows].tolist(), values, strict=True)
-    return [(time_ns, Drive(*drive)) for time_ns, drive in timed if np.isfinite(drive).all()]
-
-
-def estimate(signals: Signals, time_ns: int) -> tuple[World, Memory, list[str]]:
-    """The world and the controller's memory at a window time, and what was assumed. The world's time is 0.
-
-    Raises:
-        G1Error: The joints or the orientation were not measured shortly before that time.
-    """
-    measured = {name: latest(signals, name, time_ns) for name in (*_NEEDED, "joint_velocity", "angular_velocity")}
-    quaternion, gyro, speeds = measured["orientation"], measured["angular_velocity"], measured["joint_velocity"]
-    if measured["joint_position"] is None or quaternion is None or not quaternion.any():
-        raise G1Error(
-            f"The joints and the orientation were not both measured in the {MAX_AGE_NS / 1e9:g} s before "
-            f"{(time_ns - signals.t0_ns) / 1e9:+.3f} s. Choose another time."
-        )
-    world = World()
-    data, assumed = world.data, ["The orientation is that of the pelvis, and the floor is level."]
-    data.qpos[3:7] = quaternion / np.linalg.norm(quaternion)
-    data.qpos[7:] = G1.in_joint_order(measured["joint_position"], signals["joint_position"].labels, DEFAULT_POSE)
-    data.qvel[3:6] = 0 if gyro is None else gyro
-    data.qvel[6:] = 0 if speeds is None else G1.in_joint_order(speeds, signals["joint_velocity"].labels)
-    assumed += [f"{name} was not measured, and is zero." for name, value in measured.items() if value is None]
-    if absent := [name for name in G1.joint_names if name not in signals["joint_position"].labels]:
-        assumed.append(f"These joints were not measured, and rest in their default pose: {', '.join(absent)}.")
-    assumed += place_base(world, latest(signals, "base_velocity", time_ns))
-
-    hold = Drive.to_pose(data.qpos[7:].copy())
-    sent = drives(signals, time_ns - MAX_AGE_NS, time_ns - 1, hold)
-    world.drive = sent[-1][1] if sent else hold
-    if not sent:
-        assumed.append("No command was recorded at that time, so the motors hold the measured pose.")
-    memory, recalled = _memory(signals, time_ns, world)
-    return world, memory, assumed + recalled
-
-
-def walking_memory(step: Any, position: Vector) -> Memory | None:
-    """The memory inside a policy step's observation, if that is laid out as the demo's policy takes it."""
-    seen = np.array(step.observation, np.float64)
-    if (command := velocity_command(step)) is None or not np.isfinite(seen).all():
-        return None
-    last_action, _, cosine, angles, _, sine = np.split(seen, [29, 35, 37, 66, 98])
-    if abs(angles + DEFAULT_POSE - position).max() > SAME_LAYOUT_RAD:
-        return None
-    turns = np.arctan2(sine[0], cosine[0]) / (2 * np.pi) % 1
-    return Memory(last_action, round(turns * GAIT_PERIOD_S * 1e9 / CONTROL_PERIOD_NS), command)
-
-
-def velocity_command(step: Any) -> Vector | None:
-    """The wanted velocity in an observation of that layout, as Memory holds it."""
-    command = np.array(step.observation[[33, 34, 32]]) if len(step.observation) == OBSERVATION_SIZE else None
-    return command if command is not None and np.isfinite(command).all() else None
-
-
-def _memory(signals: Signals, time_ns: int, world: World) -> tuple[Memory, list[str]]:
-    if (steps := signals.source("policy_step")) is not None:
-        row = int(abs(steps.time_ns - time_ns).argmin())
-        near = abs(steps.time_ns[row] - time_ns) <= CONTROL_PERIOD_NS
-        if near and (memory := walking_memory(steps.messages[row], world.data.qpos[7:])):
-            return memory, ["The previous action, the gait phase and the velocity command are the nearest tick's."]
-    return Memory((world.drive.position - DEFAULT_POSE) / ACTION_SCALE, 0, STAND), [
-        "No tick shows the memory of a controller like the demo's. The previous action is the one that gives the "
-        "targets in force, the gait phase is zero, and the velocity command is to stand."
+def motor_ratings(robot: Robot) -> list[kinds.Disturbance]:
+    """How the motors of a robot, at its hardware revision, differ from those of its model."""
+    return [
+        kinds.MotorRating(joint=own.name, size=own.torque_limit_nm, armature_kg_m2=own.armature_kg_m2)
+        for own, modelled in zip(robot.joints, as_modelled(robot).joints, strict=True)
+        if (own.torque_limit_nm, own.armature_kg_m2) != (modelled.torque_limit_nm, modelled.armature_kg_m2)
     ]
+
+
+class StateEstimator:
+    """Sets a world to what was measured at a window time, which becomes the world's time 0."""
+
+    def __init__(self, history: ControllerHistory) -> None:
+        self.history = history
+
+    def span_ns(self) -> tuple[int, int]:
+        """The first and the last window time for which a state can be estimated.
+
+        Raises:
+            G1Error: The recording lacks the orientation or the legs' joints.
+        """
+        robot, (joints, turn) = self.history.robot, map(self.history.measured, NEEDED)
+        if not (joints and turn):
+            missing = [name for name in NEEDED if not self.history.measured(name)]
+            raise G1Error(f"There are no keyframes, and no {' and no '.join(missing)} to estimate a state from.")
+        legs = [joint.name for joint in robot.joints if joint.group == "legs" and not joint.linkage_motor]
+        if missing := [name for name in legs or robot.joint_names[:1] if name not in joints.labels]:
+            raise G1Error(f"There are no keyframes, and joint_position has no {missing[0]} of the robot {robot.name}.")
+        times_ns = joints.time_ns, turn.time_ns
+        return int(max(times.min() for times in times_ns)), int(min(times.max() for times in times_ns))
+
+    def place(self, world: World, time_ns: int) -> list[str]:
+        """Give the world the measured motion and the commands in force. Returns what was assumed.
+
+        The world's fault says which sensors were off, and how long commands took.
+
+        Raises:
+            G1Error: The joints or the orientation were not measured shortly before that time.
+        """
+        history, data, pose = self.history, world.data, world.deployment.rest_pose
+        if not all(history.is_recent(name, time_ns) for name in NEEDED):
+            raise G1Error(
+                f"The joints and the orientation were not both measured in the {MAX_AGE_NS / 1e9:g} s before "
+                f"{(time_ns - history.signals.t0_ns) / 1e9:+.3f} s. Choose another time."
+            )
+        turn, gyro, angles, speeds = (values[0] for values in history.sensors(np.array([time_ns]), pose)[:4])
+        disturbances = world.fault.disturbances(world.robot)
+        for bias in kinds.acting(disturbances, kinds.EncoderBias, 0):
+            angles[joints_of(world.robot, bias.joint)] -= bias.size
+        for tilt in kinds.acting(disturbances, kinds.ImuTilt, 0):
+            turn, gyro = multiply(turn, imu_turn(tilt) * [1, -1, -1, -1]), rotate(imu_turn(tilt), gyro)
+        data.qpos[world.angles], data.qvel[world.speeds] = angles, speeds
+        world.set_imu_motion(turn, gyro)
+        velocity, source = world.put_on_floor(), "the one at which the lowest foot doesn't slip"
+        if (base := self._base_velocity) and abs(base.time_ns - time_ns).min() <= MAX_AGE_NS:
+            velocity = base.values[max(int(base.rows_at(time_ns)), 0)]
+            source = "inferred from the legs and the IMU" if base.inferred else ""
+        world.set_base_velocity(velocity)
+
+        assumed = ["The floor is level, and the robot's lowest point touches it."]
+        assumed += [f"The base's linear velocity was not measured. It is {source}."] if source else []
+        assumed += [
+            f"{name} was not measured, and is zero."
+            for name in ("joint_velocity", "angular_velocity")
+            if not history.measured(name)
+        ]
+        labels = history.signals["joint_position"].labels
+        if absent := [name for name in world.robot.joint_names if name not in labels]:
+            assumed.append(f"These joints were not measured, and rest in their default pose: {', '.join(absent)}.")
+        return assumed + self._take_commands(world, time_ns, disturbances)
+
+    def readings(self, world: World, time_ns: int) -> SensorLink:
+        """The readings that are on their way to the controller, under the longest delay in the world's fault."""
+        delays = kinds.acting(world.fault.disturbances(world.robot), kinds.SensorDelay, 0)
+        longest_ns = to_ns(max((each.size for each in delays), default=0.0))
+        link, ago_ns = SensorLink(), np.arange(-(longest_ns // -PHYSICS_STEP_NS), 0, -1) * PHYSICS_STEP_NS
+        link.suit(delays)
+        times_ns: Times = time_ns - ago_ns
+        rows = zip(ago_ns.tolist(), *self.history.sensors(times_ns, world.deployment.rest_pose)[:4], strict=True)
+        for age_ns, turn, gyro, angles, speeds in rows:
+            link.add(ImuReading(-age_ns, turn, gyro))
+            link.add(JointReading(-age_ns, angles, speeds))
+        return link
+
+    def _take_commands(self, world: World, time_ns: int, disturbances: Sequence[kinds.Disturbance]) -> list[str]:
+        history, rest = self.history, world.drive
+        hold = rest._replace(position=world.data.qpos[world.angles].copy())
+        delay_ns = to_ns(max((each.size for each in kinds.acting(disturbances, kinds.ActuatorDelay, 0)), default=0.0))
+        sent = history.drives(time_ns - delay_ns - MAX_AGE_NS, time_ns - 1, hold)
+        in_force: Drive = next((drive for at_ns, drive in sent[::-1] if at_ns + delay_ns <= time_ns), hold)
+        last = in_force
+        world.apply(Command("recorded", "", 0, in_force))
+        for at_ns, drive in sent:
+            if at_ns + delay_ns > time_ns and not np.array_equal(drive, last):
+                world.send(Command("recorded", "", 0, last := drive), at_ns + delay_ns - time_ns)
+        return [] if sent else ["No command was recorded at that time, so the motors hold the measured pose."]
+
+    @cached_property
+    def _base_velocity(self) -> Signal | None:
+        history = self.history
+        if measured := history.measured("base_velocity"):
+            return measured
+        inferred = estimate_base(history.robot, history.signals.get)
+        return inferred and inferred.velocity

@@ -1,161 +1,210 @@
-"""The simulated G1's controller: a candidate that walks, a baseline that stands, and the arbiter between them."""
+"""The controller that runs a deployment: its policy as the candidate, the same told to stand as the baseline."""
 
 from __future__ import annotations
 
-import json
-from collections import deque
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.message_codes import SOURCE_BASELINE
-from g1_flight_recorder.policy.base import PolicyRunner
-from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
+from g1_flight_recorder.cdr.encode import shipped_schema, stamp_ns
+from g1_flight_recorder.message_codes import SOURCE_BASELINE, SOURCE_CANDIDATE
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.policy.observation import Memory, ObservationBuilder, PolicyTick, Sensors
 from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
-from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim import demo, reports
+from g1_flight_recorder.sim import disturbances as kinds
+from g1_flight_recorder.sim.disturbed import DisturbedController
 from g1_flight_recorder.sim.faults import NO_FAULT, Fault
-from g1_flight_recorder.sim.observation import OBSERVATION_SIZE, STAND, Memory, build_observation, joint_targets
-from g1_flight_recorder.sim.records import DEFAULT_KD, DEFAULT_KP, G1, Drive, ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.messages import Message
+from g1_flight_recorder.sim.records import Command, Drive, ImuReading, JointReading, Vector, whole_steps_ns
+from g1_flight_recorder.sim.reports import BASELINE, CANDIDATE, ControlTick
 
-CONTROLLER = "g1_walk"
-BASELINE, CANDIDATE = "stand", "walk"
-HISTORY_NS = 200_000_000
-
-_LEFT_SHOULDER = G1.joint_names.index("left_shoulder_pitch_joint")
-
-Reading = TypeVar("Reading", ImuReading, JointReading)
+STAND = np.zeros(3)
 
 
-class ControlTick(NamedTuple):
-    """One control tick. `policy` names the policy that `observation` and `raw_action` belong to."""
+class PastTicks(NamedTuple):
+    """What a controller read and sent in the ticks before a moment, the oldest first. Any policy can take over from it.
 
-    imu: ImuReading
-    joints: JointReading
-    memory: Memory
-    policy: str
-    observation: Vector
-    raw_action: Vector
-    decision: Decision
-    drive: Drive
-    delay_ns: int
+    Attributes:
+        tick: The number of the tick that follows, since the policy started.
+        velocity: The velocity command at the moment.
+    """
 
+    orientation: Vector
+    angular_velocity: Vector
+    joint_position: Vector
+    joint_velocity: Vector
+    targets: Vector
+    tick: float
+    velocity: Vector
 
-class SensorLink:
-    """The way from the sensors to the controller. It holds the last readings, since it may be slow."""
+    def as_json(self) -> dict[str, Any]:
+        """Plain values."""
+        return {name: np.round(values, 7).tolist() for name, values in self._asdict().items()}
 
-    def __init__(self) -> None:
-        self.imu: deque[ImuReading] = deque()
-        self.joints: deque[JointReading] = deque()
-
-    def add(self, reading: ImuReading | JointReading | None) -> None:
-        """Take a reading. None, from a sensor that is out, is ignored."""
-        if isinstance(reading, ImuReading):
-            _append(self.imu, reading)
-        elif reading:
-            _append(self.joints, reading)
-
-    def arrived(self, now_ns: int, fault: Fault) -> tuple[ImuReading, JointReading]:
-        """The newest readings that have reached the controller."""
-        if not (self.imu and self.joints):
-            raise G1Error("The controller has had no IMU or no joint reading yet.")
-        until_ns = now_ns - fault.sensor_delay_ns(now_ns)
-        return _newest(self.imu, until_ns), _newest(self.joints, until_ns)
+    @classmethod
+    def from_json(cls, plain: Mapping[str, Any]) -> PastTicks:
+        """The inverse of `as_json`."""
+        arrays: dict[str, Any] = {name: np.array(plain[name], np.float64) for name in cls._fields}
+        return cls(**arrays)._replace(tick=float(plain["tick"]))
 
 
-class SimController:
+class VelocityTrack(NamedTuple):
+    """The velocity that an operator asks for from each time on: forward and leftward in m/s, and yaw in rad/s."""
+
+    time_ns: Vector
+    velocity: Vector
+
+    def at(self, now_ns: int) -> Vector:
+        """The one in force, or the first."""
+        return np.asarray(self.velocity[max(int(np.searchsorted(self.time_ns, now_ns, "right")) - 1, 0)])
+
+
+class SimController(DisturbedController):
     """Turns readings into a drive, once a tick.
 
-    Both policies are one checkpoint: the candidate is told to walk, and the baseline to stand.
-
     Args:
-        policy: A policy, or an ONNX file, that takes the G1 walking observation. None is the demo's.
-        fault: The disturbance.
-        envelope: The least and greatest target of each joint. None allows any finite one.
+        deployment: None is the demo's.
+        envelope: The least and greatest target of each joint. With one, an arbiter chooses between the candidate and
+            the baseline as the authority says. With none, the baseline only steps in for an action that isn't finite.
+
+    Attributes:
+        velocity: The velocity command, which follows `track` if there is one.
+        step: The last tick, or None if the policy was stalled in it.
+        stood_in: Whether the baseline has had to step in for the policy's own failure, and not for the fault.
     """
 
     def __init__(
         self,
-        policy: PolicyRunner | Path | None = None,
+        deployment: Deployment | None = None,
         fault: Fault = NO_FAULT,
         envelope: tuple[Vector, Vector] | None = None,
+        *,
+        run_id: str = "run",
     ) -> None:
-        self.policy = (
-            policy if isinstance(policy, PolicyRunner) else OnnxPolicy(Path(policy or assets.fetch(assets.POLICY)))
-        )
-        sizes = (self.policy.observation_size or OBSERVATION_SIZE, self.policy.action_size or len(G1.joint_names))
-        if sizes != (OBSERVATION_SIZE, len(G1.joint_names)):
-            raise G1Error(
-                f"{self.policy.path} maps {sizes[0]} values to {sizes[1]}. "
-                f"The simulated G1's controller needs {OBSERVATION_SIZE} to {len(G1.joint_names)}."
-            )
-        self.kp, self.kd = self._gains("kp", DEFAULT_KP), self._gains("kd", DEFAULT_KD)
-        self.fault = fault
-        self.memory = Memory()
-        self.link = SensorLink()
-        unbounded = np.full(len(G1.joint_names), np.inf)
-        lower, upper = envelope or (-unbounded, unbounded)
-        self.arbiter = Arbiter(lower, upper, G1.joint_names, CONTROLLER)
-        self._candidate_had_share = True
+        self.deployment = deployment or demo.demo_deployment()
+        self.policy = self.deployment.load_policy()
+        self.builder = ObservationBuilder(self.deployment, self.policy)
+        super().__init__(self.deployment.robot, fault, run_id)
+        self._mistakes: list[kinds.ChangedDeployment] = []
+        self._running, self.period_ns = self.builder, whole_steps_ns(self.deployment.period_ns)
+        self.arbiter = envelope and Arbiter(*envelope, self.robot.joint_names, demo.CONTROLLER)
+        self.memory, self.velocity = self.builder.start(), np.array(demo.WALK)
+        self.track: VelocityTrack | None = None
+        self.step: ControlTick | None = None
+        self.stood_in, self._candidate_had_share = False, True
 
-    def hear(self, grant: Grant) -> None:
-        """Take a message from the authority, unless the link is down."""
-        if not self.fault.acts("link-loss", grant.issued_ns):
+    def listen(self, now_ns: int, announced: Message | None) -> list[Message]:
+        if not announced:
+            return []
+        said = shipped_schema("Authority").decode(announced.payload)
+        if self.arbiter and not self.acting(kinds.LinkLoss, stamp_ns(said)):
+            grant = Grant(said.epoch, said.state, said.alpha, said.fallback, said.lease_ns, stamp_ns(said), said.owner)
             self.arbiter.update(grant)
+        return [announced]
 
-    def tick(self, now_ns: int, readings: tuple[ImuReading, JointReading] | None = None) -> ControlTick | None:
-        """The step at `now_ns`, from the link's readings or those given. None while the policy is stalled."""
-        if self.fault.acts("policy-stall", now_ns):
-            return None
-        imu, joints = readings or self.link.arrived(now_ns, self.fault)
-        memory = self.memory
-        seen = {
-            BASELINE: build_observation(imu, joints, memory._replace(command=STAND)),
-            CANDIDATE: build_observation(imu, joints, self._as_the_candidate_recalls(now_ns)),
-        }
-        raw = {name: self.policy(observation) for name, observation in seen.items()}
-        decision = self.arbiter.decide(now_ns, joint_targets(raw[BASELINE]), joint_targets(raw[CANDIDATE]))
+    def command(self, now_ns: int) -> Command | None:
+        self.step = None
+        self.follow_mistakes(now_ns)
+        if self.track:
+            self.velocity = self.track.at(now_ns)
+        return super().command(now_ns)
 
-        if decision.target is None:
-            action, drive = memory.last_action, Drive.to_pose(joints.position, np.zeros_like(self.kp), self.kd)
-        else:
-            action, drive = raw[BASELINE], Drive.to_pose(decision.target, self.kp, self.kd)
-            if decision.source != SOURCE_BASELINE:
-                action = (1 - decision.alpha) * action + decision.alpha * raw[CANDIDATE]
-        self.memory = Memory(action, memory.gait_tick + 1, memory.command)
+    def published(self, now_ns: int, *, last: bool = False) -> list[Message]:
+        return list(reports.answer(self, now_ns, last=last))
 
+    def drive_for(self, now_ns: int, imu: ImuReading, joints: JointReading) -> Drive:
+        sensors = Sensors(imu.quaternion_wxyz, imu.gyro, joints.position, joints.velocity, self.link.base_velocity)
+        before = self.memory
+        ticks = {CANDIDATE: self._running.step(sensors, *self._as_the_candidate_has_it(now_ns))}
+        if self.arbiter or not np.isfinite(ticks[CANDIDATE].targets).all():
+            ticks[BASELINE] = self._running.step(sensors, STAND, before)
+        decision = self._decide(now_ns, ticks)
         # The tick in which the arbiter refuses the candidate still records it: that action is the evidence.
-        policy = CANDIDATE if decision.alpha or (decision.violation and self._candidate_had_share) else BASELINE
+        name = CANDIDATE if decision.alpha or (decision.violation and self._candidate_had_share) else BASELINE
         self._candidate_had_share = decision.alpha > 0
-        return ControlTick(
-            imu, joints, memory, policy, seen[policy], raw[policy], decision, drive, self.fault.sensor_delay_ns(now_ns)
-        )
 
-    def _as_the_candidate_recalls(self, now_ns: int) -> Memory:
-        if self.fault.acts("nan-action", now_ns):
-            return self.memory._replace(command=self.memory.command * [1, 1, np.nan])
-        if self.fault.acts("arm-runaway", now_ns):
-            action = self.memory.last_action.copy()
-            action[_LEFT_SHOULDER] += self.fault.size * (now_ns - self.fault.start_ns) / 1e9
-            return self.memory._replace(last_action=action)
-        return self.memory
+        used = ticks[CANDIDATE if decision.alpha else BASELINE]
+        if decision.target is None:
+            action, drive = before.last_action, Drive.to_pose(joints.position, np.zeros_like(used.kp), used.kd)
+        else:
+            action, drive = used.memory.last_action, Drive.to_pose(decision.target, used.kp, used.kd)
+            if 0 < decision.alpha < 1:
+                action = (1 - decision.alpha) * ticks[BASELINE].memory.last_action + decision.alpha * action
+        self.step = ControlTick(imu, joints, self.delay_ns(now_ns), before, name, ticks[name], decision)
+        self.memory = used.memory._replace(last_action=action)
+        return drive
 
-    def _gains(self, key: str, default: Vector) -> Vector:
-        if key not in self.policy.metadata:
-            return default
-        try:
-            return np.array(json.loads(self.policy.metadata[key]), np.float64).reshape(default.shape)
-        except (TypeError, ValueError):
-            raise G1Error(f"{self.policy.path}: the metadata {key} is not a JSON list of 29 gains.") from None
+    def act(self, now_ns: int, action: Vector) -> Command:
+        """The command for someone else's raw action, which the policy then remembers as its own."""
+        if action.shape != (count := self.deployment.action_size,) or not np.isfinite(action).all():
+            raise G1Error(
+                f"An action of {self.deployment.name} is {count} finite values, not the shape {action.shape}."
+            )
+        imu, joints = self.readings(now_ns)
+        sensors = Sensors(imu.quaternion_wxyz, imu.gyro, joints.position, joints.velocity, self.link.base_velocity)
+        own = self._running.step(sensors, self.velocity, self.memory)
+        self.memory = own.memory._replace(last_action=action)
+        drive = Drive.to_pose(self._running.targets(action), own.kp, own.kd)
+        return Command(demo.CONTROLLER, self.run_id, now_ns // self.period_ns, drive)
 
+    def recall(self, past: PastTicks) -> None:
+        """Take over from a controller that may have run another policy."""
+        self.memory, self.velocity = self.builder.start(), past.velocity
+        if count := len(past.targets):
+            # Only a recurrent state remembers more than the history holds.
+            recurrent = self.policy.initial_state(np.zeros(self.deployment.observation_size)).size
+            recent = slice(0 if recurrent else max(count - self.builder.depth - 1, 0), None)
+            speeds = np.tile(self.link.base_velocity, (count, 1))
+            sensors = Sensors(*(values[recent] for values in (*past[:4], speeds)))
+            self.memory = self._running.recall(sensors, past.velocity, past.targets[recent], past.tick)
 
-def _append(readings: deque[Reading], reading: Reading) -> None:
-    readings.append(reading)
-    while reading.capture_ns - readings[0].capture_ns > HISTORY_NS:
-        readings.popleft()
+    def memory_vector(self, memory: Memory) -> Vector:
+        """As PolicyStep.controller_state has it: the last action, the tick, the velocity, and any further memory."""
+        further = self.deployment.motion or any(part is not None and np.size(part) for part in memory[2:4])
+        rest = self.builder.memory_to_vector(memory) if further else ()
+        return np.concatenate([memory.last_action, [memory.tick], self.velocity, rest])
 
+    def set_memory_vector(self, vector: ArrayLike) -> None:
+        """The inverse of `memory_vector`."""
+        values, actions = np.array(vector, np.float64), self.deployment.action_size
+        if values.ndim != 1 or len(values) < actions + 4 or not np.isfinite(values[: actions + 4]).all():
+            raise G1Error(
+                f"The state of {self.deployment.name}'s controller begins with {actions + 4} finite values, and this "
+                f"has {values.size} values."
+            )
+        rest = values[actions + 4 :]
+        self.memory = self.builder.memory_from_vector(rest) if rest.size else Memory(values[actions], values[:actions])
+        self.velocity = values[actions + 1 : actions + 4]
 
-def _newest(readings: Sequence[Reading], until_ns: int) -> Reading:
-    return next((reading for reading in reversed(readings) if reading.capture_ns <= until_ns), readings[0])
+    def _decide(self, now_ns: int, ticks: dict[str, PolicyTick]) -> Decision:
+        if self.arbiter:
+            return self.arbiter.decide(now_ns, ticks[BASELINE].targets, ticks[CANDIDATE].targets)
+        if BASELINE not in ticks:
+            return Decision(SOURCE_CANDIDATE, ticks[CANDIDATE].targets, 1.0, 0, None)
+        self.stood_in |= not self.acting(kinds.NonFiniteInput, now_ns)
+        targets = ticks[BASELINE].targets
+        return Decision(SOURCE_BASELINE, targets if np.isfinite(targets).all() else None, 0.0, 0, None)
+
+    def _as_the_candidate_has_it(self, now_ns: int) -> tuple[Vector, Memory]:
+        velocity, action = self.velocity, self.memory.last_action
+        if self.acting(kinds.NonFiniteInput, now_ns):
+            velocity = velocity * [1, 1, np.nan]
+            action = action if "command" in self.deployment.reads else action * np.nan
+        for drift in self.acting(kinds.ActionDrift, now_ns):
+            drifts = np.equal(self.deployment.action_joints, drift.joint)
+            action = action + drifts * (drift.size * (now_ns - round((drift.start_s or 0.0) * 1e9)) / 1e9)
+        return velocity, self.memory._replace(last_action=action)
+
+    def follow_mistakes(self, now_ns: int) -> bool:
+        """Run the deployment with the changes that act at a time. Returns whether there are any."""
+        if (mistakes := self.acting(kinds.ChangedDeployment, now_ns)) != self._mistakes:
+            deployment = self.deployment
+            for mistake in mistakes:
+                deployment = deployment.changed(mistake.changes)
+            self._mistakes, self._running = mistakes, ObservationBuilder(deployment, self.policy)
+            self.period_ns = whole_steps_ns(deployment.period_ns)
+        return bool(mistakes)

@@ -7,6 +7,7 @@ bundle's t0, and a run shifts them to its own clock.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field, JsonValue, ValidationError
@@ -57,6 +58,17 @@ class Disturbance(Section):
             since_ns %= max(to_ns(self.every_s), 1)
         return self.duration_s is None or since_ns < to_ns(self.duration_s)
 
+    def changes_after_ns(self, now_ns: int) -> float:
+        """The next time at which `acts` may give another answer, or infinity."""
+        start_ns = to_ns(self.start_s or 0.0)
+        if self.start_s is not None and now_ns < start_ns:
+            return start_ns
+        if self.duration_s is None:
+            return inf
+        period_ns = max(to_ns(self.every_s), 1) if self.every_s else inf
+        began_ns = now_ns - (now_ns - start_ns) % period_ns if self.every_s else start_ns
+        return began_ns + (to_ns(self.duration_s) if self.acts(now_ns) else period_ns)
+
     def shifted(self: Same, by_s: float) -> Same:
         """The same, on a clock that reads `by_s` more."""
         return self if self.start_s is None else self.model_copy(update={"start_s": round(self.start_s + by_s, 9)})
@@ -70,7 +82,7 @@ class Disturbance(Section):
         """The same, `factor` times as far from harmless. A share stops at zero."""
         if self.measure is None or (value := self.severity) is None:
             return self
-        if self.harmless == float("inf"):
+        if self.harmless == inf:
             value /= max(factor, 1e-3)
         else:
             value = self.harmless + factor * (value - self.harmless)
@@ -125,11 +137,17 @@ class CaughtFoot(Disturbance):
     size: Amount = 1000.0
     duration_s: Span | None = 0.3
 
+    def acts(self, now_ns: int) -> bool:
+        return self.start_s is None or now_ns >= to_ns(self.start_s)
+
+    def changes_after_ns(self, now_ns: int) -> float:
+        return inf if self.acts(now_ns) else to_ns(self.start_s or 0.0)
+
 
 class FloorFriction(Disturbance):
     """The floor's coefficient of friction, under one link or with None under all."""
 
-    kind, harmless = "slip", float("inf")
+    kind, harmless = "slip", inf
     size: Amount
     link: str | None = None
 
@@ -157,7 +175,7 @@ class TorqueShare(Disturbance):
 class TorqueCap(Disturbance):
     """A motor gives at most this torque."""
 
-    kind, unit, harmless = "torque_cap", "N m", float("inf")
+    kind, unit, harmless = "torque_cap", "N m", inf
     size: Amount
     joint: str | None = None
 
@@ -169,6 +187,15 @@ class GainShare(Disturbance):
     size: Amount
     kd_share: Amount | None = None
     joint: str | None = None
+
+
+class MotorRating(Disturbance):
+    """The joint has another motor than the model, as at another hardware revision, with this torque limit."""
+
+    kind, unit, measure = "motor_rating", "N m", None
+    size: Amount
+    armature_kg_m2: Amount
+    joint: str
 
 
 class JointDrag(Disturbance):

@@ -1,12 +1,18 @@
-"""What can go wrong in the simulated world. A fault changes that world, and never names a guard."""
+"""What goes wrong in one run. A fault changes the simulated world, and never names a guard."""
 
 from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from g1_common.errors import G1Error
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.robots import Robot
+    from g1_flight_recorder.sim.disturbances import Disturbance
 
 START_S = 4.5
 FOR_EVER_S = 1e9
@@ -14,7 +20,7 @@ FOR_EVER_S = 1e9
 
 @dataclass(frozen=True)
 class Fault:
-    """One disturbance and its schedule, in simulated time.
+    """One of the demo's faults with its schedule, and any other disturbances. Times are simulated time.
 
     Attributes:
         size: Its strength, for the faults that have one. The unit is given in FAULTS.
@@ -24,34 +30,41 @@ class Fault:
     start_s: float = START_S
     duration_s: float = FOR_EVER_S
     size: float = 0.0
+    others: tuple[Disturbance, ...] = ()
 
-    def acts(self, name: str, now_ns: int) -> bool:
-        """Whether this is the fault `name`, and `now_ns` is inside its schedule."""
-        return self.name == name and 0 <= now_ns - self.start_ns < round(self.duration_s * 1e9)
+    @classmethod
+    def of(cls, disturbances: Iterable[Disturbance]) -> Fault:
+        """Just these."""
+        return cls(others=tuple(disturbances))
 
-    def sensor_delay_ns(self, now_ns: int) -> int:
-        """The age of the newest reading that can have reached the controller."""
-        return min(round(self.size * 1e9), now_ns - self.start_ns) if self.acts("sensor-delay", now_ns) else 0
+    def disturbances(self, robot: Robot) -> tuple[Disturbance, ...]:
+        """All that it does to a robot."""
+        from g1_flight_recorder.sim.demo import demo_disturbance  # Here, so that `--help` can list FAULTS quickly.
+
+        return self.others if self.name == NO_FAULT.name else (demo_disturbance(self, robot), *self.others)
 
     @property
     def start_ns(self) -> int:
-        """When it begins."""
+        """When the named fault begins."""
         return round(self.start_s * 1e9)
 
     def to_json(self) -> str:
         """The form that a keyframe's `fault_state` has."""
-        return json.dumps(asdict(self))
+        named = {"name": self.name, "start_s": self.start_s, "duration_s": self.duration_s, "size": self.size}
+        return json.dumps(named | ({"others": [each.as_json() for each in self.others]} if self.others else {}))
 
     @classmethod
     def from_json(cls, text: str) -> Fault:
         """The inverse of `to_json`."""
+        from g1_flight_recorder.sim.disturbances import disturbance_from
+
         try:
-            fault = cls(**json.loads(text))
+            fault = cls(**(fields := json.loads(text)))
             if fault.name in FAULTS and math.isfinite(1e9 * (fault.start_s + fault.duration_s + fault.size)):
-                return fault
+                return replace(fault, others=tuple(map(disturbance_from, fields.get("others", ()))))
         except (TypeError, ValueError, OverflowError):
             pass
-        raise G1Error(f"{text[:200]!r} is not a fault of the simulated G1. One looks like {Fault().to_json()}")
+        raise G1Error(f"{text[:200]!r} is not a fault of the simulated robot. One looks like {Fault().to_json()}")
 
 
 NO_FAULT = Fault()

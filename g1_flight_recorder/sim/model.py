@@ -9,16 +9,16 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from g1_common.errors import require
-from g1_flight_recorder.robots import Robot, RobotError
+from g1_flight_recorder.robots import Robot, RobotError, find_robot
 from g1_flight_recorder.robots.kinematics import Kinematics
 from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.records import PHYSICS_STEP_NS
 
 if TYPE_CHECKING:
     import mujoco
 else:
     mujoco = require("mujoco", extra="sim")
 
-PHYSICS_STEP_NS = 2_000_000
 _MAKERS_MODELS = {"g1": assets.MODEL}
 
 
@@ -47,6 +47,16 @@ def load_model(robot: Robot) -> mujoco.MjModel:
     Its joints are in the order of the links, which for a G1 alone is the same. `model.actuator_trnid` relates the two.
     """
     return mujoco.MjModel.from_xml_string(model_xml(robot))
+
+
+def as_modelled(robot: Robot) -> Robot:
+    """The robot whose model simulates this one.
+
+    All revisions of a maker's model share it, so that a start state of one loads in a lane of another. What differs
+    is applied as `MotorRating`s.
+    """
+    shipped = find_robot(robot.name) if robot.model_asset else None
+    return shipped if shipped and shipped.joint_names == robot.joint_names else robot
 
 
 def _makers_model(robot: Robot) -> Element:
@@ -83,6 +93,8 @@ def _from_links(robot: Robot) -> Element:
             hinge = SubElement(body, "joint", name=joint.name, axis=_text(link.axis))
             if isfinite(joint.upper_rad - joint.lower_rad):
                 hinge.set("range", _text([joint.lower_rad, joint.upper_rad]))
+    SubElement(bodies[shape.imu_link], "site", name="imu", pos=_text(shape.imu_offset_m))
+    SubElement(SubElement(root, "sensor"), "accelerometer", name="imu_lin_acc", site="imu")
     for bone in shape.bones:
         # The capsules only approximate the body, so they touch the floor and not each other.
         geom = SubElement(bodies[bone.link], "geom", size=str(bone.radius_m), contype="1", conaffinity="0")

@@ -8,20 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.cdr.encode import stamp_ns
-from g1_flight_recorder.robots import shipped_robot
-
-G1 = shipped_robot("g1_29dof").at_revision("mujoco")
 
 Vector = NDArray[np.float64]
 
-CONTROL_PERIOD_NS = 20_000_000
+PHYSICS_STEP_NS = 2_000_000
 
-_LEG = (-0.312, 0.0, 0.0, 0.669, -0.363, 0.0)
-DEFAULT_POSE = np.array([*_LEG, *_LEG, 0, 0, 0, 0.2, 0.2, 0, 0.6, 0, 0, 0, 0.2, -0.2, 0, 0.6, 0, 0, 0])
 
-# Each rotor on a 10 Hz spring with a damping ratio of 2, which is what the policy was trained with.
-_ARMATURE, _RAD_PER_S = np.array([joint.armature_kg_m2 for joint in G1.joints]), 2 * np.pi * 10
-DEFAULT_KP, DEFAULT_KD = _ARMATURE * _RAD_PER_S**2, 4 * _ARMATURE * _RAD_PER_S
+def whole_steps_ns(period_ns: float) -> int:
+    """The nearest period that the simulator can keep."""
+    return max(round(period_ns / PHYSICS_STEP_NS), 1) * PHYSICS_STEP_NS
 
 
 class Drive(NamedTuple):
@@ -34,9 +29,9 @@ class Drive(NamedTuple):
     kd: Vector
 
     @classmethod
-    def to_pose(cls, position: Vector, kp: Vector = DEFAULT_KP, kd: Vector = DEFAULT_KD) -> Drive:
+    def to_pose(cls, position: Vector, kp: Vector, kd: Vector) -> Drive:
         """A spring and damper toward `position`."""
-        return cls(position, np.zeros_like(position), np.zeros_like(position), kp, kd)
+        return cls(position, np.zeros(len(position)), np.zeros(len(position)), kp, kd)
 
     @classmethod
     def of(cls, message: Any) -> Drive:
@@ -53,8 +48,19 @@ class Command(NamedTuple):
     drive: Drive
 
 
+# By physics step, the commands that take effect, and whether a fault's effect is in them already.
+Script = dict[int, list[tuple[Command, bool]]]
+
+
+class Ack(NamedTuple):
+    """A command took effect at `physics_step`. Its drive holds the values that the motors use."""
+
+    physics_step: int
+    command: Command
+
+
 class ImuReading(NamedTuple):
-    """The pelvis IMU. `sequence` is the publisher's number for the record, or 0."""
+    """The IMU. `sequence` is the publisher's number for the record, or 0."""
 
     capture_ns: int
     quaternion_wxyz: Vector
@@ -71,7 +77,7 @@ class ImuReading(NamedTuple):
 
 
 class JointReading(NamedTuple):
-    """The encoders, in slot order."""
+    """The encoders, in the order of the robot's joints."""
 
     capture_ns: int
     position: Vector

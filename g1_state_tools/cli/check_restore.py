@@ -18,6 +18,7 @@ MAX_STEPS = 10_000
 @click.argument("start_states", required=False, type=FILE)
 @click.option("--scene", metavar="SCENE", help="The simulator and scene to load. A ManiSkill start state needs none.")
 @controller_option
+@click.option("--deploy", default="", metavar="PATH", help="The deployment that the scene's robot runs.")
 @click.option(
     "--index",
     "indices",
@@ -43,6 +44,7 @@ def command(
     start_states: Path | None,
     scene: str | None,
     controller: str,
+    deploy: str,
     indices: tuple[int, ...],
     grasps: tuple[str, ...],
     steps: int,
@@ -82,7 +84,7 @@ def command(
         raise click.UsageError("--grasp describes one state. Choose it with --index.")
     rows = []
     with output_to_stderr():
-        lane = Lane(open_backend(scene or str(start_states), controller))
+        lane = Lane(open_backend(scene or str(start_states), controller, deploy))
         for index in with_progress("Checking", starts):
             for finding in check_restore(lane, starts[index], steps=steps, grasps=held, max_drift=max_drift):
                 rows.append({"index": index, **asdict(finding), "ok": finding.ok})

@@ -71,7 +71,7 @@ class Lane:
             G1Error: The state is unusable or of another scene. The lane keeps its state, start and checkpoints.
         """
         state = start if isinstance(start, StartState) else read_start_state(start, index)
-        _check_scene(state.scene, self.backend.scene)
+        check_scene(state.scene, self.backend.scene)
         try:
             before = self.backend.save()
         except LaneError:  # OmniGibson can't save every step, and that must not stand in the way of a load.
@@ -164,7 +164,8 @@ class Lane:
         return ", ".join(self._checkpoints)
 
 
-def _check_scene(wanted: Scene, loaded: Scene) -> None:
+def check_scene(wanted: Scene, loaded: Scene) -> None:
+    """Raises LaneError if a state that was saved in one scene can't be loaded in another."""
     if wanted.simulator != loaded.simulator:
         raise LaneError(f"The start state is for the simulator {wanted.simulator}. This lane runs {loaded.simulator}.")
     found = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ FORMS = (
 )
 
 
-def open_backend(scene: str | Path, controller: str = "") -> Backend:
+def open_backend(scene: str | Path, controller: str = "", deploy: str | Path = "") -> Backend:
     """Start the simulator that `scene` names. Code is run only if it is named here, never because a file names it.
 
     Args:
@@ -32,9 +32,12 @@ def open_backend(scene: str | Path, controller: str = "") -> Backend:
             `maniskill:TASK:CONTROL_MODE`, `omnigibson:CONFIG.yaml`, or a function that returns a back end, as
             `MODULE:FUNCTION` or `FILE.py:FUNCTION`.
         controller: For a MuJoCo model or trajectory, a function that takes the model and returns its controller.
+        deploy: For a function that takes it, such as `g1_flight_recorder.replay.lane:g1`, the deployment to run.
     """
     with as_lane_error(f"Opening the scene {scene}"):
         path = Path(scene)
+        if deploy and (path.is_file() or str(scene).partition(":")[0] in ("maniskill", "omnigibson")):
+            raise LaneError(f"The scene {scene} takes no deployment. Give g1_flight_recorder.replay.lane:g1.")
         if path.is_file():
             return _from_file(path, controller)
         kind, _, rest = str(scene).partition(":")
@@ -50,7 +53,7 @@ def open_backend(scene: str | Path, controller: str = "") -> Backend:
             from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
 
             return OmniGibsonBackend.from_config(rest)
-        backend = _load_function(str(scene))()
+        backend = _load_function(str(scene))(**({"deploy": deploy} if deploy else {}))
         if not isinstance(backend, Backend):
             raise LaneError(f"{scene} returned a {type(backend).__name__}. It must return a back end.")
         backend.scene.recipe["made_by"] = str(scene)
@@ -92,10 +95,10 @@ def _stored_scene(path: Path) -> tuple[Scene, bytes]:
         return rollout.scene, rollout.scene_file()
 
 
-def load_controller(name: str, model: Any) -> Controller:
-    """What the function or class `MODULE:FUNCTION` or `FILE.py:FUNCTION` makes of a MuJoCo model."""
+def load_controller(name: str, model: Any, arguments: Mapping[str, Any] | None = None) -> Controller:
+    """What the function or class `MODULE:FUNCTION` or `FILE.py:FUNCTION` makes of a MuJoCo model and keywords."""
     with as_lane_error(f"Making the controller {name}"):
-        controller: Controller = _load_function(name)(model)
+        controller: Controller = _load_function(name)(model, **(arguments or {}))
     if lacking := [part for part in ("period_s", "step", "get_state", "set_state") if not hasattr(controller, part)]:
         raise LaneError(
             f"{name} returned a {type(controller).__name__}, which lacks a controller's {', '.join(lacking)}."

@@ -26,11 +26,12 @@ class LaneNode:
     def __init__(self, node: Node) -> None:
         scene = parameter(node, "scene", "", f"The simulator to run: {FORMS}.")
         controller = parameter(node, "controller", "", "MODULE:FUNCTION that makes a MuJoCo model's controller.")
+        deploy = parameter(node, "deploy", "", "The deployment that the scene's robot runs, if it takes one.")
         start_state = parameter(node, "start_state", "", "A start-state file to load at once.")
         start_index = parameter(node, "start_index", 0, "Which state of that file.")
         if not scene:
             raise LaneError(f"Set the parameter scene to {FORMS}.")
-        self._lane = Lane(open_backend(os.path.expanduser(scene), controller))
+        self._lane = Lane(open_backend(os.path.expanduser(scene), controller, deploy))
         if start_state:
             node.get_logger().info(str(self._lane.load(request_path(start_state), start_index)))
         services: dict[str, tuple[Any, Callable[[Any, Any], str]]] = {

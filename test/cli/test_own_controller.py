@@ -1,14 +1,21 @@
-"""`try-policy --controller`: what a controller other than the demo's is given. test/docs has a whole job."""
+"""`try-policy --controller`: what a controller other than the demo's is given."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.replay.moment import Moments
+from g1_flight_recorder.replay.trials.given import typed_cause
+from g1_flight_recorder.replay.trials.run import Contender, TrialJob, prepare
+from g1_flight_recorder.replay.trials.start_states import start_state, with_causes
+from g1_flight_recorder.replay.trials.suite import edited
+from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.demo import demo_deployment
+from g1_flight_recorder.sim.loop import TickLoop
 from g1_state_tools.lanes import read_start_state
 from support.commands import cli
 from support.demos import demo_bundle
@@ -27,7 +34,7 @@ class Spy:
     def step(self, model, data, action):
         os.write(1, b"chatter")
         with open("seen.json", "w") as file:
-            json.dump({**self.state, "qpos": data.qpos, "force": data.xfrc_applied}, file, default=np.ndarray.tolist)
+            json.dump({**self.state, "qpos": data.qpos}, file, default=np.ndarray.tolist)
         mujoco.mj_step(model, data, self.substeps)
         return np.zeros(1)
 
@@ -63,7 +70,7 @@ def pushed(tmp_path_factory):
     return open_bundle(bundle), directory
 
 
-def test_it_gets_the_physics_and_its_recorded_memory_but_no_push_and_cannot_spoil_the_json(pushed, monkeypatch):
+def test_it_gets_the_physics_and_its_recorded_memory_and_cannot_corrupt_the_json(pushed, monkeypatch):
     bundle, directory = pushed
     monkeypatch.chdir(directory)
     call = "try-policy start.h5 --controller spy.py:Spy --trials 1 --duration 0.02 --json"
@@ -77,7 +84,40 @@ def test_it_gets_the_physics_and_its_recorded_memory_but_no_push_and_cannot_spoi
     (step,) = (step for step in bundle.signals.messages("policy_step") if step.tick == tick)
     assert (seen["controller_state"], seen["mood"]) == ([list(step.controller_state)], "fresh")
     assert seen["qpos"] == start.entries["qpos"].tolist()
-    assert start.entries["xfrc_applied"].any() and not np.any(seen["force"])
+    assert (state["policy"]["name"], [cause["kind"] for cause in state["causes"]]) == ("spy.py:Spy", ["push"])
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "push size=150",
+        "sensor_latency size=0.03",
+        "actuator_latency size=0.03",
+        "motor_gains size=0.5",
+        "imu_offset size=0.1",
+        "controller_stall duration_s=0.06",
+    ],
+)
+def test_it_meets_a_cause_just_as_the_same_policy_does_as_a_deployment(pushed, cause):
+    bundle, _ = pushed
+    start = start_state(Moments(bundle, demo_deployment()), -2.0)
+    start = edited(start, [typed_cause(f"{cause} start_s=-1.9")], without_own=True)
+    own = Contender(
+        "", None, f"{Path(__file__).parent / 'walker.py'}:Walker", {"policy": str(assets.fetch(assets.POLICY))}
+    )
+    demos, reached = Contender("", demo_deployment()), []
+    for state, contender in ((start, own), (start, demos), (with_causes(start, []), demos)):
+        loop = TickLoop(*prepare(TrialJob(state, contender)))
+        for _ in range(20):
+            loop.tick()
+        reached.append(loop.world.data.qpos.copy())
+    assert abs(reached[0] - reached[1]).max() < 1e-4 < 1e-2 < abs(reached[2] - reached[1]).max()
+
+
+def test_it_takes_arguments(pushed):
+    _, directory = pushed
+    spy = ["--controller", f"{directory}/spy.py:Spy", "--controller-arg", "size=7"]
+    assert "has 7 values" in cli("try-policy", directory / "start.h5", *spy, code=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -94,5 +134,8 @@ def test_a_controller_that_does_not_fit_is_refused_with_the_cause(pushed, monkey
     _, directory = pushed
     monkeypatch.chdir(directory)
     assert (
-        cause in cli("try-policy", directory / "start.h5", "--controller", f"{directory}/spy.py:{name}", code=2).stderr
+        cause
+        in cli(
+            "try-policy", directory / "start.h5", "--controller", f"{directory}/spy.py:{name}", "--workers", 1, code=2
+        ).stderr
     )

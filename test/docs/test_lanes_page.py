@@ -11,7 +11,6 @@ from support import omnigibson_stand_in as og
 
 
 def test_lanes(reader, monkeypatch, capsys):
-    reader.statuses = {"g1-incident try-policy": [1]}
     monkeypatch.setitem(sys.modules, "imageio", ModuleType("imageio"))  # Hopper imports it, and only renders with it.
     reader.read(until="ROS")
     assert "the state is identical" in capsys.readouterr().out and Path("run.h5").exists()

@@ -9,11 +9,13 @@ from g1_common.files import sha256_file
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.replay.lane import g1
-from g1_flight_recorder.replay.trials.run import Setup, run_trial
-from g1_flight_recorder.replay.trials.start_states import start_states
+from g1_flight_recorder.replay.moment import Moments
+from g1_flight_recorder.replay.trials.run import Contender, TrialJob, TrialSettings, run_trial
+from g1_flight_recorder.replay.trials.start_states import start_state, with_causes
 from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.demo import demo_deployment, deployment_named
 from g1_flight_recorder.sim.faults import Fault
-from g1_state_tools.lanes import Lane, read_start_state
+from g1_state_tools.lanes import Lane, open_backend, read_start_state
 from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from g1_state_tools.store.lane_files import fold_lane_file
 from support.commands import g1_incident
@@ -23,6 +25,16 @@ from support.g1_run import g1_run
 from support.policies import write_nan_when_walking
 from support.rig import IMU, Rig
 from support.toy_lane import run, toy
+
+
+def start_states(bundle, times_s):
+    moments = Moments(bundle, demo_deployment())
+    return [start_state(moments, time_s) for time_s in times_s]
+
+
+def tried(start, number=0, policy=None, **settings):
+    contender = Contender("", deployment_named(None, policy=policy))
+    return run_trial(TrialJob(start, contender, number, TrialSettings(**settings)))
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +60,7 @@ def test_a_start_state_names_its_incident_and_falls_as_it_did(weak_knee, moments
     )
     assert (source["estimated"], source["fault"], source["assumptions"]) == (False, "weak-knee", [])
     assert -1.22 < source["time_s"] <= -1.2
-    assert run_trial(Setup(), (start, 0)).fell_after_s == pytest.approx(-source["time_s"], abs=0.021)
+    assert tried(start).fell_after_s == pytest.approx(-source["time_s"], abs=0.021)
 
     lane = Lane(g1())
     lane.load(start)
@@ -91,10 +103,20 @@ def test_try_policy_finds_the_last_moment_at_which_the_fall_was_avoidable(weak_k
     assert document["last_avoidable"] == {weak_knee.name: {"every_trial_s": last, "any_trial_s": last}}
 
 
+def test_a_lane_under_another_deployment_takes_over_and_walks_on(moments, test_data):
+    lane = Lane(open_backend("g1_flight_recorder.replay.lane:g1", deploy=test_data / "policies/unitree_rl_lab"))
+    report = lane.load(with_causes(read_start_state(moments), []))
+    assert report.ok and "The memory of unitree_rl_lab was rebuilt" in str(report)
+    first, *_, last = (state["qpos"] for state in run(lane, 75))
+    assert last[2] > 0.7 and last[0] - first[0] > 0.5
+
+
 def test_a_policy_that_gives_nan_fails_though_the_baseline_would_hold_the_robot_up(weak_knee, tmp_path):
     g1_incident("start-state", weak_knee, "--at", "-2", "--out", tmp_path / "start.h5")
     broken = write_nan_when_walking(tmp_path / "broken.onnx")
-    result = g1_incident("try-policy", tmp_path / "start.h5", "--policy", broken, "--trials", 1, "--duration", 0.1)
+    result = g1_incident(
+        "try-policy", tmp_path / "start.h5", "--policy", broken, "--trials", 1, "--duration", 0.1, "--workers", 1
+    )
     assert result.exit_code == 1
     assert "0 of 1" in result.stdout and "In 1 trial(s) the policy's action was not finite" in result.stdout
 
@@ -102,12 +124,12 @@ def test_a_policy_that_gives_nan_fails_though_the_baseline_would_hold_the_robot_
 def test_the_nan_of_the_simulated_fault_is_not_held_against_the_policy(weak_knee):
     (start,) = start_states(open_bundle(weak_knee), [-2.0])
     faulty = with_controller_state(start, fault=Fault("nan-action", start_s=0).to_json())
-    assert run_trial(Setup(seconds=0.1), (faulty, 0)).fell_after_s is None
+    assert tried(faulty, seconds=0.1).fell_after_s is None
 
 
 def test_perturbations_follow_the_seed_and_spare_the_first_trial(moments):
     def tilt(trial, **setup):
-        return run_trial(Setup(seconds=0.3, **setup), (read_start_state(moments), trial)).max_tilt_deg
+        return tried(read_start_state(moments), trial, seconds=0.3, **setup).max_tilt_deg
 
     assert tilt(1) == tilt(1) and tilt(0) == tilt(0, seed=1) == tilt(1, noise=0)
     assert len({tilt(0), tilt(1), tilt(2), tilt(1, seed=1), tilt(0, policy=assets.fetch(assets.OTHER_POLICY))}) == 5
@@ -129,13 +151,18 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
     made = g1_incident("start-state", rig.incident(measure).path, "--at", "-2.5", "--out", tmp_path / "start.h5")
     assert "estimated" in made.stdout and "linear velocity was not measured" in made.stdout
     lane = Lane(g1())
-    assert "an estimate" in str(lane.load(tmp_path / "start.h5"))
+    report = lane.load(tmp_path / "start.h5")
+    assert report.ok and "an estimate" in str(report)
     assert lane.state()["qpos"][7:].tolist() == g1_run()["joints"][740, 0].tolist()
     lane.step()
     lane.save_trajectory(tmp_path / "run.h5")
     fold_lane_file(tmp_path / "run.h5", tmp_path / "later.h5", frames=[1])
-    tried = g1_incident("try-policy", tmp_path / "later.h5", "--trials", 1, "--duration", 1)
-    assert tried.exit_code == 0 and "1 of 1" in tried.stdout and "(estimated)" in tried.stdout
+    refused = g1_incident("try-policy", tmp_path / "start.h5")
+    assert refused.exit_code == 2 and "For the demo's policy, give --deploy demo" in refused.stderr
+    asked = g1_incident(
+        "try-policy", tmp_path / "later.h5", "--deploy", "demo", "--trials", 1, "--duration", 1, "--workers", 1
+    )
+    assert asked.exit_code == 0 and "1 of 1" in asked.stdout and "(estimated)" in asked.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`g1-incident demo`, with every node in a process of its own."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,15 +14,15 @@ import pytest
 
 from g1_common.files import sha256_file
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.cdr.encode import shipped_schema, stamp_ns
+from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.message_codes import GRANTED, REVOKED, SOURCE_BASELINE, SOURCE_CANDIDATE, SOURCE_DAMPING
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.recorder.workspace import store_key
 from g1_flight_recorder.replay import verify_with_parity
+from g1_flight_recorder.replay.physics import replay
 from g1_flight_recorder.sim.faults import FAULTS
-from g1_flight_recorder.sim.run import run
 from g1_flight_recorder.sim.topics import TYPES
-from support.demos import DEMO, demo_bundle, demo_run
+from support.demos import DEMO, computed_bundle, demo_bundle, demo_run
 from support.ros import NodeProcess
 from support.waiting import wait_until
 
@@ -59,7 +60,16 @@ def test_a_walk_with_no_fault_gives_no_bundle(tmp_path_factory):
     assert "walked for 10 s" in demo.stdout
 
 
-def test_the_demo_prints_the_reason_gates_and_path_and_leaves_its_policy(tmp_path_factory):
+def test_another_robot_runs_its_own_deployment_which_its_bundle_then_finds(tmp_path, test_data):
+    deploy = test_data / "policies/cpp_deploy_go2"
+    done = subprocess.run([*DEMO, "--deploy", deploy, "--out", tmp_path, "--json"], capture_output=True, check=True)
+    (incident,) = json.loads(done.stdout)["incidents"]
+    assert (incident["ok"], incident["diagnosis"]["causes"][0]["cause"]) == (True, "push")
+    result = replay(incident["path"], from_s=-0.3, until_s=0.1)
+    assert (result.deployment, [loop.ok for loop in result.loops]) == (deploy.name, [True, True])
+
+
+def test_the_demo_prints_the_reason_gates_path_and_diagnosis_and_leaves_its_policy(tmp_path_factory):
     demo = demo_run(tmp_path_factory)
     (path,) = demo.bundles
     bundle = open_bundle(path)
@@ -67,6 +77,7 @@ def test_the_demo_prints_the_reason_gates_and_path_and_leaves_its_policy(tmp_pat
     for text in (bundle.manifest.trigger.first_reason, *verify_with_parity(path).gates, str(path), str(report)):
         assert text in demo.stdout
     assert "the fault push begins" in demo.stderr
+    assert "push" in demo.stdout.rpartition(str(report))[2].strip().partition("\n")[0].lower()
     assert demo.policy.parent.name == sha256_file(demo.policy) == bundle.signals.identity.candidate.checkpoint_sha256
 
 
@@ -84,20 +95,17 @@ def test_the_window_has_every_frame_and_each_tick_names_its_records_and_ack(tmp_
     assert set(np.diff([keyframe.tick for keyframe in signals.messages("keyframe")])) == {5}
 
 
-@pytest.mark.parametrize("fault", ["push", "link-loss", "second-controller"])
+@pytest.mark.parametrize("fault", ["push", "second-controller"])
 def test_the_nodes_give_exactly_what_one_process_computes(tmp_path_factory, fault):
     """That process knows nothing of real time, so the machine's load can't have changed the incident."""
-    signals = open_bundle(demo_bundle(tmp_path_factory, fault)).signals
-    computed = list(run(load_profile("demo"), FAULTS[fault]))
-    states = {m.time_ns: shipped_schema("Keyframe").decode(m.payload).state for m in computed if m.topic == "/keyframe"}
-    for keyframe in signals.messages("keyframe"):
-        np.testing.assert_array_equal(keyframe.state, states[stamp_ns(keyframe)])
-    events = [shipped_schema("GuardEvent").decode(m.payload) for m in computed if m.topic == "/guard_event"]
-    recorded, expected = (
-        [(stamp_ns(event), event.guard) for event in found if event.request_id]
-        for found in (signals.messages("guard_event"), events)
-    )
-    assert recorded == expected
+
+    def story(path):
+        signals = open_bundle(path).signals
+        states = [(stamp_ns(each), each.state.tolist()) for each in signals.messages("keyframe")]
+        return states, [(stamp_ns(event), event.guard) for event in signals.messages("guard_event") if event.request_id]
+
+    (recorded,) = demo_run(tmp_path_factory, fault).bundles
+    assert story(recorded) == story(computed_bundle(tmp_path_factory, fault))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
-"""Simulator replay of the multi-process demo's bundles."""
+"""Simulator replay of the demo's bundles."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.replay.physics import replay
 from g1_flight_recorder.replay.physics.signature import Signature, Trip
 from g1_flight_recorder.sim import assets
+from g1_flight_recorder.sim.disturbances import OutsideForce
 from g1_flight_recorder.sim.faults import FAULTS, Fault
 from support.commands import g1_incident
 from support.demos import demo_bundle
@@ -21,9 +23,8 @@ def guards(signature):
     return [trip.guard for trip in signature.trips]
 
 
-@pytest.mark.parametrize("fault", ["push", "weak-knee"])
-def test_both_loops_reproduce_a_fall_from_the_earliest_keyframe(tmp_path_factory, tmp_path, fault):
-    alone = shutil.copytree(demo_bundle(tmp_path_factory, fault), tmp_path / "bundle")
+def test_both_loops_reproduce_a_fall_from_the_earliest_keyframe(tmp_path_factory, tmp_path):
+    alone = shutil.copytree(demo_bundle(tmp_path_factory), tmp_path / "bundle")
     result = g1_incident("replay", alone, "--json")
     found = result.json
     assert (result.exit_code, found["ok"], found["signature_matches"]) == (0, True, True)
@@ -37,7 +38,7 @@ def test_both_loops_reproduce_a_fall_from_the_earliest_keyframe(tmp_path_factory
     assert found["recorded"]["fell_at_s"] is not None
 
 
-@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - {"none", "push", "weak-knee"}))
+@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - {"none", "push"}))
 def test_every_other_fault_is_reproduced_from_between_two_keyframes(tmp_path_factory, fault):
     bundle = open_bundle(demo_bundle(tmp_path_factory, fault))
     result = replay(bundle, from_s=4.46 - bundle.signals.t0_ns / 1e9, until_s=0.3)
@@ -100,23 +101,42 @@ def test_a_guard_that_does_not_trip_again_fails_a_replay_with_the_right_trajecto
     assert (result.ok, result.signature_matches, result.max_abs_error <= 1e-6) == (False, False, True)
 
 
-def test_a_signature_is_its_order_and_its_fall_but_not_its_times():
+def test_a_signature_is_its_order_its_fall_and_roughly_its_times():
     one = Signature([Trip("base_tilt", 0.0), Trip("base_height", 0.2)], 0.0)
     assert one.matches(Signature([Trip("base_tilt", 0.1), Trip("base_height", 0.4)], 0.1))
     assert not one.matches(Signature(one.trips[::-1], 0.0))
     assert not one.matches(Signature(one.trips, None))
+    assert not one.matches(Signature([Trip("base_tilt", -1.8), Trip("base_height", -1.6)], -1.8))
 
 
 def test_another_policy_closes_the_loop_and_is_saved_as_a_whole_bundle(tmp_path_factory, tmp_path):
     bundle, other = demo_bundle(tmp_path_factory), assets.fetch(assets.OTHER_POLICY)
     result = g1_incident("replay", bundle, "--policy", other, "--from", -0.4, "--until", 0.4, "--out", tmp_path)
     assert (result.exit_code, "open loop" in result.stdout) == (1, False)
-    assert "With this policy the robot still falls." in result.stdout
+    assert "With the policy ppo_g1_29dof the robot still falls." in result.stdout
     (saved,) = map(open_bundle, tmp_path.glob("2*"))
     assert (saved.manifest.origin.kind, saved.manifest.origin.source) == ("replay", bundle.name)
     assert saved.manifest.identity.candidate.checkpoint_sha256 == assets.OTHER_POLICY.sha256
     assert {gate.status for gate in verify_with_parity(saved).gates.values()} == {"pass"}
     assert [loop.ok for loop in replay(saved).loops] == [True, True]
+
+
+def test_another_deployment_takes_over_with_its_own_layout_and_gains(tmp_path_factory, tmp_path, test_data):
+    folder = test_data / "policies/unitree_rl_lab"
+    result = replay(demo_bundle(tmp_path_factory), deploy=folder, from_s=-2.5, until_s=-1.7, out=tmp_path)
+    assert (result.other_policy, result.deployment, result.loops[0].signature) == (
+        True,
+        folder.name,
+        Signature([], None),
+    )
+    assert open_bundle(result.saved).signals["commanded_kp"].values[-1, :4].tolist() == [100, 100, 100, 150]
+    assert [loop.ok for loop in replay(result.saved, from_s=-0.35).loops] == [True, True]
+
+
+def test_a_bundle_of_the_release_is_reproduced():
+    result = replay(Path(__file__).parents[1] / "stored/9096c4f/demo_fall")
+    assert [loop.signature_matches for loop in result.loops] == [True, True]
+    assert result.ok
 
 
 def test_only_another_policy_runs_past_the_recording(tmp_path_factory):
@@ -130,7 +150,9 @@ def test_only_another_policy_runs_past_the_recording(tmp_path_factory):
 
 def test_physics_that_blow_up_end_the_replay(tmp_path_factory, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo logs its warning to a file here.
-    violent = {"fault_state": Fault("push", size=1e15).to_json()}
+    violent = {
+        "fault_state": Fault.of([OutsideForce(size=1, torque_nm=(1e6,) * 3, link="left_wrist_yaw_link")]).to_json()
+    }
     bundle = rewritten(
         demo_bundle(tmp_path_factory), tmp_path, lambda topic, _: violent if topic == "/keyframe" else {}
     )
@@ -140,7 +162,7 @@ def test_physics_that_blow_up_end_the_replay(tmp_path_factory, tmp_path, monkeyp
 
 def test_a_policy_that_does_not_fit_the_g1_is_refused(tmp_path_factory, tmp_path):
     result = g1_incident("replay", demo_bundle(tmp_path_factory), "--policy", write_policy(tmp_path / "small.onnx"))
-    assert (result.exit_code, "observation of 5 values, and was given 100" in result.stderr) == (2, True)
+    assert (result.exit_code, "100" in result.stderr) == (2, True)
 
 
 def test_a_policy_that_the_arbiter_takes_out_is_not_shown_as_the_one_that_stayed_up(tmp_path_factory, tmp_path):

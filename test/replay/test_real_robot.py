@@ -32,11 +32,18 @@ def test_a_push_that_was_not_recorded_is_not_reproduced_and_disproves_nothing(ta
         assert words in result.stdout
 
 
+def test_a_match_that_a_healthy_run_would_give_too_is_not_called_reproduced(tapped):
+    walk = replay(tapped, from_s=-1.5, until_s=-1.3)
+    assert (walk.signature_matches, walk.verdict, walk.ok) == (True, "inconclusive", False)
+    # Recorded commands topple any walk within a second or two.
+    assert [loop.conclusive for loop in replay(tapped, from_s=-1.0, until_s=0.1).loops] == [False, True]
+
+
 def test_without_a_tap_the_commands_run_alone_and_a_policy_can_be_given(tmp_path):
     bundle = real_bundle(tmp_path)
     result = replay(bundle, from_s=-1.0, until_s=-0.8)
     assert [loop.name for loop in result.loops] == ["open"]
-    assert any("names no policy" in remark for remark in result.remarks)
+    assert any("--deploy" in remark for remark in result.remarks)
     given = replay(bundle, from_s=-1.0, until_s=-0.8, policy=assets.fetch(assets.POLICY))
     assert ([loop.name for loop in given.loops], given.other_policy) == (["closed"], True)
 

@@ -6,13 +6,13 @@ import gymnasium
 import numpy as np
 
 from g1_flight_recorder.embedded import Policy
+from g1_flight_recorder.policy.observation import Sensors
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import NO_FAULT
 from g1_flight_recorder.sim.model import load_model
-from g1_flight_recorder.sim.observation import ACTION_SCALE, Memory, build_observation, joint_targets
-from g1_flight_recorder.sim.records import DEFAULT_POSE, Command, Drive
+from g1_flight_recorder.sim.records import Command, Drive
 from g1_flight_recorder.sim.world import World
 from support.g1 import G1
 
@@ -25,13 +25,12 @@ def controller():
 
 
 def _gains():
-    return controller().kp, controller().kd
+    return controller().deployment.kp, controller().deployment.kd
 
 
 def walking_policy():
-    return Policy(
-        assets.fetch(assets.POLICY), joint_order=G1.joint_names, action_scale=ACTION_SCALE, default_pose=DEFAULT_POSE
-    )
+    pose = controller().deployment.rest_pose
+    return Policy(assets.fetch(assets.POLICY), joint_order=G1.joint_names, action_scale=0.25, default_pose=pose)
 
 
 class G1Env(gymnasium.Env):
@@ -45,20 +44,20 @@ class G1Env(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.world = World(self._fault, _model(G1))
-        self._before = self._memory = Memory()
+        self._before = self._memory = controller().builder.start()
         return self._observe(), {}
 
     def step(self, action):
         world, action = self.world, np.array(action, np.float64)
-        self._targets = joint_targets(action)
+        self._targets = controller().builder.targets(action)
         list(world.run_tick(Command("env", "", world.tick, Drive.to_pose(self._targets, *_gains()))))
-        self._before, self._memory = self._memory, Memory(action, self._memory.gait_tick + 1)
+        self._before, self._memory = self._memory, self._memory._replace(tick=self._memory.tick + 1, last_action=action)
         fallen = bool(tilt_rad(world.data.qpos[3:7]) > 1.0 or world.data.qpos[2] < 0.3)
         return self._observe(), float(world.base_velocity()[0]), fallen, False, self.signals() if fallen else {}
 
     def signals(self):
         world, data = self.world, self.world.data
-        targets = getattr(self, "_targets", DEFAULT_POSE)
+        targets = getattr(self, "_targets", controller().deployment.rest_pose)
         named = {
             "composed_action": targets,
             "applied_action": targets,
@@ -72,9 +71,10 @@ class G1Env(gymnasium.Env):
         }
         if self._keyframes:
             named |= {f"acked_{name}": values for name, values in world.drive._asdict().items()}
-            named["controller_state"] = self._before.to_vector()
+            named["controller_state"] = controller().memory_vector(self._before)
             named["keyframe"] = world.keyframe() if world.tick % 5 == 0 else None
         return named
 
     def _observe(self):
-        return build_observation(self.world.imu(), self.world.joints(), self._memory).astype(np.float32)
+        sensors = Sensors(*self.world.imu()[1:3], *self.world.joints()[1:3])
+        return controller().builder.observe(sensors, controller().velocity, self._memory).astype(np.float32)

@@ -4,14 +4,12 @@ from functools import cache
 
 import numpy as np
 
-from g1_flight_recorder.message_codes import GRANTED
-from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.sim.controller import SimController
 from g1_flight_recorder.sim.faults import Fault
-from g1_flight_recorder.sim.records import DEFAULT_POSE, Command
-from g1_flight_recorder.sim.world import STEPS_PER_TICK, World
+from g1_flight_recorder.sim.world import World
 
 FIRST_TICK, PUSH_TICK, END_TICK = 100, 200, 300
+STEPS_PER_TICK = 10
 
 
 @cache
@@ -22,14 +20,16 @@ def g1_run():
     for tick in range(END_TICK):
         if tick == FIRST_TICK:
             rows = {name: [] for name in rows}
-        controller.hear(Grant(1, GRANTED, 1.0, "", 10**9, world.now_ns))
-        step = controller.tick(world.now_ns, (world.imu(), world.joints()))
-        for name, value in {"drive": step.drive, "observation": step.observation, "action": step.raw_action}.items():
+        controller.link.add(world.imu())
+        controller.link.add(world.joints())
+        command, output = controller.command(world.now_ns), controller.step.output
+        for name, value in {"drive": command.drive, "observation": output.observation, "action": output.action}.items():
             rows[name].append(value)
-        for ack in world.run_tick(Command("test", "", tick, step.drive)):
+        for ack in world.run_tick(command):
             if not ack:
                 imu, joints = world.imu(), world.joints()
                 rows["imu"].append(np.concatenate([imu.quaternion_wxyz, imu.gyro, world.acceleration()]))
                 rows["joints"].append([joints.position, joints.velocity, world.data.ctrl.copy()])
     arrays = {name: np.array(values) for name, values in rows.items()}
-    return {**arrays, "default_pose": DEFAULT_POSE, "walking_steps": (PUSH_TICK - FIRST_TICK) * STEPS_PER_TICK}
+    pose = controller.deployment.rest_pose
+    return {**arrays, "default_pose": pose, "walking_steps": (PUSH_TICK - FIRST_TICK) * STEPS_PER_TICK}

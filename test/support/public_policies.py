@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from g1_flight_recorder.sim.records import DEFAULT_POSE, Command, Drive
+from g1_flight_recorder.sim.records import Command, Drive
 from g1_flight_recorder.sim.world import World
 from support.g1 import G1
 
 FIRST_TICK, END_TICK = 30, 80
+DEFAULT_POSE = np.array(
+    [-0.312, 0, 0, 0.669, -0.363, 0] * 2 + [0, 0, 0, 0.2, 0.2, 0, 0.6, 0, 0, 0, 0.2, -0.2, 0, 0.6, 0, 0, 0]
+)
 COMMAND = np.array([0.3, 0.0, 0.0])
 # Isaac Lab lists joints breadth first.
 BREADTH_FIRST = [
@@ -108,7 +111,7 @@ def walk(policy, act):
             {"tick": tick, "episode_step": tick, "observation": observation, "recurrent_state": state}
             | {"raw_action": action, "composed_action": targets[slots]}
         )
-        for _ in world.run_tick(Command("test", "", tick, Drive.to_pose(targets))):
+        for _ in world.run_tick(Command("test", "", tick, Drive.to_pose(targets, world.drive.kp, world.drive.kd))):
             pass
     return steps[FIRST_TICK:]
 

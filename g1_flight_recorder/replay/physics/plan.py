@@ -12,30 +12,21 @@ import numpy as np
 from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy.base import PolicyError, PolicyRunner
-from g1_flight_recorder.policy.loading import load_policy
-from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
-from g1_flight_recorder.policy.onnx_policy import OnnxPolicy
-from g1_flight_recorder.profile import Profile, load_profile
-from g1_flight_recorder.profile.robot import RobotSettings
-from g1_flight_recorder.profile.safety import Guards
-from g1_flight_recorder.replay.estimate import drives, velocity_command, walking_memory
-from g1_flight_recorder.replay.moment import SimState, moment_at, usable_range_s
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.replay.moment import Moments, SimState, deployment_that_ran
 from g1_flight_recorder.replay.parity.policy_files import MissingPolicyError, Named, runnable
+from g1_flight_recorder.replay.physics.evidence import simulated_profile
 from g1_flight_recorder.replay.physics.signature import recorded_trips
-from g1_flight_recorder.replay.recording import Script, SimRecording
-from g1_flight_recorder.sim import assets
-from g1_flight_recorder.sim.controller import CONTROLLER
+from g1_flight_recorder.safety.guards import motion_guards
+from g1_flight_recorder.sim import demo
+from g1_flight_recorder.sim.demo import with_policy
 from g1_flight_recorder.sim.faults import NO_FAULT
-from g1_flight_recorder.sim.model import PHYSICS_STEP_NS
-from g1_flight_recorder.sim.observation import OBSERVATION_SIZE
-from g1_flight_recorder.sim.records import CONTROL_PERIOD_NS, G1, Command, Vector
+from g1_flight_recorder.sim.records import PHYSICS_STEP_NS, Command, Script
 from g1_flight_recorder.sim.world import INTRUDER
 
 LEFT_OUT = ("fault", "previous-action", "gait-phase")
 MAX_REPLAY_S = 300.0
-# The guards that motion alone can trip. A real robot's links, people and motors are not in the model.
-MOTION_GUARDS = ("base_height", "base_tilt", "lateral_velocity", "joint_speed", "gyro")
 NO_NORMALIZER = (
     "The recorded policy had a normaliser beside it, and this one ran with none. Give one with --normalizer."
 )
@@ -43,11 +34,16 @@ NO_NORMALIZER = (
 
 @dataclass(frozen=True)
 class Chosen:
-    """The closed loop's policy, the fields that name it in an identity, and whether another one ran."""
+    """The closed loop's deployment.
 
-    policy: PolicyRunner
-    files: dict[str, str]
+    Attributes:
+        other: Another policy ran in the recording.
+        same_layout: The recorded controller's memory suits it.
+    """
+
+    deployment: Deployment
     other: bool
+    same_layout: bool
     remarks: tuple[str, ...] = ()
 
 
@@ -61,25 +57,46 @@ class Plan:
         as_in_the_demo: The simulated G1 ran under an authority, so its profile and all its guards apply as they are.
     """
 
-    def __init__(self, bundle: Bundle, from_s: float | None, until_s: float | None, without: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        given: Deployment | None,
+        from_s: float | None,
+        until_s: float | None,
+        without: tuple[str, ...],
+    ) -> None:
         if unknown := set(without) - set(LEFT_OUT):
             raise G1Error(f"A replay can't leave out {min(unknown)!r}, only: {', '.join(LEFT_OUT)}")
-        self.bundle, self.recording, self.without = bundle, SimRecording(bundle), without
-        if not self.recording.keyframes and bundle.manifest.origin.kind == "embedded":
+        self.bundle, self.without, self._given = bundle, without, given
+        identity = bundle.manifest.identity
+        self._named = identity.policies[0] if identity and identity.policies else None
+        # A deployment that is given is the one that ran, unless the bundle knows better.
+        kept_sha256 = getattr(bundle.manifest.profile, "deploy_sha256", None)
+        named_sha256 = self._named.checkpoint_sha256 if self._named else None
+        self._is_other = given is not None and (
+            given.sha256 != kept_sha256 if kept_sha256 else named_sha256 not in (None, given.policy_sha256)
+        )
+        self._ran = given if given and not self._is_other else deployment_that_ran(bundle)
+        if not bundle.signals.source("keyframe") and bundle.manifest.origin.kind == "embedded":
             raise G1Error(
                 f"{bundle.path} has no keyframes, and replay needs them to restore a simulation. Record the "
                 "`keyframe` signal; docs/training.md shows how. To run only its policy again, use: g1-incident parity"
             )
-        first_s, last_s = usable_range_s(bundle)
-        self.start = moment_at(bundle, self._first_commanded_s(first_s, last_s) if from_s is None else from_s)
+        self.moments = Moments(bundle, self._ran)
+        self.recording, self.period_ns, (first_s, last_s) = (
+            self.moments.recording,
+            self.moments.period_ns,
+            self.moments.span_s,
+        )
+        self.start = self.moments.at(self._first_commanded_s(first_s, last_s) if from_s is None else from_s)
         self.offset_ns = self.start.time_ns - self.start.world.now_ns
         self.as_in_the_demo = not self.start.estimated and "authority_state" in bundle.signals
         joints = bundle.signals.get("joint_position")
         # The last policy step's command has an effect too, where that was recorded.
-        measured_s = min(float(joints.time_s.max()), last_s + CONTROL_PERIOD_NS / 1e9) if joints else last_s
+        measured_s = min(float(joints.time_s.max()), last_s + self.period_ns / 1e9) if joints else last_s
         self.recorded_end_ns = self._tick_by(last_s if self.start.estimated else max(last_s, measured_s))
         length_s = (last_s if until_s is None else until_s) - self.start.time_s
-        if not (length_s <= MAX_REPLAY_S and length_s * 1e9 > CONTROL_PERIOD_NS - 1):
+        if not (length_s <= MAX_REPLAY_S and length_s * 1e9 > self.period_ns - 1):
             raise G1Error(
                 f"A replay of {bundle.path} from {self.start.time_s:+g} s would last {length_s:g} s. "
                 f"It takes from one tick to {MAX_REPLAY_S:g} s; choose its ends with --from and --until."
@@ -92,22 +109,18 @@ class Plan:
         return self.start.time_ns, self.end_ns + (not self.as_in_the_demo)
 
     @cached_property
-    def sampled_each_tick(self) -> bool:
-        """Whether the recorded guards saw one sample a tick, as in training, and not every physics step."""
+    def sampled_ns(self) -> int:
+        """A tick, if the recorded guards saw one sample in each, as in training. 0 if they saw every physics step."""
         sensors = filter(None, map(self.bundle.signals.get, ("tilt", "joint_position")))
-        return not self.start.estimated and not any((each.time_ns % CONTROL_PERIOD_NS).any() for each in sensors)
+        each_tick = not self.start.estimated and not any((each.time_ns % self.period_ns).any() for each in sensors)
+        return self.period_ns if each_tick else 0
 
     def moment(self) -> SimState:
-        """The first moment again, without what is to be left out."""
-        moment = moment_at(self.bundle, self.start.time_s)
-        memory = moment.memory
-        if "fault" in self.without:
+        """The first moment again, without the fault if that is to be left out."""
+        moment = self.moments.at(self.start.time_s)
+        if "fault" in self.without and not moment.estimated:
             moment.world.fault = NO_FAULT
-        if "previous-action" in self.without:
-            memory = memory._replace(last_action=np.zeros_like(memory.last_action))
-        if "gait-phase" in self.without:
-            memory = memory._replace(gait_tick=0)
-        return replace(moment, memory=memory)
+        return moment
 
     @cached_property
     def guards(self) -> list[str]:
@@ -116,7 +129,7 @@ class Plan:
         watching = {name for name, state in states.items() if {state.at_trigger, state.at_end} != {"unavailable"}}
         watching |= {guard for guard, _ in trips}
         earlier = {guard for guard, time_ns in trips if time_ns < self.start.time_ns}
-        possible = watching if self.as_in_the_demo else MOTION_GUARDS
+        possible = watching if self.as_in_the_demo else motion_guards()
         return [
             name for name in self.bundle.manifest.profile.guards.bits() if name in (watching - earlier) & set(possible)
         ]
@@ -128,15 +141,13 @@ class Plan:
         if self.as_in_the_demo:
             return recorded
         guards = {name: getattr(recorded.guards, name) for name in self.guards}
-        authority = recorded.authority.model_copy(update={"owner": CONTROLLER})
+        authority = dict(recorded.authority) | {"owner": demo.CONTROLLER}
         watched = "authority_state" in self.bundle.signals
-        if not watched or authority.mode == "shadow":  # The policy that was recorded had the robot all along.
+        if not watched or recorded.authority.mode == "shadow":  # The policy that was recorded had the robot all along.
             for name, settings in guards.items():
                 guards[name] = settings.model_copy(update={"action": (watched and settings.action) or "record"})
-            authority = authority.model_copy(update={"mode": "active", "alpha": None})
-        # With no robot named, the arbiter has no envelope.
-        changes = {"guards": Guards(**guards), "authority": authority, "robot": RobotSettings()}
-        return load_profile("demo").model_copy(update=changes)
+            authority |= {"mode": "active", "alpha": None}
+        return simulated_profile(recorded.robot, guards, **authority)
 
     @cached_property
     def script(self) -> Script:
@@ -146,71 +157,42 @@ class Plan:
             commands = self.recording.commands
             return {step: [c for c in each if c[0].controller != dropped] for step, each in commands.items()}
         script: Script = defaultdict(list)
-        for time_ns, drive in drives(self.bundle.signals, self.start.time_ns - 1, self.end_ns, self.start.world.drive):
+        for time_ns, drive in self.moments.history.drives(self.start.time_ns - 1, self.end_ns, self.start.world.drive):
             step = -((self.offset_ns - time_ns) // PHYSICS_STEP_NS)
-            script[step] = [(Command("recorded", "", step * PHYSICS_STEP_NS // CONTROL_PERIOD_NS, drive), False)]
+            script[step] = [(Command("recorded", "", step * PHYSICS_STEP_NS // self.period_ns, drive), False)]
         return dict(script)
 
-    @cached_property
-    def velocity_commands(self) -> dict[int, Vector]:
-        """By tick, the velocity that a real robot's operator asked for."""
-        steps = self.bundle.signals.source("policy_step")
-        if not (steps and self.start.estimated and self._observes_as_the_demo):
-            return {}
-        ticks = ((steps.time_ns - self.offset_ns + CONTROL_PERIOD_NS // 2) // CONTROL_PERIOD_NS).tolist()
-        commands = {tick: velocity_command(step) for tick, step in zip(ticks, steps.messages, strict=True)}
-        return {tick: command for tick, command in commands.items() if command is not None}
-
-    def policy(self, given: Path | None, given_normalizer: Path | None) -> Chosen:
-        """The file that the user gave, or else the one that ran.
+    def choose(self, policy: Path | None, normalizer: Path | None) -> Chosen:
+        """The deployment that the user gave or else the one that ran, with the user's files in place of its own.
 
         Raises:
-            MissingPolicyError: None was given, and the recorded one is not at hand or can't drive the simulated G1.
+            MissingPolicyError: Nothing was given, and what ran is not at hand.
         """
-        identity = self.bundle.manifest.identity
-        ran = identity.policies[0] if identity and identity.policies else None
-        if given is None:
-            if ran is None:
-                raise MissingPolicyError("The bundle names no policy. Give one with --policy.")
-            if self.start.estimated and not self._observes_as_the_demo:
-                raise MissingPolicyError(
-                    f"The simulated controller builds only the demo's observation of {OBSERVATION_SIZE} values, and "
-                    "the recorded policy takes another. To try one that takes it, use --policy."
-                )
-            given = self._found(Named.checkpoint(ran))
-        policy, files = load_policy(given), {"normalizer_path": "", "normalizer_sha256": ""}
-        _check_fit(policy)
-        files["format"], files["dtype"] = "onnx" if isinstance(policy, OnnxPolicy) else "torchscript", policy.dtype
-        same = ran is not None and policy.sha256 == ran.checkpoint_sha256
-        beside = Named.normalizer(ran) if same else None
-        if path := given_normalizer or (runnable(self.bundle, beside, {}) if beside else None):
-            files |= {"normalizer_path": str(path), "normalizer_sha256": checkpoint_sha256(path)}
-            policy = Normalized(policy, load_normalizer(path))
-        other = not same or files["normalizer_sha256"] != (beside.sha256 if beside else "")
-        left_out = not path and ran is not None and Named.normalizer(ran)
-        return Chosen(policy, files, other, (NO_NORMALIZER,) if left_out else ())
-
-    @cached_property
-    def _observes_as_the_demo(self) -> bool:
-        steps = self.bundle.signals.source("policy_step")
-        if not steps:
-            return False
-        nearest = steps.messages[int(abs(steps.time_ns - self.start.time_ns).argmin())]
-        return walking_memory(nearest, self.start.world.data.qpos[7:]) is not None
-
-    def _found(self, named: Named) -> Path:
-        try:
-            return runnable(self.bundle, named, {})
-        except MissingPolicyError:
-            # These come from where the model does, so a bundle of the demo needs nothing beside it.
-            for asset in (assets.POLICY, assets.OTHER_POLICY):
-                if asset.sha256 == named.sha256:
-                    return assets.fetch(asset)
-            raise
+        named, deployment = self._named, self._given or self._ran
+        if not deployment:
+            # Before there were deployments, every run of the simulator had the demo's layout.
+            if not (policy or (named and self.moments.exact)):
+                raise MissingPolicyError("The bundle doesn't say how its policy was run. Give that with --deploy.")
+            recorded = policy or runnable(self.bundle, Named.checkpoint(named), {})
+            deployment = demo.deployment_named(None, self.moments.robot, recorded)
+        elif policy:
+            deployment = with_policy(deployment, policy)
+        same = deployment.policy_sha256 == (named.checkpoint_sha256 if named else self._ran and self._ran.policy_sha256)
+        beside = Named.normalizer(named) if named else None
+        if same and beside and not (normalizer or deployment.normalizer_path):
+            normalizer = runnable(self.bundle, beside, {})
+        if normalizer:
+            deployment = replace(
+                deployment, normalizer_path=normalizer, normalizer_sha256=checkpoint_sha256(normalizer)
+            )
+        recorded_sha256 = beside.sha256 if beside else self._ran.normalizer_sha256 if self._ran else ""
+        other = self._is_other or not same or deployment.normalizer_sha256 != recorded_sha256
+        remarks = (NO_NORMALIZER,) if beside and not deployment.normalizer_path else ()
+        return Chosen(deployment, other, not self._is_other, remarks)
 
     def _tick_by(self, time_s: float) -> int:
         time_ns = self.bundle.signals.t0_ns + round(time_s * 1e9)
-        return time_ns - (time_ns - self.start.time_ns) % CONTROL_PERIOD_NS
+        return time_ns - (time_ns - self.start.time_ns) % self.period_ns
 
     def _first_commanded_s(self, first_s: float, last_s: float) -> float:
         """The earliest keyframe, or for a real robot the first tick or command that has measurements before it."""
@@ -220,17 +202,7 @@ class Plan:
                 [(frame.physics_step * PHYSICS_STEP_NS - signals.t0_ns) / 1e9 for frame in self.recording.keyframes]
             )
         else:
-            found = next(filter(None, map(signals.get, ("tick", "commanded_position", "acked_position"))), None)
-            times_s = found.time_s[1:] if found else np.zeros(0)
+            found = next(filter(None, map(signals.get, ("commanded_position", "acked_position"))), None)
+            ticks_ns = self.moments.history.tick_ns
+            times_s = ((ticks_ns if len(ticks_ns) or not found else found.time_ns)[1:] - signals.t0_ns) / 1e9
         return float(next(iter(times_s[(times_s >= first_s) & (times_s < last_s)]), first_s))
-
-
-def _check_fit(policy: PolicyRunner) -> None:
-    needs = f"The simulated G1's controller needs one that maps the demo's {OBSERVATION_SIZE} values to 29 actions."
-    try:
-        if policy.initial_state(np.zeros(OBSERVATION_SIZE)).size:
-            raise PolicyError(f"{policy.path} has recurrent state, which the controller doesn't keep.")
-        if (count := len(policy(np.zeros(OBSERVATION_SIZE)))) != len(G1.joint_names):
-            raise PolicyError(f"{policy.path} gives {count} actions.")
-    except PolicyError as error:
-        raise PolicyError(f"{error} {needs}") from None

@@ -12,10 +12,12 @@ import numpy as np
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.replay.parity.tolerance import abs_error
-from g1_flight_recorder.replay.trials.run import FALLEN_HEIGHT_M, FALLEN_TILT_DEG
 from g1_flight_recorder.signals import Signals
+from g1_flight_recorder.sim.world import FALLEN_TILT_DEG
 
 MAX_ERROR = 1e-6
+# About one step. A fall that comes earlier or later than this is another fall.
+MAX_SHIFT_S = 0.5
 # Together these are all of MuJoCo's qpos and qvel.
 TRAJECTORY = ("joint_position", "joint_velocity", "orientation", "angular_velocity", "base_position", "base_velocity")
 
@@ -36,9 +38,17 @@ class Signature:
     fell_at_s: float | None
 
     def matches(self, other: Signature) -> bool:
-        """The same guards in the same order, and a fall in both or in neither. Times may differ."""
-        same_guards = [trip.guard for trip in self.trips] == [trip.guard for trip in other.trips]
-        return same_guards and (self.fell_at_s is None) == (other.fell_at_s is None)
+        """The same guards in the same order, and a fall in both or in neither, all at about the same times."""
+        if [trip.guard for trip in self.trips] != [trip.guard for trip in other.trips]:
+            return False
+        if (self.fell_at_s is None) != (other.fell_at_s is None):
+            return False
+        return all(abs(own - others) <= MAX_SHIFT_S for own, others in zip(self.times_s, other.times_s, strict=True))
+
+    @property
+    def times_s(self) -> list[float]:
+        """When each guard tripped, and when the robot fell."""
+        return [trip.time_s for trip in self.trips] + ([] if self.fell_at_s is None else [self.fell_at_s])
 
     def __str__(self) -> str:
         guards = ", ".join(f"{trip.guard} {trip.time_s:+.3f} s" for trip in self.trips) or "no guard trips"
@@ -73,21 +83,21 @@ def signature(
     span_ns: tuple[int, int],
     guards: Collection[str],
     *,
-    by_height: bool,
+    fallen_height_m: float | None,
 ) -> Signature:
     """The signature of `guards` in [start, end). Times are on the clock of `signals`.
 
     Args:
-        by_height: Whether a low pelvis counts as a fall too, or only the tilt does.
+        fallen_height_m: A base below this counts as a fall too. With None, only the tilt does.
     """
     first: dict[str, int] = {}
     for guard, time_ns in trips:
         if guard in guards and span_ns[0] <= time_ns < span_ns[1]:
             first.setdefault(guard, time_ns)
     down_s = []
-    for signal in filter(None, (signals.get("tilt"), signals.get("base_height") if by_height else None)):
+    for signal in filter(None, (signals.get("tilt"), signals.get("base_height") if fallen_height_m else None)):
         down = (
-            signal.values > math.radians(FALLEN_TILT_DEG) if signal.name == "tilt" else signal.values < FALLEN_HEIGHT_M
+            signal.values > math.radians(FALLEN_TILT_DEG) if signal.name == "tilt" else signal.values < fallen_height_m
         )
         down_s += signal.time_s[down & (signal.time_ns > span_ns[0]) & (signal.time_ns < span_ns[1])][:1].tolist()
     return Signature([Trip(guard, (t - signals.t0_ns) / 1e9) for guard, t in first.items()], min(down_s, default=None))

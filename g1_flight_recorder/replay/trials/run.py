@@ -1,65 +1,94 @@
-"""Tries a policy from start states of the G1, several times each, and tells who stayed up."""
+"""One trial: a policy from a start state, with seeded changes to what is uncertain, until the robot falls."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.replay.lane import g1
-from g1_flight_recorder.replay.trials.own_controller import for_controller
-from g1_flight_recorder.replay.trials.start_states import without_fault
+from g1_common.terminal import with_progress
+from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.profile.safety import Guards
+from g1_flight_recorder.replay.lane import DeploymentBackend
+from g1_flight_recorder.replay.physics.evidence import save_run, simulated_profile
+from g1_flight_recorder.replay.physics.loops import run_until, supervisor_for
+from g1_flight_recorder.replay.trials.own_controller import OwnController
+from g1_flight_recorder.replay.trials.start_states import fault_of, robot_of, robot_settings, traits_of
 from g1_flight_recorder.robots.quaternions import tilt_rad
-from g1_flight_recorder.sim import assets
-from g1_flight_recorder.sim.model import load_model
-from g1_flight_recorder.sim.plugin import G1Plugin
-from g1_flight_recorder.sim.records import G1
+from g1_flight_recorder.sim import disturbances as kinds
+from g1_flight_recorder.sim.controller import PastTicks, SimController
+from g1_flight_recorder.sim.loop import TickLoop
+from g1_flight_recorder.sim.plugin import plugin_state, set_plugin_state
+from g1_flight_recorder.sim.records import Drive
+from g1_flight_recorder.sim.world import FALLEN_TILT_DEG, RobotAtRest, World
 from g1_state_tools.batch import run_batch
-from g1_state_tools.lanes import Lane, StartState, read_start_state
-from g1_state_tools.lanes.mujoco_backend import DivergedError, MuJoCoBackend
-from g1_state_tools.lanes.scenes import load_controller
-from g1_state_tools.lanes.start_files import start_state_indices
+from g1_state_tools.lanes import StartState
+from g1_state_tools.lanes.lane import check_scene
+from g1_state_tools.lanes.mujoco_backend import CONTROLLER, DivergedError, MuJoCoBackend, controller_state
 
-FALLEN_TILT_DEG = 45.0
-FALLEN_HEIGHT_M = 0.45
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
-# Standard deviations at a noise of 1: about what a state estimator gets wrong.
+# Standard deviations at a noise of 1: about what a state estimator gets wrong, and what a diagnosis does.
 BASE_SPEED_M_S = 0.05
 BASE_TURN_RAD_S = 0.05
 JOINT_SPEED_RAD_S = 0.2
+CAUSE_SHARE = 0.1
+# The friction of rubber on an indoor floor.
+FRICTION = (0.6, 1.0)
+AFTER_THE_FALL_S = 1.0
+
+_backends: dict[str, DeploymentBackend] = {}
 
 
 @dataclass(frozen=True)
-class Setup:
+class Contender:
+    """What runs in a trial: a deployment, or else a controller of the user's own, as `OwnController` takes it."""
+
+    name: str
+    deployment: Deployment | None = None
+    controller: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        """Its name and hashes."""
+        own = {"controller": self.controller, "arguments": dict(self.arguments)}
+        return (self.deployment.identity() if self.deployment else own) | {"name": self.name}
+
+
+@dataclass(frozen=True)
+class TrialSettings:
     """What every trial has in common.
 
     Attributes:
-        policy: An ONNX file. None is the demo's.
         seconds: How long the robot has to stay up.
-        noise: Scales the perturbation.
-        seed: With a trial's number, it decides the perturbation, which is the same for each start state.
-        without_fault: Whether a simulated fault ends at the start state, or never begins.
-        controller: `MODULE:FUNCTION` or `FILE.py:FUNCTION` that takes the model and returns a controller to use in
-            place of the demo's, its policy and its fault.
+        noise: Scales the changes to the state and to the cause's size.
+        seed: With a trial's number it decides the changes, which are the same for each state and contender.
     """
 
-    policy: Path | None = None
     seconds: float = 5.0
     noise: float = 1.0
     seed: int = 0
-    without_fault: bool = False
-    controller: str = ""
+    vary_causes: bool = True
+
+
+class TrialJob(NamedTuple):
+    """One trial to run. Number 0 starts from the state as it is."""
+
+    start: StartState
+    contender: Contender
+    number: int = 0
+    settings: TrialSettings = TrialSettings()
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One run. Trial 0 starts from the state as it is. `fell_after_s` is None if the robot stayed up.
+    """How one trial went. `fell_after_s` is None if the robot stayed up.
 
     With `non_finite`, the policy gave a NaN or an infinity, which counts as a fall.
     """
@@ -70,125 +99,149 @@ class Trial:
     non_finite: bool = False
 
 
-@dataclass(frozen=True)
-class StateResult:
-    """The trials from one start state. `time_s` is relative to its incident's t0.
-
-    `same_policy` says whether the incident ran the policy that was tried, and is None if it doesn't tell.
-    """
-
-    path: str
-    index: int
-    incident_id: str | None
-    time_s: float | None
-    estimated: bool
-    same_policy: bool | None
-    trials: list[Trial]
-
-    @property
-    def stayed_up(self) -> int:
-        return sum(trial.fell_after_s is None for trial in self.trials)
+def meets(contender: Contender, disturbance: kinds.Disturbance) -> bool:
+    """Whether a contender can be given a disturbance. Those that act inside a deployment may not suit it."""
+    if not contender.deployment:
+        return not isinstance(disturbance, (kinds.ChangedDeployment, kinds.NonFiniteInput, kinds.ActionDrift))
+    try:
+        if isinstance(disturbance, kinds.ChangedDeployment):
+            contender.deployment.changed(disturbance.changes)
+    except G1Error:
+        return False
+    return True
 
 
-def try_policy(
-    paths: Sequence[Path], setup: Setup, *, trials: int, workers: int | None = None, scheduler: str | None = None
-) -> list[StateResult]:
-    """Run `trials` trials from each state of each file, in parallel."""
-    starts = {(path, index): read_start_state(path, index) for path in paths for index in start_state_indices(path)}
-    if not starts:
-        raise G1Error("The files hold no start state. Make some with: g1-incident start-state")
-    backend = _backend(setup)
-    for (path, index), start in starts.items():
-        try:
-            _loaded(setup, backend, start)
-        except G1Error as error:
-            raise G1Error(f"{path}, state {index}: {error}") from error
-    work = [(start, number) for start in starts.values() for number in range(trials)]
-    outcomes = run_batch(partial(run_trial, setup), work, workers=workers, scheduler=scheduler, label="Trials")
-    results, policy_sha256 = [], checkpoint_sha256(setup.policy or assets.fetch(assets.POLICY))
-    for position, ((path, index), start) in enumerate(starts.items()):
-        own = outcomes[position * trials : (position + 1) * trials]
-        if failed := next((outcome for outcome in own if not outcome.ok), None):
-            raise G1Error(f"{path}, state {index}, trial {failed.item[1]}: {failed.error}")
-        source = start.provenance
-        done = [outcome.value for outcome in own if outcome.value]
-        incident_id, time_s, estimated = source.get("incident_id"), source.get("time_s"), bool(source.get("estimated"))
-        known = source.get("policy_sha256") and not setup.controller
-        same_policy = source["policy_sha256"] == policy_sha256 if known else None
-        results.append(StateResult(str(path), index, incident_id, time_s, estimated, same_policy, done))
-    return results
-
-
-def run_trial(setup: Setup, work: tuple[StartState, int]) -> Trial:
+def run_trial(job: TrialJob) -> Trial:
     """Run from a start state until the robot has fallen or the time is up."""
-    start, number = work
-    if number:
-        start = _perturbed(start, np.random.default_rng([setup.seed, number]), setup.noise)
-    backend = _backend(setup)
-    lane = _loaded(setup, backend, start)
-    steps, max_tilt_deg = math.ceil(setup.seconds * backend.rate_hz - 1e-9), 0.0
+    world, controller = prepare(job)
+    loop, start_ns, max_tilt_deg = TickLoop(world, controller), world.now_ns, 0.0
     while True:
-        pose = backend.data.qpos
-        max_tilt_deg = max(max_tilt_deg, math.degrees(tilt_rad(pose[None, 3:7])[0]))
-        if max_tilt_deg > FALLEN_TILT_DEG or pose[2] < FALLEN_HEIGHT_M:
-            break
-        if lane.steps == steps:
-            return Trial(number, None, max_tilt_deg)
-        before_s = backend.data.time
+        max_tilt_deg, after_s = max(max_tilt_deg, world.tilt_deg), (world.now_ns - start_ns) / 1e9
+        tipped = world.tilt_deg > FALLEN_TILT_DEG + _meant_tilt_deg(controller)
+        if controller.stood_in or tipped or world.data.qpos[2] < world.fallen_height_m:
+            return Trial(job.number, after_s, max_tilt_deg, controller.stood_in)
+        if after_s >= job.settings.seconds - 1e-9:
+            return Trial(job.number, None, max_tilt_deg)
         try:
-            lane.step()
+            loop.tick()
         except DivergedError:
-            break
-        _check_period(backend, backend.data.time - before_s)
-        if isinstance(backend.controller, G1Plugin) and backend.controller.stood_in:
-            return Trial(number, lane.steps / backend.rate_hz, max_tilt_deg, non_finite=True)
-    return Trial(number, lane.steps / backend.rate_hz, max_tilt_deg)
+            return Trial(job.number, after_s, max_tilt_deg)
 
 
-def last_avoidable(results: Sequence[StateResult]) -> dict[str, dict[str, float | None]]:
-    """For each incident, the latest moment from which the robot stayed up in every trial, and in any."""
-    incidents: dict[str, list[tuple[float, StateResult]]] = {}
-    for result in results:
-        if result.incident_id and result.time_s is not None:
-            incidents.setdefault(result.incident_id, []).append((result.time_s, result))
-    return {
-        incident: {
-            "every_trial_s": max((at for at, tried in moments if tried.stayed_up == len(tried.trials)), default=None),
-            "any_trial_s": max((at for at, tried in moments if tried.stayed_up), default=None),
-        }
-        for incident, moments in incidents.items()
-    }
+def save_trial(job: TrialJob, trial: Trial, out: Path, remark: str) -> Path:
+    """Run a trial again and commit it as a bundle, which ends a second after any fall."""
+    (world, controller), source = prepare(job), job.start.provenance
+    limits = {"base_tilt": np.radians(FALLEN_TILT_DEG), "base_height": world.fallen_height_m}
+    guards = dict(Guards.model_validate({name: {"limit": limit, "action": "record"} for name, limit in limits.items()}))
+    run = supervisor_for(world, controller, simulated_profile(robot_settings(job.start), guards))
+    lasts_s = job.settings.seconds if trial.fell_after_s is None else trial.fell_after_s + AFTER_THE_FALL_S
+    t0_ns = world.now_ns - to_ns(source.get("time_s") or 0.0)
+    run_until(TickLoop(world, controller, run), world.now_ns + to_ns(lasts_s))
+    remarks = [remark, *source.get("assumptions", ())]
+    return save_run(run, out, source.get("incident_id") or "start-state", t0_ns, remarks, job.contender.deployment)
 
 
-def _check_period(backend: MuJoCoBackend, took_s: float) -> None:
-    """A robot whose physics barely moves on would stay up under any controller."""
-    period_s, timestep_s = backend.controller.period_s, backend.model.opt.timestep
-    if abs(took_s - period_s) > 0.99 * timestep_s:
-        raise G1Error(
-            f"The controller's step ran {took_s:g} s of physics, and its period_s is {period_s:g}. "
-            f"It has to call mj_step {round(period_s / timestep_s)} times."
-        )
+def run_all(
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str, workers: int | None, scheduler: str | None
+) -> list[Result]:
+    """Each job's result, from other processes unless there is to be one worker. The first failure is raised."""
+    if workers == 1:
+        return [work(job) for job in with_progress(label, jobs)]
+    outcomes = run_batch(work, jobs, workers=workers, scheduler=scheduler, label=label)
+    if failed := next((outcome for outcome in outcomes if not outcome.ok), None):
+        raise G1Error(f"A trial failed: {failed.error}")
+    return [outcome.value for outcome in outcomes if outcome.value is not None]
 
 
-def _backend(setup: Setup) -> MuJoCoBackend:
-    if not setup.controller:
-        return g1(setup.policy)
-    model = load_model(G1)
-    return MuJoCoBackend(model, load_controller(setup.controller, model))
+def prepare(job: TrialJob) -> tuple[World, SimController | OwnController]:
+    """The world and the controller at a trial's start.
+
+    Raises:
+        G1Error: The state is of another robot, or the contender or the causes don't suit it.
+    """
+    start, deployment = job.start, job.contender.deployment
+    controller: SimController | OwnController
+    if deployment:
+        if deployment.sha256 not in _backends:
+            _backends[deployment.sha256] = DeploymentBackend(deployment)
+        backend = _backends[deployment.sha256]
+        check_scene(start.scene, backend.scene)
+        backend.rewind(backend.handed_over(start).entries)
+        world, controller = backend.world, backend.sim_controller
+        if controller.follow_mistakes(world.now_ns) and "past" in start.setup:
+            controller.recall(PastTicks.from_json(start.setup["past"]))  # A mistaken controller remembers mistakenly.
+    else:
+        world, controller = _under_own_controller(start, job.contender)
+    if job.number:
+        _vary(world, start, np.random.default_rng([job.settings.seed, job.number]), job.settings)
+        controller.fault = world.fault
+    if shares := [each.size for each in world.fault.others if isinstance(each, kinds.StartPose)]:
+        _start_from(world, controller, max(shares))
+    return world, controller
 
 
-def _loaded(setup: Setup, backend: MuJoCoBackend, start: StartState) -> Lane:
-    if setup.controller:
-        start = for_controller(start, backend)
-    elif setup.without_fault:
-        start = without_fault(start)
-    lane = Lane(backend, record=False)
-    lane.load(start)
-    return lane
+def _meant_tilt_deg(controller: SimController | OwnController) -> float:
+    """How far the motion that a policy tracks leans now."""
+    if not (isinstance(controller, SimController) and (motion := controller.deployment.motion)):
+        return 0.0
+    return float(
+        np.degrees(tilt_rad(motion.root_orientation[min(max(int(controller.memory.tick), 0), len(motion) - 1)]))
+    )
 
 
-def _perturbed(start: StartState, rng: np.random.Generator, noise: float) -> StartState:
-    """Only velocities change, so that no foot begins inside the floor."""
-    velocity = start.entries["qvel"]
-    spread = np.array([BASE_SPEED_M_S] * 3 + [BASE_TURN_RAD_S] * 3 + [JOINT_SPEED_RAD_S] * (len(velocity) - 6))
-    return replace(start, entries=start.entries | {"qvel": velocity + rng.normal(0, noise * spread)})
+def _under_own_controller(start: StartState, contender: Contender) -> tuple[World, OwnController]:
+    robot, state = robot_of(start), controller_state(start.entries)
+    none = np.zeros(len(robot.joints))
+    rest = Drive(*state["drive"]) if np.shape(state.get("drive", ())) == (5, len(none)) else Drive(*[none] * 5)
+    pose = np.array(start.setup.get("rest_pose", rest.position))
+    world = World(deployment=RobotAtRest(robot, pose, rest.kp, rest.kd, 0))
+    physics = MuJoCoBackend(world.model, data=world.data)
+    check_scene(start.scene, physics.scene)
+    physics.rewind({name: value for name, value in start.entries.items() if not name.startswith(CONTROLLER)})
+    controller = OwnController(world, contender.controller, contender.arguments)
+    world.period_ns = controller.period_ns
+    # A state that a lane saved under the user's controller has none of our parts.
+    set_plugin_state(world, controller, plugin_state(world, none, controller.link, None) | state)
+    controller.remember(start.provenance.get("memory", {}))
+    return world, controller
+
+
+def _vary(world: World, start: StartState, rng: np.random.Generator, settings: TrialSettings) -> None:
+    """Of the state only velocities change, so that no foot begins inside the floor."""
+    noise, spread = (
+        settings.noise,
+        [BASE_SPEED_M_S] * 3 + [BASE_TURN_RAD_S] * 3 + [JOINT_SPEED_RAD_S] * len(world.robot.joints),
+    )
+    world.data.qvel += rng.normal(0, noise * np.array(spread))
+    factor, friction = (
+        float(np.exp(rng.normal(0, min(noise * CAUSE_SHARE, 0.5) * settings.vary_causes))),
+        rng.uniform(*FRICTION),
+    )
+    fault, traits = fault_of(start), traits_of(start)
+    # A bad start is the recorded pose itself, which is known.
+    causes = [
+        each if isinstance(each, kinds.StartPose) else each.scaled(factor) for each in fault.others[len(traits) :]
+    ]
+    floor = [kinds.FloorFriction(size=friction)] if noise and start.provenance.get("estimated") else []
+    world.fault = replace(fault, others=(*traits, *causes, *floor))
+
+
+def _start_from(world: World, controller: SimController | OwnController, share: float) -> None:
+    """Keep only a share of the start's departure from standing at rest in the deployment's pose."""
+    if share == 1:
+        return
+    data, pose, yaw = world.data, world.deployment.rest_pose, world.heading_rad
+    upright = np.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
+    upright *= np.copysign(1, upright @ data.qpos[3:7])
+    turn = upright + share * (data.qpos[3:7] - upright)
+    data.qpos[3:7], data.qpos[world.angles] = (
+        turn / np.linalg.norm(turn),
+        pose + share * (data.qpos[world.angles] - pose),
+    )
+    data.qvel *= min(share, 1.0)
+    world.put_on_floor()
+    world.drive, world.on_the_way = world.drive._replace(position=data.qpos[world.angles].copy()), []
+    controller.link.imu.clear()
+    controller.link.joints.clear()
+    if isinstance(controller, SimController):
+        controller.memory = controller.builder.start()

@@ -1,55 +1,137 @@
-"""Moments of an incident as start states for a MuJoCo lane."""
+"""Moments of an incident as start states, which keep what was done to the robot and which deployment ran."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import Bundle, BundleError
 from g1_flight_recorder.bundle.files import MCAP, file_problems
-from g1_flight_recorder.replay.lane import g1
-from g1_flight_recorder.replay.moment import SimState, moment_at
-from g1_flight_recorder.replay.trials.own_controller import recorded_memory
-from g1_flight_recorder.sim.faults import NO_FAULT
+from g1_flight_recorder.profile.robot import RobotSettings
+from g1_flight_recorder.replay.history import MAX_AGE_NS
+from g1_flight_recorder.replay.lane import SCENE, identity_of
+from g1_flight_recorder.replay.moment import Moments
+from g1_flight_recorder.robots import Robot
+from g1_flight_recorder.signals import Signals
+from g1_flight_recorder.sim.disturbances import Disturbance
+from g1_flight_recorder.sim.faults import NO_FAULT, Fault
+from g1_flight_recorder.sim.plugin import plugin_state
 from g1_state_tools.lanes import StartState
-from g1_state_tools.lanes.mujoco_backend import with_controller_state
-from g1_state_tools.lanes.mujoco_state import restore_state
+from g1_state_tools.lanes.mujoco_backend import CONTROLLER, MuJoCoBackend, controller_state, with_controller_state
+
+MEMORY = ("controller_state", "recurrent_state")
 
 
-def start_states(bundle: Bundle, times_s: Iterable[float]) -> list[StartState]:
-    """The G1 at each time from t0, with its controller's memory and any simulated fault.
-
-    Raises:
-        G1Error: The bundle's files differ from their hashes, or it has no state at one of the times.
-    """
+def require_unchanged(bundle: Bundle) -> None:
+    """Raises BundleError if the bundle's files differ from their hashes."""
     if problems := file_problems(bundle.path, bundle.manifest):
         raise BundleError(f"{bundle.path} is not as it was recorded: {'; '.join(problems)}.")
-    backend, states = g1(), []
-    for time_s in times_s:
-        moment = moment_at(bundle, time_s)
-        restore_state(backend.model, backend.data, moment.state)
-        backend.controller.set_state(moment.plugin_state)
-        states.append(backend.start_state(_provenance(bundle, moment)))
-    return states
 
 
-def without_fault(start: StartState) -> StartState:
-    """The same moment, from which on nothing disturbs the robot."""
-    changed = with_controller_state(start, fault=NO_FAULT.to_json())
-    return replace(changed, provenance=start.provenance | {"fault": NO_FAULT.name})
+def start_state(
+    moments: Moments, time_s: float, causes: Sequence[Disturbance] | None = None, traits: Sequence[Disturbance] = ()
+) -> StartState:
+    """The robot at a time from t0, with its controller's memory.
 
+    Args:
+        causes: What went wrong, with times from t0. None is the simulated fault that a keyframe names.
+        traits: How this robot differs from the model even when it is healthy.
 
-def _provenance(bundle: Bundle, moment: SimState) -> dict[str, Any]:
-    manifest = bundle.manifest
+    Raises:
+        G1Error: The bundle has no state at that time.
+    """
+    moment = moments.at(time_s, None if causes is None and moments.exact else [*traits, *(causes or ())])
+    world, manifest, deployment = moment.world, moments.bundle.manifest, moments.deployment
+    physics = MuJoCoBackend(world.model, data=world.data)
+    physics.scene.recipe.update(made_by=SCENE, deployment=deployment and identity_of(deployment))
     policies = manifest.identity.policies if manifest.identity else []
-    return {
+    settings = manifest.profile.robot.model_dump(mode="json", include={"description", "joints"}, exclude_none=True)
+    setup = {
+        "robot": settings | {"name": moments.robot.name},
+        "rest_pose": moments.at_rest.rest_pose.tolist(),
+        "traits": 0 if causes is None and moments.exact else len(world.fault.others) - len(causes or ()),
+        "past": moment.past.as_json(),
+    }
+    provenance = {
         "incident_id": manifest.incident_id,
         "incident_sha256": next(file.sha256 for file in manifest.files if file.name == MCAP),
-        "policy_sha256": policies[0].checkpoint_sha256 if policies else None,
+        "policy_sha256": deployment.policy_sha256
+        if deployment
+        else next((p.checkpoint_sha256 for p in policies), None),
+        "deployment": deployment and deployment.identity(),
         "time_s": moment.time_s,
-        "fault": moment.world.fault.name,
         "estimated": moment.estimated,
         "assumptions": moment.assumptions,
-        "memory": recorded_memory(bundle.signals, moment.time_ns),
+        "memory": _recorded_memory(moments.bundle.signals, moment.time_ns),
     }
+    start = replace(physics.start_state(provenance), setup=setup)
+    return _described(with_controller_state(start, **plugin_state(world, moment.memory, moment.link, moment.track)))
+
+
+def robot_settings(start: StartState) -> RobotSettings:
+    """The robot that a state is of. One that doesn't say is named by its deployment, or is the demo's."""
+    name = (start.scene.recipe.get("deployment") or {}).get("robot", "g1_29dof")
+    try:
+        return RobotSettings(**start.setup.get("robot", {"name": name}))
+    except (TypeError, ValueError) as error:
+        raise G1Error(f"The start state's robot is not one: {error}") from None
+
+
+def robot_of(start: StartState) -> Robot:
+    """The same as a Robot."""
+    if not (robot := (settings := robot_settings(start)).resolve()):
+        raise G1Error(f"The start state is of the robot {settings.name}, which this program doesn't know.")
+    return robot
+
+
+def fault_of(start: StartState) -> Fault:
+    """All that acts on the robot, in simulated time. A state that a user's own controller saved has none."""
+    return Fault.from_json(controller_state(start.entries).get("fault", NO_FAULT.to_json()))
+
+
+def traits_of(start: StartState) -> tuple[Disturbance, ...]:
+    """The part of that which belongs to the healthy robot."""
+    return fault_of(start).others[: start.setup.get("traits", 0)]
+
+
+def causes_of(start: StartState) -> list[Disturbance]:
+    """The rest, with times from the incident's t0."""
+    fault = fault_of(start)
+    named = replace(fault, others=()).disturbances(robot_of(start))
+    return [each.shifted(-_clock_s(start)) for each in (*named, *fault.others[len(traits_of(start)) :])]
+
+
+def with_causes(start: StartState, causes: Sequence[Disturbance]) -> StartState:
+    """The same moment, from which on these act in place of its own. Their times are from the incident's t0."""
+    fault = Fault.of([*traits_of(start), *(each.shifted(_clock_s(start)) for each in causes)])
+    under_way = controller_state(start.entries).get("under_way", {})
+    entries = {name: value for name, value in start.entries.items() if name != f"{CONTROLLER}under_way"}
+    kept = {"under_way": {"on_the_way": under_way["on_the_way"]}} if "on_the_way" in under_way else {}
+    return _described(with_controller_state(replace(start, entries=entries), fault=fault.to_json(), **kept))
+
+
+def _clock_s(start: StartState) -> float:
+    """Simulated time at the incident's t0."""
+    return float(start.entries["time"].item() - (start.provenance.get("time_s") or 0.0))
+
+
+def _described(start: StartState) -> StartState:
+    causes, name = causes_of(start), fault_of(start).name
+    title = ", ".join(dict.fromkeys(each.kind for each in causes)) if causes and name == NO_FAULT.name else name
+    return replace(start, provenance=start.provenance | {"fault": title, "causes": [each.as_json() for each in causes]})
+
+
+def _recorded_memory(signals: Signals, time_ns: int) -> dict[str, Any]:
+    """The memory that the last policy step up to a window time holds, by field. What is not finite is left out."""
+    steps = signals.source("policy_step")
+    if steps is None:
+        return {}
+    recent = np.flatnonzero((steps.time_ns <= time_ns) & (steps.time_ns > time_ns - MAX_AGE_NS))
+    if not recent.size:
+        return {}
+    fields = {name: np.array(getattr(steps.messages[recent[-1]], name), np.float64) for name in MEMORY}
+    return {name: values.tolist() for name, values in fields.items() if values.size and np.isfinite(values).all()}

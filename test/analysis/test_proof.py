@@ -1,0 +1,170 @@
+"""`try-policy` on a wire-only bundle of the simulated lab, whose plant and controller share no code with ours."""
+
+import copy
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest, fisher_exact
+
+from g1_common.errors import G1Error
+from g1_flight_recorder.analysis.proof import text
+from g1_flight_recorder.analysis.proof.incident import AppliedCause, DiagnosedIncident
+from g1_flight_recorder.analysis.proof.rows import Proof, prove
+from g1_flight_recorder.analysis.proof.sweep import Sweep, largest_share
+from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.policy.deployments import load_deployment
+from g1_flight_recorder.replay.physics import replay
+from g1_flight_recorder.replay.trials.counts import FallCount
+from g1_flight_recorder.replay.trials.given import added, changed, typed_cause
+from g1_flight_recorder.replay.trials.run import Contender, TrialJob, TrialSettings, prepare
+from g1_flight_recorder.sim import disturbances as kinds
+from support.commands import cli, g1_incident
+from support.lab import write_bundle
+from support.late_commands import DELAY_S, FIX, RAN, late_commands
+
+
+@pytest.fixture(scope="module")
+def lab(test_data, tmp_path_factory):
+    run, policies = late_commands(test_data / "policies"), test_data / "policies"
+    bundle = open_bundle(write_bundle(run, tmp_path_factory.mktemp("late")))
+    ran, fix = (Contender(name, load_deployment(policies / name, bundle.signals.robot)) for name in (RAN, FIX))
+    incident = DiagnosedIncident(bundle, ran.deployment)
+    return SimpleNamespace(run=run, path=bundle.path, policies=policies, ran=ran, fix=fix, incident=incident)
+
+
+@pytest.mark.slow
+def test_the_cause_is_confirmed_and_a_fix_holds(lab):
+    deployments = ["--deploy", lab.policies / RAN, "--candidate", lab.policies / FIX]
+    result = g1_incident("try-policy", lab.path, *deployments, "--trials", 3, "--workers", 1, "--json")
+    found = result.json
+    rows = [found["as_recorded"], found["without_cause"], *found["candidates"]]
+    assert (result.exit_code, found["confirmed"], found["candidates"][0]["verdict"]) == (0, True, "holds")
+    assert [(row["policy"]["name"], len(row["causes"]), row["fell"], row["trials"]) for row in rows] == [
+        (RAN, 1, 3, 3),
+        (RAN, 0, 0, 3),
+        (FIX, 1, 0, 3),
+    ]
+    (delay,) = rows[0]["causes"][0]["disturbances"]
+    assert (delay["kind"], delay["size"]) == ("actuator_latency", pytest.approx(DELAY_S + 0.005, abs=0.003))
+    assert all(run["start_s"] < delay["start_s"] for run in rows[0]["runs"])
+
+
+@pytest.mark.slow
+def test_a_saved_trial_is_a_bundle_that_shows_the_same_fall_and_replays(lab, tmp_path):
+    cli("start-state", lab.path, "--deploy", lab.policies / RAN, "--at", "-0.4", "--out", tmp_path / "suite/a.h5")
+    options = ["--set", "kp_factor=0.1", "--trials", 1, "--workers", 1, "--save", tmp_path / "saved", "--json"]
+    (state,) = cli("try-policy", tmp_path / "suite", "--deploy", lab.policies / RAN, *options, code=1).json["states"]
+    assert (state["policy"]["name"], state["causes"][0]["kind"]) == (f"{RAN} kp_factor=0.1", "actuator_latency")
+    saved = open_bundle(state["saved"])
+    assert saved.signals.t0_ns / 1e9 == pytest.approx(state["trials"][0]["fell_after_s"], abs=0.021)
+    assert saved.signals["commanded_kp"].values[-1] == pytest.approx(0.1 * lab.ran.deployment.kp)
+    assert [loop.ok for loop in replay(saved, from_s=-0.06, until_s=0.2).loops] == [True, True]
+
+
+@pytest.mark.slow
+def test_a_start_is_the_true_state_with_the_controllers_memory_and_this_robots_traits(lab):
+    start = lab.incident.state_at(lab.incident.start_times_s[0])
+    world, controller = prepare(TrialJob(start, lab.ran))
+    now_ms = lab.run.t0_ms + 1000 * start.provenance["time_s"]
+    _, qpos, qvel = min(lab.run.base, key=lambda row: abs(row[0] - now_ms))
+    assert world.data.qpos[2] == pytest.approx(qpos[2], abs=0.005)
+    assert world.data.qvel[:3] == pytest.approx(qvel[:3], abs=0.07)
+    _, observation, _, command = min(lab.run.ticks, key=lambda tick: abs(tick[0] - now_ms))
+    assert controller.memory.last_action == pytest.approx(observation[-29:], abs=1e-4)
+    assert controller.velocity == pytest.approx(command, abs=0.01)
+    traits = {(each.kind, getattr(each, "joint", None)): each for each in lab.incident.traits}
+    assert traits["actuator_latency", None].size == pytest.approx(0.005, abs=0.002)
+    assert traits["motor_gains", "left_ankle_pitch_joint"].kd_share == pytest.approx(1.6, abs=0.25)
+
+
+@pytest.mark.slow
+def test_a_cause_that_did_not_matter_is_not_confirmed_beside_the_true_one(lab):
+    incident = copy.copy(lab.incident)
+    incident.causes = [*incident.causes, AppliedCause("push", (added(typed_cause("push size=40"), -1.0),), True)]
+    proof = prove(incident, lab.ran, trials=3, workers=1)
+    assert (proof.came_back, proof.confirmed, proof.ok) == (True, False, False)
+    assert "falls without push too" in text.headline(proof)
+
+
+@pytest.mark.slow
+def test_a_fall_that_does_not_come_back_is_the_headline_and_makes_no_fix(lab):
+    deployments = ["--deploy", lab.policies / RAN, "--candidate", lab.policies / FIX]
+    options = ["--without-fault", "--trials", 1, "--duration", 1, "--workers", 1]
+    output = " ".join(cli("try-policy", lab.path, *deployments, *options, code=1).stdout.split())
+    assert output.startswith(f"{lab.path}: The fall does not come back") and "untested" in output
+
+
+@pytest.mark.slow
+def test_a_sweep_finds_the_size_between_what_is_survived_and_what_is_not(lab):
+    start = lab.incident.state_at(lab.incident.start_times_s[0])
+    push = kinds.OutsideForce(size=1300, start_s=start.provenance["time_s"], duration_s=0.2, frame="heading")
+    share = largest_share((Sweep("push", [push], 1300, "N"), TrialJob(start, lab.ran, 0, TrialSettings(1.0))))
+    assert 100 < 1300 * share < 700
+
+
+@pytest.mark.slow
+def test_a_real_robots_bundle_never_runs_under_a_policy_that_was_not_named(lab):
+    assert "Give the folder that you deployed, with --deploy" in cli("try-policy", lab.path, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("fell", "counts", "confirmed", "verdicts"),
+    [
+        (True, (16, 0, 0, 2, 8, 14), True, ["holds", "holds", "helps", "falls"]),
+        (True, (6, 0, 0, 3), True, ["holds", "falls"]),
+        (True, (3, 0, 0), False, ["untested"]),
+        (True, (16, 9, 0), False, ["holds"]),
+        (False, (16, 0, 0), False, ["untested"]),
+    ],
+)
+def test_what_counts_of_16_allow(fell, counts, confirmed, verdicts):
+    rows = [SimpleNamespace(count=FallCount(count, 16), not_applied=[]) for count in counts]
+    proof = Proof(SimpleNamespace(diagnosis=SimpleNamespace(fell=fell)), *rows[:2], [], rows[2:])
+    assert (proof.confirmed, list(map(proof.verdict, proof.candidates))) == (confirmed, verdicts)
+
+
+def test_intervals_and_comparisons_are_scipys():
+    for fell, others, trials in np.random.default_rng(0).integers([0, 0, 12], [12, 12, 20], (20, 3)).tolist():
+        count = FallCount(fell, trials)
+        assert count.interval == pytest.approx(binomtest(fell, trials).proportion_ci(method="wilson"), abs=0.001)
+        chance = fisher_exact([[fell, trials - fell], [others, trials - others]], "less").pvalue
+        assert count.is_below(FallCount(others, trials)) == (chance <= 0.05)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "push size=300 direction=1,0,0 start_s=-0.5",
+        "push:size=3e2,direction=[1, 0, 0],start_s=-.5",
+        "  push  size = +300, direction=1,0,0   start_s=-0.5 ",
+    ],
+)
+def test_a_cause_is_read_however_it_is_typed(typed):
+    push = kinds.OutsideForce(size=300, direction=(1, 0, 0), start_s=-0.5, duration_s=0.2, frame="heading")
+    assert added(typed_cause(typed), 0.0) == push
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("shove size=3", "These are: push, tether"),
+        ("push", "size: Field required"),
+        ("push size=NaN", "finite"),
+        ("push size=1,5", "size: Input should be a valid number"),
+        ("push size=1 size=2", "size twice"),
+        ("push force=3", "It takes: start_s"),
+        ("actuator_latency size=60", "less than or equal to 2"),
+    ],
+)
+def test_a_cause_that_is_none_is_refused_with_what_would_do(typed, message):
+    with pytest.raises(G1Error, match=message):
+        added(typed_cause(typed), 0.0)
+
+
+def test_a_typed_cause_changes_only_that_of_its_kind_and_joint():
+    hip, knee = (kinds.TorqueShare(size=0.1, joint=joint, start_s=-2) for joint in ("hip", "knee"))
+    assert changed([hip, knee], typed_cause("weak_motor joint=knee size=0.5")) == [
+        hip,
+        knee.model_copy(update={"size": 0.5}),
+    ]
