@@ -72,12 +72,12 @@ class ForceBalance:
     def _expected_error(self) -> Array:
         frames, robot = self.frames, self.robot
         on_stop = np.minimum(frames.angles_rad - robot.lower_rad, robot.upper_rad - frames.angles_rad) < STOP_WITHIN_RAD
-        joints_nm = 0.05 + 0.003 * self.strength_nm + 0.01 * abs(frames.torques_nm)
+        joints_nm = 0.05 + 0.003 * self.strength_nm + 0.01 * abs(frames.torques_nm) + frames.torque_doubt_nm
         # At rest, friction may take any torque up to its own.
         joints_nm += (0.1 + 0.002 * self.strength_nm) * (1 - abs(frames.direction))
         joints_nm[widened(on_stop, 2) | frames.unmeasured] = self.weight_n * self.reach_m
-        root = 0.01 * self.weight_n * np.repeat([1, 0.25 * self.reach_m], 3)
-        return np.hstack([np.tile(root, (len(joints_nm), 1)), joints_nm])
+        root_n = 0.01 * self.weight_n + 0.5 * self.mass_kg * frames.felt_doubt_m_s2
+        return np.hstack([root_n * np.repeat([1, 0.25 * self.reach_m], 3), joints_nm])
 
     def _lies_on_the_floor(self) -> Mask:
         body, legs = self.body, self.legs

@@ -51,6 +51,7 @@ class BodyChecks:
         self._sole_axes = self._axes_of_soles()
         self.flat = self.firm[..., None] & self._rests_flat(wrenches)
         drift_m_s2, has_drift = self._drift()
+        doubt_m_s2 = float(balance.frames.felt_doubt_m_s2.mean())
         torso_rad = self._torso_up()[:, :2]
         frames, feet = loaded.shape
         columns = {
@@ -70,7 +71,7 @@ class BodyChecks:
             "forces": (balance.beyond_contacts, balance.error),
             "soles": (_diagonal(self.flat.reshape(frames, -1)), TILT_ERROR_RAD),
             "heights": (_diagonal(standing) - mean, HEIGHT_ERROR_M),
-            "drift": (_diagonal(np.column_stack([has_drift] * 3)), DRIFT_ERROR_M_S2),
+            "drift": (_diagonal(np.column_stack([has_drift] * 3)), DRIFT_ERROR_M_S2 + doubt_m_s2),
             "torso": (_diagonal(np.isfinite(torso_rad)), TILT_ERROR_RAD),
         }
         self.weigh = np.zeros((frames, ends[-1], ends[-1]))

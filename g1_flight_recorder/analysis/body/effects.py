@@ -10,6 +10,7 @@ import numpy as np
 
 from g1_flight_recorder.analysis.body.balance import rate
 from g1_flight_recorder.analysis.body.checks import BodyChecks
+from g1_flight_recorder.analysis.body.frames import widened
 from g1_flight_recorder.analysis.diagnosis.cause import Array
 from g1_flight_recorder.robots.legs import GRAVITY_M_S2, UP
 from g1_flight_recorder.robots.quaternions import rotate
@@ -59,6 +60,8 @@ class Effects:
         # average, and their common error counts as one of the masses.
         busy = (frames.torques_nm[balance.valid] ** 2).sum(axis=0) + 1e-9
         busy /= np.linalg.norm(busy)
+        by_gear = self._on_joints(abs(frames.torques_nm) * frames.direction)
+        at_rest = ~widened(abs(frames.direction) > 0.8, 3)
         armature_kg_m2 = np.array([joint.armature_kg_m2 for joint in joints])
         turning = np.stack([self._lever_acceleration(axis) for axis in self.imu_axes.transpose(2, 0, 1)], axis=2)
         gravity = GRAVITY_M_S2 * UP[:, None]
@@ -69,7 +72,12 @@ class Effects:
             *(self._masses[link] * balance.mass_kg * np.array([0.02, 0.003, 0.003, 0.003]) for link in self.heavy),
             0.03 * (by_torque - by_torque @ np.outer(busy, busy)),
             self._on_joints(frames.accelerations_rad_s2) * (0.4 * armature_kg_m2 + 4e-5 * balance.strength_nm),
-            self._on_joints(frames.direction) * (0.15 + 0.005 * balance.strength_nm),
+            self._on_joints(frames.direction) * (0.15 + 0.007 * balance.strength_nm),
+            # A gear loses a share of its load, up to a third in a real Go2's knee, and at rest may hold as much.
+            0.08 * by_gear,
+            0.15 * by_gear.sum(axis=2, keepdims=True),
+            0.06 * by_torque * at_rest[:, None],
+            0.06 * (by_torque * at_rest[:, None]).sum(axis=2, keepdims=True),
             self._on_joints(frames.speeds_rad_s) * (0.03 + 0.001 * balance.strength_nm),
             0.008 * self._encoders,
             0.01 * self._mount,

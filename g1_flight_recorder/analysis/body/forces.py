@@ -60,22 +60,35 @@ def force_events(stretch: BodyStretch) -> Iterator[ForceEvent]:
     # An offset is corrected only to first order, and what is left of it looks like a force.
     offsets_rad = [float(np.linalg.norm(each.values)) for each in stretch.findings if each.kind in ("encoder", "mount")]
     least_n = stretch.weight_n * max(LEAST_SHARE, 0.03 * stretch.misfit, 0.6 * max(offsets_rad, default=0))
+    taken: list[ForceEvent] = []
     for finding in stretch.findings:
-        if finding.kind != "force":
-            continue
-        size_n = np.linalg.norm(finding.values[:, :3], axis=1) * stretch.valid
-        during = np.zeros(len(size_n), bool)
-        during[finding.frames] = True
-        others_n = size_n[~widened(during, 10) & stretch.valid]
-        limit_n = max(least_n, 5 * float(np.median(others_n)) if len(others_n) > 25 else 0)
-        strong = size_n > max(0.6 * least_n, 0.12 * np.quantile(size_n[during], 0.9))
-        for frames in stretches(~widened(~widened(strong, 3), 3)):
-            if during[frames].any() and not _from_the_floor(stretch, finding, frames):
-                event = _measured(stretch, finding, frames, limit_n)
-                # A blow of a few hundredths of a second may be a footfall that the samples caught badly.
-                if event.size_n > limit_n and event.size_n * event.duration_s > 0.15 * limit_n:
-                    yield event
-                    yield from _pushes_during(stretch, event) if event.nature != "push" else ()
+        if finding.kind == "force":
+            events = [each for each in _events(stretch, finding, least_n) if not any(_hides(old, each) for old in taken)]
+            taken += events
+            for event in events:
+                yield event
+                yield from _pushes_during(stretch, event) if event.nature != "push" else ()
+
+
+def _events(stretch: BodyStretch, finding: BodyFinding, least_n: float) -> Iterator[ForceEvent]:
+    size_n = np.linalg.norm(finding.values[:, :3], axis=1) * stretch.valid
+    during = np.zeros(len(size_n), bool)
+    during[finding.frames] = True
+    others_n = size_n[~widened(during, 10) & stretch.valid]
+    limit_n = max(least_n, 5 * float(np.median(others_n)) if len(others_n) > 25 else 0)
+    strong = size_n > max(0.6 * least_n, 0.2 * np.quantile(size_n[during], 0.9))
+    for frames in stretches(~widened(~widened(strong, 3), 3)):
+        if during[frames].any() and not _from_the_floor(stretch, finding, frames):
+            event = _measured(stretch, finding, frames, limit_n)
+            # A blow of a few hundredths of a second may be a footfall that the samples caught badly.
+            if event.size_n > limit_n and event.size_n * event.duration_s > 0.15 * limit_n:
+                yield event
+
+
+def _hides(old: ForceEvent, new: ForceEvent) -> bool:
+    """A force that was put on slightly the wrong link leaves a remainder at the same time."""
+    at_once = old.frames.start < new.frames.stop and new.frames.start < old.frames.stop
+    return at_once and not (old.nature != new.nature == "push" and new.size_n > old.size_n)
 
 
 def _pushes_during(stretch: BodyStretch, pull: ForceEvent) -> Iterator[ForceEvent]:
@@ -84,7 +97,7 @@ def _pushes_during(stretch: BodyStretch, pull: ForceEvent) -> Iterator[ForceEven
     level_n = np.linalg.norm(wrenches[:, :2], axis=1) * stretch.valid
     limit_n = max(2 * pull.limit_n, pull.size_n * float(np.linalg.norm(pull.direction[:2])))
     for frames in stretches(level_n > limit_n / 2):
-        inside = pull.frames.start <= frames.start and frames.stop < pull.frames.stop
+        inside = pull.frames.start <= frames.start and frames.stop < pull.frames.stop and pull.duration_s > 1
         if inside and level_n[frames].max() > limit_n and 3 < frames.stop - frames.start < 0.5 / FRAME_S:
             event = _measured(stretch, replace(pull.finding, values=wrenches), frames, limit_n)
             yield from [event] if event.nature == "push" else ()
@@ -108,13 +121,13 @@ def _measured(stretch: BodyStretch, finding: BodyFinding, frames: slice, limit_n
     along_n = wrenches[:, :3] @ direction
     size_n = float(np.median(along_n[along_n >= 0.7 * np.quantile(along_n, 0.85)]))
     duration_s = float(along_n.sum() * FRAME_S / size_n)
-    lasted_s, is_over = len(wrenches) * FRAME_S, stretch.end_s(frames) is not None
+    lasted_s, is_over = (along_n > 0.4 * size_n).sum() * FRAME_S, stretch.end_s(frames) is not None
     nature: Literal["push", "tether", "payload"] = "push"
     if lasted_s > (LONGEST_PUSH_S if is_over else LONGEST_PUSH_INTO_A_FALL_S) or (
         abs(direction[2]) > STEEP and lasted_s > LASTING_S * (2 if is_over else 1)
     ):
         nature = "payload" if direction[2] < -0.85 else "tether"
-    elif frames.start < 4 and not is_over:
+    elif stretch.start_s(frames) is None and not is_over:
         nature = "tether"
     if nature == "push":  # Smoothing spreads its edges.
         start = frames.start + int((finding.values[frames, :3] @ direction > 0.35 * size_n).argmax())

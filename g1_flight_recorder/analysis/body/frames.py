@@ -40,6 +40,8 @@ class SmoothFrames:
         valid: Whether every signal was there, and alive.
         direction: The sign of each joint's speed, smoothed like the torque that its friction takes.
         unmeasured: The joints whose torque never changes, such as those of a waist that is bolted.
+        torque_doubt_nm: How far a torque may be off for want of samples, going by how unevenly they run.
+        felt_doubt_m_s2: The same for the accelerometer.
         torso_turn: The orientation of the second IMU, if there is one.
         jumps: The jumps of encoders in these frames. Every jump so far is taken out of the angles.
     """
@@ -56,6 +58,8 @@ class SmoothFrames:
     gyro_rad_s: Array
     gyro_rad_s2: Array
     felt_m_s2: Array
+    torque_doubt_nm: Array
+    felt_doubt_m_s2: Array
     torso_turn: Array | None
     jumps: list[AngleJump]
 
@@ -81,7 +85,7 @@ class BodySignals:
                 raise NotCheckedError(f"{name} does not have {_IMU[name]} values")
             values = robot.in_joint_order(found.values, found.labels) if name in _JOINTS else found.values
             self._series[name] = time_s, values = _usable(name, found.time_s, values)
-            if len(time_s) < 2 or not (values.any() or name in ("joint_position", "angular_velocity")):
+            if len(time_s) < 3 or not (values.any() or name in ("joint_position", "angular_velocity")):
                 raise NotCheckedError(f"{name} was recorded without values")
         self.period_s = max(_period_s(time_s) for time_s, _ in self._series.values())
         if self.period_s > MAX_PERIOD_S:
@@ -114,6 +118,12 @@ class BodySignals:
             smoothed = gaussian_filter1d(values, SMOOTHING_S * steps / FRAME_S, axis=0, order=order, mode="nearest")
             return np.asarray(smoothed[kept] * (steps / FRAME_S) ** order)
 
+        def doubt(name: str) -> Array:
+            time_s, values = self._series[name]
+            rows = np.searchsorted(time_s, fine_s).clip(1, len(time_s) - 2)
+            bend = abs(values[rows + 1] - 2 * values[rows] + values[rows - 1])
+            return smooth(0.25 * bend * (time_s[rows + 1] - time_s[rows - 1])[:, None].clip(0, 0.05) / (2 * FRAME_S))
+
         def unit(turn: Array) -> Array:
             return np.asarray(turn / np.linalg.norm(turn, axis=1, keepdims=True))
 
@@ -139,6 +149,8 @@ class BodySignals:
             gyro_rad_s=smooth(gyro),
             gyro_rad_s2=smooth(gyro, 1),
             felt_m_s2=smooth(felt),
+            torque_doubt_nm=doubt("joint_torque"),
+            felt_doubt_m_s2=np.linalg.norm(doubt("linear_acceleration"), axis=1, keepdims=True),
             torso_turn=torso_turn,
             jumps=[jump for jump in self.jumps if start_s < jump.time_s <= end_s],
         )

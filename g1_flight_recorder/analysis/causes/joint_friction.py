@@ -14,13 +14,15 @@ from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot,
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.sim.disturbances import JointDrag, JointLock
 
-# A healthy gear may take this torque, and this share of its motor's strength on top.
-HEALTHY_NM, HEALTHY_SHARE = 0.8, 0.03
+# A healthy gear may take this torque, and this share of its motor's limit on top: a real Go2's knee takes 2.5 N m.
+HEALTHY_NM, HEALTHY_SHARE = 1.0, 0.045
+# Friction that sets in during the recording counts from this share of that.
+SETTING_IN_SHARE = 0.6
 # A joint that stays within this is not moving.
 STILL_RAD = 0.03
 LEAST_S = 0.2
 # Torque constants differ by a few per cent. A motor that gives less than this share of what it reports is weak.
-WEAK_SHARE = 0.75
+WEAK_SHARE = 0.65
 
 
 class JointFriction(Detector):
@@ -43,7 +45,9 @@ class JointFriction(Detector):
     def _judge(self, stretch: BodyStretch, finding: BodyFinding) -> Cause | None:
         frames, joint = stretch.frames, finding.part
         name, lost_nm = stretch.robot.joint_names[joint], -finding.values
-        least_nm = (HEALTHY_NM + HEALTHY_SHARE * stretch.strength_nm[joint]) * max(1, stretch.misfit / 2)
+        limit_nm = min(stretch.robot.torque_limit_nm[joint], 2 * stretch.strength_nm[joint])
+        least_nm = (HEALTHY_NM + HEALTHY_SHARE * limit_nm) * max(1, stretch.misfit / 2)
+        least_nm *= 1 if stretch.start_s(finding.frames) is None else SETTING_IN_SHARE
         rows = np.flatnonzero(stretch.valid[finding.frames]) + finding.frames.start
         large = rows[abs(lost_nm[rows]) > least_nm]
         if len(large) < 4:
@@ -103,7 +107,9 @@ class JointFriction(Detector):
                 details={"share": share},
             )
         size_nm = float(np.median(abs(drag_nm[moves]))) if moves.sum() >= 3 else 0.0
-        if by_drag > 0.5 or size_nm < least_nm:
+        # A torque that only ever acts one way comes from a stop, or from something that the limb leans on.
+        one_way = abs(np.sign(lost_nm[large]).mean()) > 0.9 and len(rows) * FRAME_S > 1
+        if by_drag > 0.5 or size_nm < least_nm or one_way:
             return None
         return cause(
             self.name,
