@@ -17,8 +17,8 @@ from g1_flight_recorder.robots.quaternions import rotate
 
 Kind = Literal["mass", "force", "torque", "encoder", "mount", "attitude", "horizon", "slope"]
 
-# A link is a place for a payload or a rope if it has this share of the robot's mass.
-_HEAVY_SHARE = 0.1
+# By its share of the robot's mass, a link is a part of the body, or only the piece between two joints.
+_HEAVY_SHARE, _LIGHT_SHARE = 0.1, 0.01
 
 
 class Suspect(NamedTuple):
@@ -96,8 +96,11 @@ class Effects:
     def suspects(self) -> Iterator[Suspect]:
         """Each steady fault that is looked for, and a slope, which must not be taken for one."""
         balance, frames = self.balance, self.frames
+        link_names, parents = balance.dynamics.link_names, {link.parent for link in balance.body.links}
         for link, effect in enumerate(self._masses):
             lever_m = balance.reach_m * (0.15 if link in self.heavy else 0.04)
+            if balance.dynamics.mass_kg[link] < _LIGHT_SHARE * balance.mass_kg and link_names[link] in parents:
+                continue
             yield Suspect("mass", link, effect, 0.3 * balance.mass_kg * np.array([1, lever_m, lever_m, lever_m]))
         for link in self.heavy:
             large = 0.3 * balance.weight_n * np.repeat([1, 0.15 * balance.reach_m], 3)

@@ -43,6 +43,17 @@ class ForceEvent(NamedTuple):
     limit_n: float
     finding: BodyFinding
 
+    @property
+    def is_likely(self) -> bool:
+        """A brief force along the legs is hard to tell from a joint on its stop, so it must beat that clearly."""
+        brief_and_steep = abs(self.direction[2]) > STEEP and self.duration_s < LONGEST_PUSH_INTO_A_FALL_S
+        return self.finding.score > 12 and (self.finding.lead > 10 or not brief_and_steep)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether it is large, and no other explanation comes near."""
+        return self.size_n > 2 * self.limit_n and self.finding.lead > 10
+
     def details(self) -> dict[str, Any]:
         """What a picture or a simulation needs."""
         return {"link": self.link, "direction": plain(self.direction), "moment_nm": plain(self.moment_nm)}
@@ -63,7 +74,9 @@ def force_events(stretch: BodyStretch) -> Iterator[ForceEvent]:
     taken: list[ForceEvent] = []
     for finding in stretch.findings:
         if finding.kind == "force":
-            events = [each for each in _events(stretch, finding, least_n) if not any(_hides(old, each) for old in taken)]
+            events = [
+                each for each in _events(stretch, finding, least_n) if not any(_hides(old, each) for old in taken)
+            ]
             taken += events
             for event in events:
                 yield event

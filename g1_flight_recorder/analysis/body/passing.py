@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from g1_flight_recorder.analysis.body.effects import Kind
-from g1_flight_recorder.analysis.body.fit import RobustFit
+from g1_flight_recorder.analysis.body.fit import FRAME_WORTH, RobustFit
 from g1_flight_recorder.analysis.diagnosis.cause import Array
 
 # What may have any size always explains something. So it must shrink the squared misfit by e to the power of this.
@@ -51,7 +51,9 @@ def force_on(fit: RobustFit, amounts: Array, link: int, frames: slice) -> tuple[
     freed = replace(fit, amounts=amounts).with_unknown(_force_effect(fit, link), _around(frames)).refitted(2)
     fit = replace(fit, amounts=freed.amounts)
     wrenches, squares = _fit_forces(fit)
-    link = int(_gains(fit, squares, True)[frames].sum(axis=0).argmax())
+    # Of neighbours that fit alike, the large one is the likelier to be hit.
+    odds = 2 / FRAME_WORTH * np.log(fit.checks.balance.dynamics.mass_kg)
+    link = int((_gains(fit, squares, True)[frames].sum(axis=0) + odds).argmax())
     return link, wrenches[:, link], fit.with_unknown(_force_effect(fit, link), _around(frames))
 
 

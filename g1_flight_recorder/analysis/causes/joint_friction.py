@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.analysis.body.frames import FRAME_S, Mask
+from g1_flight_recorder.analysis.body.frames import FRAME_S
 from g1_flight_recorder.analysis.body.search import BodyFinding
 from g1_flight_recorder.analysis.body.survey import BodyStretch, in_each_stretch
 from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot, Detector
@@ -72,9 +73,8 @@ class JointFriction(Detector):
         )
         advice = f"With the power off, turn {name} by hand and compare it with a good joint. "
 
-        angles_rad = frames.angles_rad[rows, joint]
-        moves = abs(frames.direction[rows, joint]) > 0.9
-        if np.ptp(np.quantile(angles_rad[3:], [0.05, 0.95])) < STILL_RAD:
+        angles_rad, speeds_rad_s = frames.angles_rad[rows, joint], frames.speeds_rad_s[rows, joint]
+        if _is_locked(angles_rad[3:], lost[3:]):
             # A steady torque on a joint at rest may just as well be the model's error.
             if lost.std() < least_nm / 2 and not start:
                 return None
@@ -82,19 +82,15 @@ class JointFriction(Detector):
             return cause(
                 self.name,
                 f"{name} was locked at {np.median(angles_rad):.2f} rad",
-                f"It did not move, although up to {most_nm:.1f} N m acted on it.",
+                f"It hardly moved, although up to {most_nm:.1f} N m acted on it.",
                 advice=advice + "Look for a jammed gear, a trapped cable or a locking bracket.",
                 details={"locked": True, "held_nm": most_nm},
             )
 
         missing = float(lost @ motor_nm / (motor_nm @ motor_nm + 1e-9))
-        dry_nm, damping_nm_s, drag_nm = _drag(
-            lost, frames.direction[rows, joint], frames.speeds_rad_s[rows, joint], moves
-        )
-        by_share, by_drag = (
-            float(abs(lost - each).mean() / abs(lost).mean()) for each in (missing * motor_nm, drag_nm)
-        )
-        if by_share < min(by_drag, 0.35) and WEAK_SHARE > 1 - missing > -0.2:
+        drag = _fit_drag(lost, frames.direction[rows, joint], speeds_rad_s)
+        by_share = float(abs(lost - missing * motor_nm).mean() / abs(lost).mean())
+        if by_share < min(drag.misfit, 0.35) and WEAK_SHARE > 1 - missing > -0.2:
             share = max(1 - missing, 0.0)
             return cause(
                 "weak_motor",
@@ -106,20 +102,20 @@ class JointFriction(Detector):
                 unit="share",
                 details={"share": share},
             )
-        size_nm = float(np.median(abs(drag_nm[moves]))) if moves.sum() >= 3 else 0.0
-        # A torque that only ever acts one way comes from a stop, or from something that the limb leans on.
+        # Friction only takes energy, and acts both ways. A stop, or something that the limb leans on, does neither.
+        takes_energy = lost @ speeds_rad_s > 0.8 * abs(lost * speeds_rad_s).sum()
         one_way = abs(np.sign(lost_nm[large]).mean()) > 0.9 and len(rows) * FRAME_S > 1
-        if by_drag > 0.5 or size_nm < least_nm or one_way:
+        if drag.size_nm < least_nm or one_way or not takes_energy:
             return None
         return cause(
             self.name,
-            f"{name} dragged with {size_nm:.1f} N m of friction",
-            f"The robot's motion fits its model only with a torque against that joint's motion: {dry_nm:.1f} N m, and "
-            f"{damping_nm_s:.2f} N m more for each rad/s. A healthy joint takes less than {least_nm:.1f} N m.",
+            f"{name} dragged with {drag.size_nm:.1f} N m of friction",
+            f"The robot's motion fits its model only with a torque against that joint's motion: {drag.dry_nm:.1f} N m, "
+            f"and {drag.damping_nm_s:.2f} N m more for each rad/s. A healthy joint takes less than {least_nm:.1f} N m.",
             advice=advice + "Look for a worn gear or bearing, and for a cover or a cable that rubs.",
-            size=size_nm,
+            size=drag.size_nm,
             unit="N m",
-            details={"locked": False, "dry_nm": dry_nm, "damping_nm_s": damping_nm_s},
+            details={"locked": False, "dry_nm": drag.dry_nm, "damping_nm_s": drag.damping_nm_s},
         )
 
     def disturbances(self, cause: Cause) -> Sequence[JointDrag | JointLock]:
@@ -129,13 +125,31 @@ class JointFriction(Detector):
         return [JointDrag(start_s=cause.time_s, joint=cause.joint, size=dry_nm, damping_nm_s=damping_nm_s)]
 
 
-def _drag(lost_nm: Array, direction: Array, speeds_rad_s: Array, moves: Mask) -> tuple[float, float, Array]:
-    """Dry and viscous friction, and the torque that they take. At rest, dry friction takes any torque up to its own."""
+def _is_locked(angles_rad: Array, lost_nm: Array) -> bool:
+    """A lock may give a little, as a stiff spring does."""
+    travel_rad = np.ptp(np.quantile(angles_rad, [0.05, 0.95]))
+    return bool(travel_rad < STILL_RAD or (travel_rad < 5 * STILL_RAD and np.corrcoef(angles_rad, lost_nm)[0, 1] > 0.8))
+
+
+class _Drag(NamedTuple):
+    dry_nm: float = 0.0
+    damping_nm_s: float = 0.0
+    size_nm: float = 0.0
+    misfit: float = 1.0
+
+
+def _fit_drag(lost_nm: Array, direction: Array, speeds_rad_s: Array) -> _Drag:
+    """At rest, dry friction takes any torque up to its own, and a joint may creep. So only the faster half counts."""
     from scipy.optimize import nnls
 
+    moves = abs(direction) > 0.9
     if moves.sum() < 3:
-        return 0.0, 0.0, np.zeros_like(lost_nm)
+        return _Drag()
+    moves &= abs(speeds_rad_s) >= np.median(abs(speeds_rad_s[moves]))
     laws = np.column_stack([direction, speeds_rad_s])
     dry_nm, damping_nm_s = nnls(laws[moves], lost_nm[moves])[0]
-    taken_nm = np.where(moves, laws @ [dry_nm, damping_nm_s], lost_nm.clip(-dry_nm, dry_nm))
-    return float(dry_nm), float(damping_nm_s), taken_nm
+    sliding_nm = laws @ [dry_nm, damping_nm_s]
+    most_nm = np.maximum(abs(sliding_nm), dry_nm)
+    taken_nm = np.where(moves, sliding_nm, np.where(lost_nm * direction < 0, 0, lost_nm.clip(-most_nm, most_nm)))
+    misfit = abs(lost_nm - taken_nm).mean() / abs(lost_nm).mean()
+    return _Drag(float(dry_nm), float(damping_nm_s), float(np.median(abs(sliding_nm[moves]))), float(misfit))

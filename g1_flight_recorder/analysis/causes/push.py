@@ -25,7 +25,7 @@ class Push(Detector):
 
     name, title = "push", "a push"
     brings = ("trip", "slip", "tether")
-    follows_a_fall = True
+    follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         return in_each_stretch(view, lambda stretch: [*self._measured(stretch), *self._unfelt(stretch)])
@@ -47,9 +47,8 @@ class Push(Detector):
                     "the errors of the model.",
                     _ADVICE.format(change_m_s=impulse_n_s / stretch.mass_kg),
                     stretch.confidence(
-                        clear=event.size_n > 2 * event.limit_n and event.finding.lead > 10,
-                        likely=min(event.finding.score / 3, event.finding.lead) > 5
-                        and impulse_n_s > 0.15 * stretch.mass_kg,
+                        clear=event.is_clear,
+                        likely=event.is_likely and impulse_n_s > 0.15 * stretch.mass_kg,
                     ),
                     time_s=start_s,
                     end_s=start_s + event.duration_s,

@@ -16,7 +16,7 @@ class Tether(Detector):
 
     name, title = "tether", "a rope or gantry that pulls"
     brings = ("trip", "slip")
-    follows_a_fall = True
+    follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         return in_each_stretch(view, self._find)
@@ -33,8 +33,8 @@ class Tether(Detector):
                     "Give the rope and the cables slack, and move the gantry with the robot. A policy that was trained "
                     "without a rope expects its whole weight on its feet.",
                     stretch.confidence(
-                        clear=event.size_n > 2 * event.limit_n and event.finding.lead > 10,
-                        likely=event.finding.score > 12 and event.finding.lead > 2,
+                        clear=event.is_clear,
+                        likely=event.is_likely,
                     ),
                     time_s=stretch.start_s(event.frames),
                     end_s=stretch.end_s(event.frames),
