@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,12 @@ from g1_flight_recorder.bundle import Bundle, BundleError, open_bundle
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.signals.shared_topic import with_whole_rows
 
+if TYPE_CHECKING:
+    from g1_flight_recorder.policy.deployment import Deployment
+    from g1_flight_recorder.replay.parity.wire import WireParity
+
+# What a controller's tap would have given, and what a deployment rebuilds from the wire.
+REBUILT = ("observation", "raw_action", "sensor_age", "velocity_command")
 MAX_USERS_SIGNALS = 500
 _USERS = "user_signals"
 _DERIVATIONS = (*derived.DERIVATIONS, derived.Derivation(torque_law.NAMES, torque_law.torque_signals))
@@ -23,6 +30,10 @@ _DERIVATIONS = (*derived.DERIVATIONS, derived.Derivation(torque_law.NAMES, torqu
 class Reading:
     """One bundle, being read.
 
+    Args:
+        deploy: The deployment that ran. None takes the one that is kept with the bundle, if any.
+        terms: Files with observation terms that it needs.
+
     Attributes:
         robot: The robot that was recorded, or None if it is unknown.
         withheld: The topics that are left out because they are sensitive.
@@ -30,9 +41,13 @@ class Reading:
     """
 
     def __init__(
-        self, bundle: Bundle | str | Path, *, include_sensitive: bool = False, deploy: str | Path | None = None
+        self,
+        bundle: Bundle | str | Path,
+        *,
+        include_sensitive: bool = False,
+        deploy: Deployment | str | Path | None = None,
+        terms: Sequence[Path] = (),
     ) -> None:
-        self.deploy = deploy
         self.bundle = open_bundle(bundle)
         self.manifest = self.bundle.manifest
         self.t0_ns = self.manifest.window.t0_ns
@@ -47,6 +62,45 @@ class Reading:
         self.notes = [left_out] if self.withheld else []
         self._found: dict[str, Signal | None] = {}
         self._derived: dict[tuple[str, ...], dict[str, Signal]] = {}
+        self.deployment = self._load(deploy, terms) if deploy or self.manifest.profile.deploy_sha256 else None
+
+    def _load(self, deploy: Deployment | str | Path | None, terms: Sequence[Path]) -> Deployment | None:
+        from g1_flight_recorder.policy.deployments import load_deployment
+        from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
+
+        if deploy:
+            return load_deployment(deploy, self.robot, terms=terms) if isinstance(deploy, str | Path) else deploy
+        try:
+            return deployment_of_bundle(self.bundle, terms)
+        except G1Error as error:  # A bundle that was copied without its deployment still shows all the rest.
+            self.notes.append(f"The policy's observations and actions were not rebuilt. {error}")
+            return None
+
+    @cached_property
+    def wire(self) -> WireParity | None:
+        """The check of the recorded commands against the deployment. None if there is none, or it can't be run."""
+        if not self.deployment:
+            return None
+        from g1_flight_recorder.replay.parity.wire import check_wire
+
+        try:
+            return check_wire(self.recorded, self.deployment)
+        except G1Error as error:
+            self.notes.append(f"The policy's observations and actions were not rebuilt. {error}")
+            return None
+
+    @cached_property
+    def _rebuilt(self) -> dict[str, Signal]:
+        if not self.wire:
+            return {}
+        from g1_flight_recorder.replay.parity.wire.inferred import inferred_signals
+
+        found = inferred_signals(self.wire)
+        if names := [name for name in found if name not in self.recorded]:
+            matching = f"the {self.wire.matched.sum()} of {len(self.wire.matched)} ticks that match"
+            self.notes.append(f"Inferred with {self.wire.deployment.name}, for {matching}: {', '.join(names)}.")
+        self.notes += [] if self.wire.ok else [self.wire.reason]
+        return found
 
     def signal(self, name: str) -> Signal | None:
         """A recorded or derived signal, in order of its best times. None if the bundle can't give it."""
@@ -59,6 +113,8 @@ class Reading:
         return self._found[name]
 
     def _derive(self, name: str) -> Signal | None:
+        if name in REBUILT:
+            return self._rebuilt.get(name)
         for names, derive in _DERIVATIONS:
             if name in names:
                 if names not in self._derived:
@@ -83,7 +139,7 @@ class Reading:
     def signals(self) -> list[Signal]:
         """Every signal, the recorded ones first."""
         names = [name for source in self.sources.values() for name in source.role.quantities if name != _USERS]
-        names += [*self.users_names, *(name for derivation in _DERIVATIONS for name in derivation.names)]
+        names += [*self.users_names, *REBUILT, *(name for derivation in _DERIVATIONS for name in derivation.names)]
         return list(filter(None, map(self.signal, dict.fromkeys(names))))
 
     @cached_property

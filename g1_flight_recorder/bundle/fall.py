@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +26,27 @@ DROP_SHARE = 0.25
 STEADY_TILT_RAD, STEADY_HEIGHT_SHARE = 0.15, 0.1
 
 
+class Heights(NamedTuple):
+    """The base's height at some times, the straight legs' length, and the height below which the robot is down."""
+
+    height_m: Array
+    length_m: float
+    down_m: float
+    source: Literal["height", "legs"]
+
+
+def base_heights(signals: Signals, times_ns: Times) -> Heights:
+    """As recorded, or else over the lowest foot. For an unknown robot its greatest height stands in for its legs."""
+    recorded, body = signals.get("base_height"), signals.robot.kinematics if signals.robot else None
+    height_m = _sampled(recorded, times_ns) if recorded else _leg_height_m(signals, "joint_position", times_ns)
+    if body and body.feet:
+        length_m = float(_above_feet_m(body, np.zeros((1, len(body.joint_names))))[0])
+    else:
+        length_m = float(recorded.values[np.isfinite(recorded.values)].max(initial=0)) if recorded else 0.0
+    share = DOWN_SHARE_OTHER if body and len(body.feet) > 2 else DOWN_SHARE_BIPED
+    return Heights(height_m, length_m, share * length_m, "height" if recorded else "legs")
+
+
 def find_fall(signals: Signals) -> Fall:
     """A robot that lies down because it is told to, or that is lowered gently by damping, has not fallen."""
     spans = [signal.time_ns for name in ("tilt", "base_height", "joint_position") if (signal := signals.get(name))]
@@ -31,17 +54,11 @@ def find_fall(signals: Signals) -> Fall:
         return Fall(fell=None, detail="Neither tilt, height nor joint positions were recorded.")
     first_ns, last_ns = min(int(span.min()) for span in spans), max(int(span.max()) for span in spans)
     times_ns = np.arange(last_ns, first_ns - 1, -max(STEP_NS, (last_ns - first_ns) // 5000))[::-1]
-    tilt, height_m = _sampled(signals.get("tilt"), times_ns), _sampled(signals.get("base_height"), times_ns)
-    by = {"tilt": tilt, "height": height_m}
-    body = signals.robot.kinematics if signals.robot else None
-    body = body if body and body.feet else None
-    if np.isnan(height_m).all():
-        height_m = by["legs"] = _leg_height_m(signals, "joint_position", times_ns)
-    judged_by = [name for name, values in by.items() if np.isfinite(values).any()]
-
-    known_m = height_m[np.isfinite(height_m)]
-    length_m = float(_above_feet_m(body, np.zeros((1, len(body.joint_names))))[0]) if body else known_m.max(initial=0)
-    down_m = length_m * (DOWN_SHARE_BIPED if not body or len(body.feet) == 2 else DOWN_SHARE_OTHER)
+    tilt, (height_m, length_m, down_m, source) = (
+        _sampled(signals.get("tilt"), times_ns),
+        base_heights(signals, times_ns),
+    )
+    judged_by = [name for name, values in (("tilt", tilt), (source, height_m)) if np.isfinite(values).any()]
     tipped, low = _lasting(tilt, tilt > FALLEN_TILT_RAD, times_ns), _lasting(height_m, height_m < down_m, times_ns)
     collapsed = [row for row in low if row and _gave_way(signals, times_ns, height_m, row, length_m, down_m)]
     if tipped[:1] == [0]:
@@ -58,7 +75,7 @@ def find_fall(signals: Signals) -> Fall:
         detail = "It lay down gently or as it was told to." if low[0] else "It was lying level when the window opened."
         return Fall(fell=False, down=True, judged_by=judged_by, detail=detail)
     # Straight legs don't show that a robot is upright, and an early end doesn't show that it stayed so.
-    seen_ns = times_ns[np.isfinite(tilt) | np.isfinite(by["height"])]
+    seen_ns = times_ns[np.isfinite(tilt) | (np.isfinite(height_m) & (source == "height"))]
     if not len(seen_ns) or seen_ns[-1] < min(last_ns, signals.t0_ns) - DOWN_NS:
         return Fall(fell=None, judged_by=judged_by, detail="Neither tilt nor height was recorded up to the trigger.")
     return Fall(fell=False, judged_by=judged_by, detail=f"It was up at {(seen_ns[-1] - signals.t0_ns) / 1e9:+.2f} s.")

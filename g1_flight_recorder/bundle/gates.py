@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -156,12 +157,20 @@ def _guard_disagreements(evidence: Evidence) -> list[str]:
     source = signals.source("guard_event")
     events = zip(source.messages, source.time_ns.tolist(), strict=True) if source else ()
     trips = [(event, time_ns) for event, time_ns in events if event.state == TRIPPED]
-    # Without an authority's messages from before a request, there is no record that it could disagree with.
-    reporting_ns = [
-        int(track.live["window_ns"].min())
+    reports_ns = [
+        time_ns
         for track in evidence.tracks.values()
-        if track.source and track.source.role.name in ("guard_event", "authority") and len(track.live)
+        if track.source and track.source.role.name in ("guard_event", "authority")
+        for time_ns in track.live["window_ns"].tolist()
     ]
+
+    def was_listening(at_ns: int) -> bool:
+        """A request is kept for a recorder that is dead or stalled, and a guard's event is not."""
+        reach_ns = REQUEST_TIME_NS if incident.run.origin.kind == "recorder" else math.inf
+        before = any(0 <= at_ns - time_ns <= reach_ns for time_ns in reports_ns)
+        after = math.isinf(reach_ns) or any(0 <= time_ns - at_ns <= reach_ns for time_ns in reports_ns)
+        return before and after and incident.status != "salvaged"
+
     start_ns, end_ns = incident.window_ns()
     problems = []
     for reason in incident.reasons:
@@ -170,7 +179,7 @@ def _guard_disagreements(evidence: Evidence) -> list[str]:
         if not reason.guard_bits >> bits[reason.reason] & 1:
             problems.append(f"the reason {reason.reason} came without its bit {bits[reason.reason]}")
         elif (
-            any(time_ns <= reason.time_ns for time_ns in reporting_ns)
+            was_listening(reason.time_ns)
             and start_ns < reason.time_ns < end_ns
             and not incident.expired_ns
             and not any(event.guard == reason.reason for event, _ in trips)

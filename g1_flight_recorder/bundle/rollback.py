@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from g1_flight_recorder.bundle.evidence import Evidence
+from g1_flight_recorder.bundle.fall import FALLEN_TILT_RAD, STEP_NS, base_heights
 from g1_flight_recorder.bundle.manifest import Rollback, RollbackResult
 from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.message_codes import REVOKED, SOURCE_BASELINE, SOURCE_DAMPING
@@ -19,8 +20,6 @@ FALLBACK_SOURCES = (SOURCE_BASELINE, SOURCE_DAMPING)
 JUDGED_NS = 500_000_000
 UPRIGHT_TILT_RAD = 0.5
 MAX_UPRIGHT_LEAN_RAD = 0.15
-FALLEN_TILT_RAD = 0.8
-FALLEN_HEIGHT_M = 0.35
 STILL_TILT_RAD = 0.2
 STILL_HEIGHT_M = 0.08
 # A command needs this long to be acknowledged. Fewer than this share followed is "not followed".
@@ -123,12 +122,19 @@ def _unfollowed(acks: Signal, order_ns: int) -> tuple[RollbackResult, str] | Non
 
 
 def _outcome(signals: Signals, end_ns: int) -> tuple[RollbackResult, str]:
-    tilt, height = (_last_values(signals.get(name), end_ns) for name in ("tilt", "base_height"))
+    tilt = _last_values(signals.get("tilt"), end_ns)
+    heights = base_heights(signals, np.arange(end_ns, end_ns - JUDGED_NS, -STEP_NS)[::-1])
+    height = heights.height_m[np.isfinite(heights.height_m)]
     if len(tilt) < 2:
         return "unknown", "The last 0.5 s of the window has no tilt to judge by."
     state = f"tilt {tilt[-1]:.2f} rad" + (f" and height {height[-1]:.2f} m" if len(height) else "")
-    low = len(height) > 0 and height.max() < FALLEN_HEIGHT_M
-    level = len(height) == 0 or np.ptp(height) < STILL_HEIGHT_M
+    low = len(height) > 0 and height.max() < heights.down_m
+    # The legs of a robot that lies on its side may still move.
+    level = (
+        len(height) == 0
+        or (heights.source == "legs" and tilt.min() > FALLEN_TILT_RAD)
+        or np.ptp(height) < STILL_HEIGHT_M
+    )
     if (low or tilt.min() > FALLEN_TILT_RAD) and level and np.ptp(tilt) < STILL_TILT_RAD:
         return "settled_fallen", f"The robot lies still, at {state}."
     if not low and level and tilt.max() < UPRIGHT_TILT_RAD and tilt[-1] - tilt[0] < MAX_UPRIGHT_LEAN_RAD:

@@ -11,6 +11,7 @@ from g1_common.errors import G1Error
 from g1_common.files import OutputExistsError
 from g1_common.program import FILE, PATH, json_option, overwrite_option, print_json
 from g1_common.terminal import print_notes, progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ FORMATS = ("parquet", "csv")
 )
 @click.option("--with-policy", is_flag=True, help="Pack the bundle itself and its policy, into a .zip or a directory.")
 @click.option("--policy", "policies", multiple=True, type=FILE, help="A file that .policies/ lacks. Repeatable.")
+@deploy_options
 @sensitive_option
 @overwrite_option
 @json_option
@@ -40,6 +42,8 @@ def command(
     by: str | None,
     with_policy: bool,
     policies: tuple[Path, ...],
+    deploy: str | None,
+    terms: tuple[Path, ...],
     include_sensitive: bool,
     overwrite: bool,
     as_json: bool,
@@ -61,7 +65,7 @@ def command(
     if policies and not with_policy:
         raise G1Error("--policy is for --with-policy.")
     with progress("Exporting"):
-        reading = Reading(bundle, include_sensitive=include_sensitive)
+        reading = Reading(bundle, deploy=deploy, terms=terms, include_sensitive=include_sensitive)
         written = [_pack(reading, out, policies)] if with_policy else _tables(reading, out, kind, by, overwrite)
     notes = [] if with_policy else reading.notes
     print_notes(notes, err=True)

@@ -8,6 +8,7 @@ import click
 
 from g1_common.program import PATH, json_option, overwrite_option, print_json
 from g1_common.terminal import progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundle_argument,
@@ -22,6 +23,7 @@ from g1_flight_recorder.cli._options import (
 @click.option("--out", type=PATH, help="An .html file, or a directory. Default: here, named by the incident's id.")
 @baseline_option
 @judging_profile_option
+@deploy_options
 @sensitive_option
 @overwrite_option
 @json_option
@@ -30,6 +32,8 @@ def command(
     out: Path | None,
     baselines: tuple[Path, ...],
     profile: str | None,
+    deploy: str | None,
+    terms: tuple[Path, ...],
     include_sensitive: bool,
     overwrite: bool,
     as_json: bool,
@@ -54,6 +58,8 @@ def command(
             file_in(out, bundle=opened.path, suffix=".html"),
             baselines=find_bundles(baselines),
             profile=load_profile(profile) if profile else None,
+            deploy=deploy,
+            terms=terms,
             include_sensitive=include_sensitive,
             overwrite=overwrite,
         )

@@ -9,6 +9,7 @@ import click
 from g1_common.errors import G1Error
 from g1_common.program import json_option, print_json
 from g1_common.terminal import say, with_progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundles_argument,
@@ -22,6 +23,7 @@ from g1_flight_recorder.cli._timeline_text import print_combined, print_lineage,
 @bundles_argument
 @baseline_option
 @judging_profile_option
+@deploy_options
 @click.option("--tick", type=int, metavar="N", help="Show this control tick's lineage instead.")
 @click.option("--all", "everything", is_flag=True, help="List every joint's onsets, not just the first few.")
 @sensitive_option
@@ -30,6 +32,8 @@ def command(
     bundles: tuple[Path, ...],
     baselines: tuple[Path, ...],
     profile: str | None,
+    deploy: str | None,
+    terms: tuple[Path, ...],
     tick: int | None,
     everything: bool,
     include_sensitive: bool,
@@ -38,7 +42,8 @@ def command(
     """List what went wrong first.
 
     Each signal's first onset is timed from t0, the trigger. Several bundles, or a directory of them, give each
-    onset's mean, spread and count.
+    onset's mean, spread and count. With a deployment, the policy's actions and its sensors' age are rebuilt from
+    the wire and judged too.
 
     \b
     Examples:
@@ -61,12 +66,13 @@ def command(
         (print_json if as_json else print_lineage)(found)
         return
     limits = load_profile(profile) if profile else None
-    healthy = read_baselines(healthy_paths, limits, include_sensitive=include_sensitive)
+    healthy = read_baselines(healthy_paths, limits, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
     paths = [path for path in paths if path not in healthy_paths] or paths
     timelines, left_out = [], []
     for path in with_progress("Reading", paths):
         try:
-            timelines.append(timeline_of(Reading(path, include_sensitive=include_sensitive), healthy, limits))
+            reading = Reading(path, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
+            timelines.append(timeline_of(reading, healthy, limits))
         except (BundleError, OSError) as error:
             if len(paths) == 1:
                 raise

@@ -8,16 +8,26 @@ import click
 
 from g1_common.program import PATH, json_option, overwrite_option, print_json
 from g1_common.terminal import print_notes, progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
 
 
 @click.command()
 @bundle_argument
 @click.option("--out", type=PATH, help="An .mcap file, or a directory. Default: here, named by the incident's id.")
+@deploy_options
 @sensitive_option
 @overwrite_option
 @json_option
-def command(bundle: Path, out: Path | None, include_sensitive: bool, overwrite: bool, as_json: bool) -> None:
+def command(
+    bundle: Path,
+    out: Path | None,
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    include_sensitive: bool,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
     """Write an MCAP and a layout for Foxglove or Lichtblick.
 
     Beside the recorded topics, the MCAP has the robot in 3D, joints by name, and the onsets as log lines.
@@ -30,7 +40,7 @@ def command(bundle: Path, out: Path | None, include_sensitive: bool, overwrite: 
     from g1_flight_recorder.convert.viewer import write_view
 
     with progress("Writing the viewer's file"):
-        reading = Reading(bundle, include_sensitive=include_sensitive)
+        reading = Reading(bundle, deploy=deploy, terms=terms, include_sensitive=include_sensitive)
         mcap, layout = write_view(
             reading, file_in(out, bundle=reading.bundle.path, suffix=".mcap"), overwrite=overwrite
         )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.derived import column_names, table
 from g1_flight_recorder.analysis.onsets.order import timeline_of
-from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.reading import REBUILT, Reading
 from g1_flight_recorder.signals import Signal, Signals
 from g1_flight_recorder.signals.fields import fields_of
 from g1_flight_recorder.signals.named import Source
@@ -54,7 +54,7 @@ def tick_table(reading: Reading) -> list[Column]:
         reading.notes.append(
             "A row has the state before its step. The terminal state is in the tables of --by channel."
         )
-    aged = {}
+    aged, ticks_ns = {}, ticks.time_ns if ticks.role.name == "policy_step" else ticks.best.time_ns
     for signal in reading.signals():
         source = reading.sources[signal.topic]
         as_sent = reading.recorded.get(signal.name)
@@ -63,9 +63,10 @@ def tick_table(reading: Reading) -> list[Column]:
         elif as_sent and (rows := _rows_by_tick(ticks, source)) is not None:
             columns += _columns_of(signal, np.where(rows[:, None] < 0, np.nan, table(as_sent)[rows]))
         else:
-            columns += _columns_of(signal, signal.at(ticks.time_ns).reshape(count, -1))
-            before = signal.rows_at(ticks.time_ns)
-            aged[signal.topic] = np.where(before < 0, np.nan, (ticks.time_ns - signal.time_ns[before]) / 1e9)
+            columns += _columns_of(signal, signal.at(ticks_ns).reshape(count, -1))
+            if as_sent:
+                before = signal.rows_at(ticks_ns)
+                aged[signal.topic] = np.where(before < 0, np.nan, (ticks_ns - signal.time_ns[before]) / 1e9)
     return columns + [Column(f"age.{topic}", ages_s, "s") for topic, ages_s in aged.items()]
 
 
@@ -75,10 +76,14 @@ def channel_tables(reading: Reading) -> Iterator[tuple[str, list[Column]]]:
     typed = [Column(key, np.array([getattr(reason, key) for reason in reasons], object)) for key in ("reason", "note")]
     yield "reasons", _leading(reading, np.array([reason.time_ns for reason in reasons])) + typed
     onsets = timeline_of(reading).onsets
-    kinds = {"signal": object, "joint": object, "value": float, "threshold": float, "unit": object}
+    kinds = {"signal": object, "joint": object, "value": float, "peak": float, "threshold": float, "unit": object}
     kinds |= {"judged_by": object, "already_present": bool}
     found = [Column(key, np.array([getattr(onset, key) for onset in onsets], kind)) for key, kind in kinds.items()]
     yield "onsets", _leading(reading, np.array([onset.moment.time_ns for onset in onsets], np.int64)) + found
+    if rebuilt := [signal for signal in map(reading.signal, REBUILT) if signal and signal.name not in reading.recorded]:
+        times_ns = np.unique(np.concatenate([signal.time_ns for signal in rebuilt]))
+        values = [column for signal in rebuilt for column in _columns_of(signal, signal.at(times_ns))]
+        yield "inferred", _leading(reading, times_ns) + values
     for topic, track in reading.tracks.items():
         source = reading.sources.get(topic)
         if left_out := len(track.payloads) - (len(source.columns) if source else 0):

@@ -6,7 +6,7 @@ import pytest
 from g1_flight_recorder.analysis import timeline
 from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.signals.inferred_ack import infer_acks
-from support.bundles import slot
+from support.bundles import MS, T0_NS, S, bundle_of, slot, wire_messages, wire_profile
 from support.commands import cli, cli_json
 from support.g1 import G1
 from support.real_go2 import go2_bundle, recording
@@ -66,6 +66,16 @@ def test_an_ankle_that_is_held_at_its_lowest_rating_is_not_weak(tmp_path):
         return np.where(only(ANKLE), sum(terms).clip(-35, 35), sum(terms))
 
     assert found(swaying(tmp_path, motor, push=0.45 * only(ANKLE))) == [f"torque_saturation:{ANKLE}"]
+
+
+def test_states_that_were_held_up_are_not_called_missing(tmp_path):
+    held = [
+        (topic, payload, T0_NS - 800 * MS if T0_NS - S < time_ns < T0_NS - 800 * MS else time_ns)
+        for topic, payload, time_ns in wire_messages(3.2)
+        if topic == "/lowstate"
+    ]
+    (onset,) = timeline(bundle_of(tmp_path, wire_profile(), held, clock="boot", cut_ns=held[-1][2])).onsets
+    assert (onset.signal, "sent on time and came late" in onset.finding) == ("silence:/lowstate", True)
 
 
 def test_late_commands_are_called_late_and_no_motor_is_blamed(tmp_path):

@@ -38,11 +38,12 @@ def read_baselines(
     *,
     include_sensitive: bool = False,
     deploy: str | Path | None = None,
+    terms: Sequence[Path] = (),
 ) -> Baselines:
     """The ranges of these bundles, which are read one at a time. One may stand alone."""
     found = Baselines({}, [])
     for bundle in [bundles] if isinstance(bundles, (Bundle, str, Path)) else bundles:
-        _add(found, Reading(bundle, include_sensitive=include_sensitive, deploy=deploy), profile)
+        _add(found, Reading(bundle, include_sensitive=include_sensitive, deploy=deploy, terms=terms), profile)
     return found
 
 

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
 from g1_flight_recorder.analysis.onsets.moments import Moment, arrival, moment_of, on_clock
 from g1_flight_recorder.analysis.onsets.onset import Onset
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle.continuity import Continuity
+from g1_flight_recorder.bundle.manifest import Gap
 from g1_flight_recorder.cdr.encode import stamp_ns, type_name
 from g1_flight_recorder.message_codes import (
     GRANTED,
@@ -21,6 +24,7 @@ from g1_flight_recorder.message_codes import (
 )
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS
+from g1_flight_recorder.signals.timing import outside
 
 SILENT_PERIODS = 3
 # The manifest has receive times, which may be this much later than the best ones.
@@ -44,10 +48,19 @@ def silences(reading: Reading, profile: Profile) -> Iterator[Onset]:
         at_once = gap.start_ns <= reading.tracks[topic].start_ns
         due_ns = gap.start_ns + (0 if at_once else round(whole.period_ns))
         moment = replace(arrival(reading, topic, due_ns), unseen_ns=float("inf") if at_once else due_ns - gap.start_ns)
-        details = [] if gap.cause == "silence" else ["the messages were lost, perhaps only to this recording"]
-        details += [f"the longest of {len(long)} such silences"] if len(long) > 1 else []
+        details = _what_became_of_them(reading, topic, gap)
+        details += [f"that is the longest of {len(long)} silences from here on"] if len(long) > 1 else []
         found = ("silence", topic, reading.seconds(due_ns), moment, None, lengths_s[0], limit_s, "s")
         yield Onset(*found, "limit", already_present=at_once, detail="; ".join(details), peak=max(lengths_s))
+
+
+def _what_became_of_them(reading: Reading, topic: str, gap: Gap) -> list[str]:
+    if gap.cause != "silence":
+        return ["the messages were lost, perhaps only to this recording"]
+    source, middle_ns = reading.sources.get(topic), np.array([(gap.start_ns + gap.end_ns) // 2])
+    if source and source.columns and source.best.basis in ("sender", "tick") and outside(source.silences, middle_ns)[0]:
+        return ["the messages were sent on time and came late, perhaps only to this recording"]
+    return []
 
 
 def gap_notes(reading: Reading) -> Iterator[str]:

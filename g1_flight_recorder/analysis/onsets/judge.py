@@ -116,7 +116,7 @@ def _healthy_start(rule: OnsetRule, reading: Reading, profile: Profile, signal: 
 def judged_signal(rule: OnsetRule, reading: Reading) -> Signal | None:
     """What a rule looks at: its columns, in this episode, without the steps that have no action."""
     if rule.kind == "command":  # It stands in for the raw action, where the controller doesn't publish that.
-        signal = None if reading.signal("raw_action") else derived.targets(reading)
+        signal = None if "raw_action" in reading.recorded else derived.targets(reading)
     else:
         signal = reading.signal(rule.signal)
     if not signal:

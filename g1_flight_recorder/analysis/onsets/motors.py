@@ -41,7 +41,7 @@ def fault_codes(reading: Reading, _: Profile) -> Iterator[Onset]:
 def broken_commands(reading: Reading, _: Profile) -> Iterator[Onset]:
     """The first joint target on a robot's wire that is not a number. Our own messages use NaN for "no target"."""
     sent = reading.signal("commanded_position")
-    if not sent or reading.sources[sent.topic].role.name == "command" or reading.signal("raw_action"):
+    if not sent or reading.sources[sent.topic].role.name == "command" or "raw_action" in reading.recorded:
         return
     for row, column in np.argwhere(~np.isfinite(table(sent)))[:1].tolist():
         present, joint = healthy.was_there(reading, sent, row, column), sent.labels[column]

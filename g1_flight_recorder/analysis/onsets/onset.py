@@ -81,6 +81,8 @@ class Onset:
         ]
         side = "" if self.judged_by == "limit" else "up to " if rose else "down to "
         lasted = f", out of range for {self.lasted_s:.2f} s" if self.lasted_s else ""
+        if self.kind == "torque_mismatch":
+            return f"{amount.lstrip('-')} off its command ({abs(self.threshold):.{digits}g} is allowed){lasted}"
         return f"reached {amount} ({source} {side}{self.threshold:.{digits}g}){lasted}"
 
     def as_json(self) -> dict[str, Any]:

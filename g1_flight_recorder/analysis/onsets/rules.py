@@ -108,7 +108,7 @@ def set_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list
 def outer_limits(rule: OnsetRule, profile: Profile, reading: Reading, labels: list[str]) -> Array:
     """What is wrong however the window began, in two rows: by the guards' limits, and by the robot's build."""
     if rule.kind == "torque_mismatch":
-        return np.array([[-1.0], [1.0]]) * tolerance_nm(reading, labels)
+        return np.asarray(np.array([[-1.0], [1.0]]) * tolerance_nm(reading, labels))
     if rule.kind == "command" and reading.robot and (envelope := profile.guards.command_envelope):
         joints = [reading.robot.joint.get(label, Joint(label, 0)) for label in labels]
         return np.array([(j.lower_rad - envelope.margin_rad, j.upper_rad + envelope.margin_rad) for j in joints]).T

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,8 @@ def write_report(
     profile: Profile | None = None,
     include_sensitive: bool = False,
     overwrite: bool = False,
+    deploy: str | Path | None = None,
+    terms: Sequence[Path] = (),
 ) -> Path:
     """Write a bundle's report to `out`. The options are those of `timeline`.
 
@@ -52,11 +55,11 @@ def write_report(
     jinja2, _ = require("jinja2", extra="report"), require("plotly", extra="report")
     out = outside_bundles(out)
     bundle = open_bundle(bundle)
-    healthy = read_baselines(baselines, profile, include_sensitive=include_sensitive)
+    healthy = read_baselines(baselines, profile, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
     with atomic_file(out, overwrite=overwrite or _is_replaceable(out), durable=False) as staged:
         context = _frame(bundle)
         try:
-            reading = Reading(bundle, include_sensitive=include_sensitive)
+            reading = Reading(bundle, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
         except DamagedFileError as error:
             context["notes"] = [f"{error}. This page has only what the manifest says."]
         else:

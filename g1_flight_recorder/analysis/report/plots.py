@@ -212,6 +212,7 @@ class Plots:
         plots = []
         for signal in filter(None, map(self._reading.signal, names)):
             values, labels, title = table(signal), column_names(signal), signal.name.replace("_", " ")
+            title += " (inferred)" if signal.inferred and signal.name != "attitude" else ""
             columns = list(range(2 if signal.name == "attitude" else len(labels)))
             if len(columns) > MAX_LINES:
                 columns = np.argsort(-np.ptp(np.nan_to_num(values), axis=0), kind="stable")[:MAX_LINES].tolist()
