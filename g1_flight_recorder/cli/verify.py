@@ -10,6 +10,7 @@ import click
 
 from g1_common.program import CHECK_FAILED, json_option, print_json
 from g1_common.terminal import printable, with_progress
+from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_argument, normalizer_option, policies_option
 
 if TYPE_CHECKING:
@@ -22,8 +23,16 @@ _COLOURS = {"pass": "green", "fail": "red", "not_checked": "yellow"}
 @bundles_argument
 @policies_option
 @normalizer_option
+@deploy_options
 @json_option
-def command(bundles: tuple[Path, ...], policies: tuple[Path, ...], normalizer: Path | None, as_json: bool) -> None:
+def command(
+    bundles: tuple[Path, ...],
+    policies: tuple[Path, ...],
+    normalizer: Path | None,
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    as_json: bool,
+) -> None:
     """Check a bundle's files and gates, from its messages.
 
     offline_parity runs the policy again if it and its runtime are at hand, and otherwise says what is missing.
@@ -41,7 +50,7 @@ def command(bundles: tuple[Path, ...], policies: tuple[Path, ...], normalizer: P
     alone = len(bundles) == 1 and paths[0] in (bundles[0], bundles[0].parent)
     for path in with_progress("Verifying", paths):
         try:
-            verdicts.append(verify_with_parity(path, policies, normalizer))
+            verdicts.append(verify_with_parity(path, policies, normalizer, deploy=deploy, terms=terms))
         except (BundleError, OSError) as error:
             if alone:
                 raise

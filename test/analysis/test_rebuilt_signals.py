@@ -33,6 +33,12 @@ def test_the_timeline_sees_old_sensors_only_with_the_deployment(late_sensors):
     assert "raw_action" not in found["not_judged"]
 
 
+def test_verify_checks_the_wire_against_the_deployment_that_it_is_given(late_sensors):
+    bundle, deploy = late_sensors
+    assert cli_json("verify", bundle)["not_checked"] == ["offline_parity"]
+    assert cli_json("verify", bundle, "--deploy", deploy)["gates"]["offline_parity"]["status"] == "pass"
+
+
 def test_export_and_the_report_show_what_was_rebuilt_as_inferred(late_sensors, tmp_path):
     bundle, deploy = late_sensors
     actions = Reading(bundle, deploy=deploy).signal("raw_action")
