@@ -37,12 +37,6 @@ def find_robot(name: str | None) -> Robot | None:
     return shipped_robot(name) if name and name in shipped_names() else None
 
 
-def joint_names_of(name: str) -> list[str]:
-    """A shipped robot's joints, or none for another robot. Raises RobotError for a misspelt name."""
-    refuse_misspelt(name)
-    return list(robot.joint_names) if (robot := find_robot(name)) else []
-
-
 def robot_with_joints(joint_names: Collection[str]) -> Robot | None:
     """The shipped robot that has just these joints, in any order."""
     robots = map(shipped_robot, shipped_names())
