@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
+from support.lab import write_bag
+from support.late_commands import copy_folders, late_commands
 
-def test_walkthrough(reader):
-    reader.statuses = {"g1-incident parity": [1], "g1-incident try-policy": [1, 0]}
+
+def test_walkthrough(reader, test_data):
+    write_bag(late_commands(test_data / "policies"), Path("fall"))
+    copy_folders(test_data / "policies")
+    reader.unread, later = reader.unread[:1], reader.unread[1:]
     reader.read()
-    assert Path("before.h5").exists()
+    (reader.bundle,), reader.unread = Path("incidents").glob("2*"), later
+    reader.read()
