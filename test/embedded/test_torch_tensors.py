@@ -53,7 +53,7 @@ def state():
 
 
 def batch(directory, autoreset="same_step", **options):
-    options |= {"robot": "g1_29dof", "profile": {"guards": GUARDS}}
+    options |= {"robot": "g1_29dof", "quaternion_order": "wxyz", "profile": {"guards": GUARDS}}
     return Recorder(directory, period_s=0.02, num_envs=ENVS, autoreset=autoreset, **options)
 
 
@@ -144,3 +144,14 @@ def test_parity_of_a_torchscript_lstm_whose_buffers_change_in_place(tmp_path, te
         recorder.step({"observation": observation, "raw_action": model(observation)}, step == 39)
     result = check_parity(recorder.incidents[0].path, policies=[path])
     assert result.ok and result.ticks == 9
+
+
+def test_each_joint_trips_alone_and_w_may_come_last(tmp_path):
+    profile = {"guards": {"joint_speed": {}, "base_tilt": {}}, "post_window_s": 0}
+    options = {"robot_joints": ["hip", "knee"], "quaternion_order": "xyzw", "profile": profile}
+    recorder = Recorder(tmp_path, period_s=0.02, num_envs=2, autoreset="disabled", **options)
+    for speeds in ([11, 0], [11, 0], [11, math.nan]):
+        turned = torch.tensor([[0, 0, 0.8, 0.6]] * 2)
+        recorder.step({"joint_velocity": torch.tensor([[0.0, 0.0], speeds]), "orientation": turned})
+    notes = [reason.note for each in recorder.incidents for reason in checked(each).manifest.trigger.reasons]
+    assert notes == ["joint_velocity of hip is 11 rad/s, above 10", *["joint_velocity of knee is nan"] * 2]
