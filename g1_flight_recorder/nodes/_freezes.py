@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
+import math
 import time
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
-from g1_flight_recorder.nodes._log import Aside
+from g1_flight_recorder.nodes._log import BackgroundLog
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.srv import FreezeIncident
 
 MAX_KEPT = 256
 RESEND_S = 1.0
-SENT_AT_ONCE = 2
+MAX_IN_FLIGHT = 8
+MAX_COPIES = 64
 
 
-@dataclass
+@dataclass(eq=False)
 class _Kept:
     event: Event
     request_id: str
-    reply: Any = None
-    sent_at_s: float = 0.0
+    replies: deque[Any] = field(default_factory=deque)
+    sent_at_s: float = -math.inf
 
 
 class Freezes:
-    """Keeps each request until the recorder has answered it. Sending one again is harmless, since it has an id."""
+    """Keeps each request until the recorder has answered it. Sending one again is harmless, since it has an id.
 
-    def __init__(self, node: Node, clock_id: str, aside: Aside) -> None:
+    The oldest goes first, and the others follow only once it is answered, so a recorder that has stalled or
+    restarted gets the first trip first.
+    """
+
+    def __init__(self, node: Node, clock_id: str, log: BackgroundLog) -> None:
         self.kept: list[_Kept] = []
-        self._say, self._clock_id = aside.say, clock_id
+        self._say, self._clock_id = log.say, clock_id
         self._client = node.create_client(FreezeIncident, "freeze_incident", qos_profile=QoSProfile(depth=MAX_KEPT))
+
+    @property
+    def in_flight(self) -> int:
+        """How many requests have been sent and not answered."""
+        return sum(bool(kept.replies) for kept in self.kept[:MAX_IN_FLIGHT])
 
     def ask(self, event: Event, request_id: str, now_ns: int) -> None:
         """Ask for a freeze at the time of `event`."""
@@ -46,22 +58,38 @@ class Freezes:
 
     def tend(self, now_ns: int) -> None:
         """Drop the requests that were answered, and send those that are due."""
-        for kept in [kept for kept in self.kept if kept.reply and kept.reply.done()]:
-            self.kept.remove(kept)
-            if (reply := kept.reply.result()).accepted:
-                self._say(f"{kept.event.guard} is in the incident {reply.incident_id}")
-            else:
-                self._say(f"The recorder refused to freeze for {kept.event.guard}: {reply.message}")
-        due = [kept for kept in self.kept if not kept.reply or time.monotonic() - kept.sent_at_s > RESEND_S]
+        answered = [kept for kept in self.kept[:MAX_IN_FLIGHT] if self._is_answered(kept)]
+        self.kept = [kept for kept in self.kept if kept not in answered] if answered else self.kept
+        due = [
+            kept
+            for kept in self.kept[: MAX_IN_FLIGHT if answered else 1]
+            if time.monotonic() - kept.sent_at_s > RESEND_S
+        ]
         if due and self._client.service_is_ready():
-            # A few at a time, new ones first: a long backlog must not hold up the guards.
-            for kept in sorted(due, key=lambda kept: kept.sent_at_s)[:SENT_AT_ONCE]:
-                self._forget(kept)
-                kept.reply, kept.sent_at_s = self._client.call_async(self._request(kept, now_ns)), time.monotonic()
+            for kept in due:
+                if len(kept.replies) >= MAX_COPIES:
+                    self._client.remove_pending_request(kept.replies.popleft())
+                kept.replies.append(self._client.call_async(self._request(kept, now_ns)))
+                kept.sent_at_s = time.monotonic()
+
+    def _is_answered(self, kept: _Kept) -> bool:
+        """After a stall, the answer to an earlier copy is as good as that to the last."""
+        reply = next((future.result() for future in kept.replies if future.done()), None)
+        if reply is None:
+            return False
+        self._forget(kept)
+        if reply.accepted:
+            self._say(f"{kept.event.guard} is in the incident {reply.incident_id}")
+        elif "recorder is stopping" in reply.message:
+            return False  # The next recorder gets it.
+        else:
+            self._say(f"The recorder refused to freeze for {kept.event.guard}: {reply.message}")
+        return True
 
     def _forget(self, kept: _Kept) -> None:
-        if kept.reply:
-            self._client.remove_pending_request(kept.reply)
+        while kept.replies:
+            if not (future := kept.replies.pop()).done():
+                self._client.remove_pending_request(future)
 
     def _request(self, kept: _Kept, now_ns: int) -> Any:
         event = kept.event

@@ -15,7 +15,7 @@ from g1_flight_recorder.cdr.encode import shipped_schema, type_name
 from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox
-from g1_flight_recorder.nodes._log import Aside
+from g1_flight_recorder.nodes._log import BackgroundLog
 from g1_flight_recorder.nodes._raw import Taken, ros_name
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
@@ -33,9 +33,9 @@ class GuardInputs:
         topics: Every topic that is subscribed, with the run identity first since it names the others' joints.
     """
 
-    def __init__(self, node: Node, inbox: Inbox, authority: Authority, aside: Aside) -> None:
+    def __init__(self, node: Node, inbox: Inbox, authority: Authority, log: BackgroundLog) -> None:
         self.urgent, self.topics = [CONTROLLER_EVENTS], [RUN_IDENTITY, CONTROLLER_EVENTS]
-        self._node, self._inbox, self._authority, self._say = node, inbox, authority, aside.say
+        self._node, self._inbox, self._authority, self._say = node, inbox, authority, log.say
         self._schemas = {RUN_IDENTITY: shipped_schema("RunIdentity"), CONTROLLER_EVENTS: shipped_schema("GuardEvent")}
         self._subscribed: dict[str, tuple[str, bool, bool]] = {}
         self._drained_ns: dict[str, int] = {}
@@ -88,7 +88,7 @@ class GuardInputs:
         self._authority.watch.feed(topic, schema, payloads, times_ns)
 
     def _follow(self, channel: Channel, offers: Iterable[QoSProfile] = ()) -> bool:
-        """Subscribe so as to hear every publisher. False if no guard reads the channel, or none can."""
+        """Subscribe so as to get the messages of every publisher. False if no guard reads the channel, or none can."""
         topic, kind, offers = channel.topic, channel.type or "", list(offers)
         route = self._authority.watch.route(topic, kind)
         if not (route.urgent or route.patient):
@@ -118,6 +118,6 @@ class GuardInputs:
                 self._say(problem)
         if topic not in self._subscribed:
             self.topics.append(topic)
-            self.urgent += [topic] if route.urgent else []
+            self.urgent[1:] = self._authority.watch.in_order(self.urgent[1:] + ([topic] if route.urgent else []))
         self._subscribed[topic] = (kind, best_effort, latched)
         return True

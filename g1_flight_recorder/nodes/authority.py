@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
@@ -13,6 +13,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
+from g1_common.errors import G1Error
 from g1_common.node import parameter, run
 from g1_flight_recorder.cdr.encode import encode, shipped_schema, type_name
 from g1_flight_recorder.host import SIM_CLOCK, boot_id
@@ -21,16 +22,18 @@ from g1_flight_recorder.nodes._freezes import Freezes
 from g1_flight_recorder.nodes._guard_inputs import GuardInputs
 from g1_flight_recorder.nodes._inbox import Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
-from g1_flight_recorder.nodes._log import Aside
+from g1_flight_recorder.nodes._log import BackgroundLog
 from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.safety.authority import RENEWALS_PER_LEASE, Authority
+from g1_flight_recorder.safety.guards import build_guards
+from g1_flight_recorder.safety.saved_state import StateFile, default_state_path
 
 # Guards that only record are judged in batches, which costs far less than one message at a time.
 BATCH_S = 0.05
 CHORES_S = 0.15
-REVOKED_CHORES_S = 0.02
+QUICK_CHORES_S = 0.02
 # Waking this much later than planned means that the process was held up.
 LATE_S = 0.01
 REPORT_AFTER_S = 3.0
@@ -39,21 +42,25 @@ REPORT_AFTER_S = 3.0
 class AuthorityNode:
     """The authority's publishers, subscriptions and services."""
 
-    def __init__(self, node: Node, profile: Profile, simulated: bool, in_step: bool, aside: Aside) -> None:
+    def __init__(
+        self, node: Node, profile: Profile, simulated: bool, in_step: bool, log: BackgroundLog, file: StateFile | None
+    ) -> None:
         self._node, self._profile, self._simulated = node, profile, simulated
-        self._say = aside.say
+        self._say = log.say
         self._now_ns = 0 if simulated else time.monotonic_ns()
         host_ns = 0 if in_step else time.monotonic_ns()  # A run in step gives the same epochs every time.
         self._authority = Authority(profile, SIM_CLOCK if simulated else boot_id(), self._now_ns, host_ns)
+        self._file, self._logged_epoch = file, self._authority.epoch
+        if file:
+            self._authority.resume(file.found, self._now_ns)
         drop_clock_subscription(node)
         self._inbox = Inbox(node)
         self._outbox = Outbox(node, {"/authority": type_name("Authority"), "/guard_event": type_name("GuardEvent")})
-        self._inputs = GuardInputs(node, self._inbox, self._authority, aside)
-        self._freezes = Freezes(node, self._authority.clock_id, aside)
+        self._inputs = GuardInputs(node, self._inbox, self._authority, log)
+        self._freezes = Freezes(node, self._authority.clock_id, log)
         node.create_service(Trigger, "rearm", self._rearm)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
-        self._logged_epoch = self._authority.epoch
         self._reported = False
         for kind in ("Authority", "GuardEvent"):
             encode(kind)  # The first use of a type compiles its serialiser.
@@ -77,6 +84,7 @@ class AuthorityNode:
             news = watch.may_revoke(self._now_ns)
             if news and (revocation := self._authority.revoke_early(self._now_ns)):
                 self._outbox.publish("/authority", encode("Authority", **revocation))
+                self._save()
             if news or woke_s >= batch_due_s:
                 batch_due_s = woke_s + batch_s
                 inputs.drain([topic for topic in inputs.topics if topic not in inputs.urgent], self._now_ns)
@@ -86,8 +94,9 @@ class AuthorityNode:
             else:
                 chores_may_run = True
             if chores_may_run and woke_s >= chores_due_s:
-                # Once revoked, a quick answer to a re-arm matters more than the next sample.
-                chores_due_s = woke_s + (REVOKED_CHORES_S if self._authority.state == REVOKED else CHORES_S)
+                # A quick answer to a re-arm, or the next request to freeze, matters more than the next sample.
+                quick = self._authority.state == REVOKED or self._freezes.in_flight
+                chores_due_s = woke_s + (QUICK_CHORES_S if quick else CHORES_S)
                 inputs.look_around(self._now_ns)
                 self._serve()
                 if woke_s - started_s > REPORT_AFTER_S:
@@ -128,6 +137,8 @@ class AuthorityNode:
         outcome = authority.update(now_ns)
         if outcome.announce:
             self._outbox.publish("/authority", encode("Authority", **authority.message(now_ns)))
+        if outcome.events or authority.epoch != self._logged_epoch:
+            self._save()
         for event in outcome.events:
             request_id = authority.request_id(event)
             self._outbox.publish("/guard_event", encode("GuardEvent", **event.message(authority.clock_id, request_id)))
@@ -139,13 +150,22 @@ class AuthorityNode:
         if authority.epoch != self._logged_epoch:
             self._logged_epoch = authority.epoch
             if authority.state == REVOKED:
-                rearm = f"ros2 service call {self._node.resolve_service_name('rearm')} std_srvs/srv/Trigger"
+                namespace = self._node.get_namespace()
+                rearm = "g1-incident rearm" + (f" --namespace {namespace}" if namespace != "/" else "")
                 self._say(f"Revoked to {authority.fallback} for {authority.reason}. To re-arm: {rearm}")
             elif authority.state == GRANTED:
                 self._say(f"Granted, in {self._profile.authority.mode} mode.")
 
+    def _save(self) -> None:
+        try:
+            if self._file:
+                self._file.save(self._authority.saved_state())
+        except OSError as error:  # It must go on guarding.
+            self._say(f"A restart would forget this state, because it could not be saved: {error.strerror}.")
+
     def _serve(self) -> None:
-        self._executor.spin_once(timeout_sec=0)
+        for _ in range(1 + self._freezes.in_flight):
+            self._executor.spin_once(timeout_sec=0)
         self._freezes.tend(self._now_ns)
 
     def _report_blind_guards(self) -> None:
@@ -156,15 +176,25 @@ class AuthorityNode:
 
     def _rearm(self, _: Any, reply: Any) -> Any:
         reply.success, reply.message = self._authority.rearm(self._now_ns)
+        self._save()
         return reply
 
 
 def authority(node: Node, stop: threading.Event) -> None:
     """Guard the robot until `stop` is set."""
-    profile = load_profile(parameter(node, "profile", "", "A profile file, or the name of a shipped profile."))
+    name = parameter(node, "profile", "", "A profile file, or the name of a shipped profile.")
     in_step = parameter(node, "lockstep", False, "Take turns with the demo's simulator and controller.")
-    with closing(Aside()) as aside, suppress(Stopped):
-        shell = AuthorityNode(node, profile, in_step or node.get_parameter("use_sim_time").value, in_step, aside)
+    profile, simulated = load_profile(name), in_step or node.get_parameter("use_sim_time").value
+    with closing(BackgroundLog()) as log, ExitStack() as stack, suppress(Stopped):
+        file = None
+        try:
+            if not in_step:  # Each run of the demo is a new world.
+                file = stack.enter_context(closing(StateFile(default_state_path(node.get_namespace(), name))))
+        except G1Error as error:
+            if profile.authority.mode != "shadow" or any(guard.action != "record" for guard in build_guards(profile)):
+                raise
+            log.say(str(error))  # It grants and revokes nothing, and its guards are still worth running.
+        shell = AuthorityNode(node, profile, simulated, in_step, log, file)
         (shell.run_in_step if in_step else shell.run_freely)(stop)
 
 

@@ -25,6 +25,7 @@ def relay(node: Node, stop: threading.Event) -> None:
     """Serve taps until `stop` is set."""
     description = "The taps' socket: a path, or @NAME. Empty is G1_TAP_SOCKET, or else one for ROS_DOMAIN_ID."
     name = socket_name(parameter(node, "socket", "", description))
+    group = parameter(node, "group", "", "Serve taps of other users who are in this group. Empty is G1_TAP_GROUP.")
     publishers = {
         kind.__name__: node.create_publisher(kind, TOPICS[kind.__name__], qos)
         for kind, qos in ((RunIdentity, IDENTITIES), (PolicyStep, STREAM), (GuardEvent, STREAM))
@@ -36,7 +37,9 @@ def relay(node: Node, stop: threading.Event) -> None:
         else:
             node.get_logger().info(text)
 
-    with closing(TapServer(name, boot_id(), lambda kind, payload: publishers[kind].publish(payload), log)) as server:
+    with closing(
+        TapServer(name, boot_id(), lambda kind, payload: publishers[kind].publish(payload), log, group)
+    ) as server:
         node.create_subscription(Authority, "authority", lambda message: server.tell(_grant(message)), LATCHED)
         log(f"Relaying for taps on {name}", False)
         # rclpy can't wait on a socket, and polling would delay a tap's report of a fallback.

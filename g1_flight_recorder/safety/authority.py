@@ -6,14 +6,16 @@ import secrets
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.cdr.encode import header
-from g1_flight_recorder.message_codes import GRANTED, REVOKED, TRIPPED, WAITING
+from g1_flight_recorder.message_codes import GRANTED, OK, REVOKED, TRIPPED, WAITING
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guard_set import Event
+from g1_flight_recorder.safety.saved_state import Fallback, SavedState
 from g1_flight_recorder.safety.watch import GuardWatch
 
 RENEWALS_PER_LEASE = 5
+MAX_SAVED_REASON_CHARS = 100
 
 
 class AuthorityUpdate(NamedTuple):
@@ -35,7 +37,8 @@ class Authority:
     def __init__(self, profile: Profile, clock_id: str, now_ns: int, host_ns: int = 0) -> None:
         self.watch = GuardWatch(profile)
         self.clock_id = clock_id
-        self.state, self.fallback, self.reason = WAITING, "", ""
+        self.fallback: Fallback = ""
+        self.state, self.reason = WAITING, ""
         # Epochs go on rising when the authority restarts, so an arbiter can tell new from old.
         self.epoch, self.changed_ns = 1 + (host_ns or now_ns) // 1000, now_ns
         self._settings = profile.authority
@@ -43,6 +46,19 @@ class Authority:
         self._owner = profile.authority.owner or ""
         self._renew_ns = now_ns
         self._instance = secrets.token_hex(4)
+
+    def saved_state(self) -> SavedState:
+        """What the next authority has to know, if this one ends now."""
+        armed = tuple(name for name, guard in self.watch.guards.guards.items() if guard.state == OK)
+        reason = self.reason[:MAX_SAVED_REASON_CHARS] if self.fallback else ""
+        return SavedState(fallback=self.fallback, reason=reason, armed=armed, clock_id=self.clock_id)
+
+    def resume(self, saved: SavedState, now_ns: int) -> None:
+        """Go on from an earlier authority: its revocation holds, and a fall since it died trips the guards."""
+        if saved.fallback:
+            self._revoke(now_ns, saved.reason, saved.fallback)
+        for guard in self.watch.guards.active:
+            guard.was_armed = saved.clock_id == self.clock_id and guard.name in saved.armed
 
     def revoke_early(self, now_ns: int) -> dict[str, Any] | None:
         """After `watch.may_revoke`: revoke ahead of `update` and its other work. Gives the message to send, if any."""
@@ -66,7 +82,7 @@ class Authority:
                 self._revoke(now_ns, event.guard, event.action)
         # An arbiter has already fallen back, whatever the profile makes of its reason.
         for report in self.watch.reports:
-            self._revoke(now_ns, report.guard, "damp" if report.action == "damp" else "baseline")
+            self._revoke(now_ns, report.guard, report.action)
         self.watch.reports.clear()
         self._settle_owner(now_ns)
         if self.state == WAITING:
@@ -121,7 +137,8 @@ class Authority:
         """The id of the freeze request that `event` causes, or "" if it causes none."""
         return f"{self._instance}-{event.guard}-{event.time_ns}" if event.tripped else ""
 
-    def _revoke(self, now_ns: int, reason: str, fallback: str) -> None:
+    def _revoke(self, now_ns: int, reason: str, action: str) -> None:
+        fallback: Fallback = "damp" if action == "damp" else "baseline"
         if self.state != REVOKED or (fallback == "damp" and self.fallback != "damp"):
             self._change(now_ns, REVOKED, fallback, reason)
 
@@ -137,6 +154,6 @@ class Authority:
     def _settle_owner(self, now_ns: int) -> None:
         self._owner = self._settings.owner or self.watch.runs.owner(now_ns)
 
-    def _change(self, now_ns: int, state: int, fallback: str, reason: str) -> None:
+    def _change(self, now_ns: int, state: int, fallback: Fallback, reason: str) -> None:
         self.state, self.fallback, self.reason = state, fallback, reason
         self.epoch, self.changed_ns = self.epoch + 1, now_ns

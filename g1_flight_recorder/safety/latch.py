@@ -142,6 +142,10 @@ class Latch:
         """Don't count the last `away_ns` as silence: it was the watcher that didn't listen."""
         self._last_ns, self._excused_ns = self._silent_since(), (now_ns - away_ns, now_ns)
 
+    def arm(self) -> None:
+        """Judge the next sample as after a gap in a healthy input."""
+        self._lapsed = True
+
     def end_run(self, time_ns: int) -> None:
         """The controller has ended its run cleanly."""
         self.disarm(time_ns, "the controller ended its run")

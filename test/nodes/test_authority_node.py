@@ -1,5 +1,6 @@
 """The authority in its own process, on the monotonic clock."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from std_srvs.srv import Trigger
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.msg import Authority, GuardEvent
+from g1_flight_recorder.srv import FreezeIncident
 from support import guards
 from support.ros import LATCHED, NodeProcess, RecorderProcess, probe
 
@@ -46,7 +48,7 @@ def robot():
     """A probe in a namespace of its own."""
     with probe(f"/robot_{uuid.uuid4().hex[:8]}") as own:
         own.namespace = ("-r", f"__ns:={own.node.get_namespace()}")
-        # In this order, an authority that is heard has also found the subscription to its events.
+        # In this order, an authority whose message has come has also found the subscription to its events.
         own.events = own.collect(GuardEvent, "guard_event", 100)
         own.said = own.collect(Authority, "authority")
         yield own
@@ -93,6 +95,50 @@ def test_it_revokes_with_no_recorder_and_the_request_keeps_its_time_until_one_co
         assert bundle.signals.t0_ns == stamp_ns(trip)
         assert node.stop() == 0
         assert "Traceback" not in node.log
+
+
+def rearm_command(robot):
+    arguments = ["rearm", "--json", "--timeout", "60", "--namespace", robot.node.get_namespace()]
+    done = subprocess.run(["g1-incident", *arguments], capture_output=True, text=True, check=False)
+    return done.returncode, json.loads(done.stdout[done.stdout.index("{") :])
+
+
+def test_a_restart_sees_the_fall_that_it_missed_and_keeps_a_revocation_until_it_is_rearmed(robot, tmp_path):
+    imu = robot.publisher(Imu, "imu", qos_profile_sensor_data, matched=False)
+    with authority(robot, tmp_path, TILT) as node:
+        granted = reach(robot, Authority.GRANTED, lambda: imu.publish(UPRIGHT))
+        robot.wait(lambda: stamp_ns(robot.said[-1]) > stamp_ns(granted), each=lambda: imu.publish(UPRIGHT))
+        node.process.kill()
+    with authority(robot, tmp_path, TILT) as node:
+        revocation = reach(robot, Authority.REVOKED, lambda: imu.publish(FALLEN))
+        robot.wait(lambda: "To re-arm: g1-incident rearm --namespace /robot_" in node.log)
+        node.process.kill()
+    with authority(robot, tmp_path, TILT):
+        reach(robot, Authority.REVOKED, lambda: imu.publish(UPRIGHT), [GuardEvent.OK])
+        later = {(said.state, said.fallback, said.reason) for said in robot.said if said.epoch > revocation.epoch}
+        assert later == {(Authority.REVOKED, "damp", "base_tilt")}
+        code, answer = rearm_command(robot)
+        assert (code, answer["accepted"]) == (0, True)
+        reach(robot, Authority.GRANTED, lambda: imu.publish(UPRIGHT))
+
+
+def test_kept_requests_come_oldest_first_and_outlast_a_recorder_that_is_stopping(robot, tmp_path):
+    imu, asked = robot.publisher(Imu, "imu", qos_profile_sensor_data, matched=False), []
+
+    def answer(request, reply):
+        asked.append(request.t0_ns)
+        reply.accepted, reply.message = len(asked) > 1, "Refused. The recorder is stopping."
+        return reply
+
+    with authority(robot, tmp_path, TILT):
+        for _ in range(12):
+            robot.wait(
+                lambda: robot.said and list(robot.said[-1].guard_states) == [1], each=lambda: imu.publish(UPRIGHT)
+            )
+            reach(robot, Authority.REVOKED, lambda: imu.publish(FALLEN), [GuardEvent.TRIPPED])
+        robot.node.create_service(FreezeIncident, "freeze_incident", answer)
+        robot.wait(lambda: len(set(asked)) >= 12)
+    assert asked[0] == asked[1] and list(dict.fromkeys(asked)) == sorted(set(asked))
 
 
 def test_a_controller_stopped_by_sigstop_misses_its_deadline(robot, tmp_path):

@@ -1,11 +1,13 @@
 """The tap and the relay's end of its socket, over a real socket and without ROS."""
 
 import hashlib
+import os
 import socket
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -25,13 +27,14 @@ HOUR_NS = 3600 * 10**9
 class Relay:
     """A TapServer, and what it published and logged."""
 
-    def __init__(self, name):
+    def __init__(self, name, group=""):
         self.messages, self.lines = [], []
         self.server = TapServer(
             name,
             "boot",
             lambda kind, payload: self.messages.append((kind, shipped_schema(kind).decode(payload))),
             lambda text, _: self.lines.append(text),
+            group,
         )
 
     def published(self, kind):
@@ -285,3 +288,63 @@ def test_a_script_has_its_git_revision_and_needs_only_numpy(relay, policy, tmp_p
     assert {name for name in imported if "cython" not in name} == {"numpy", "g1_flight_recorder", "g1_common"}
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     assert relay.published("RunIdentity")[0].source_revision == f"{commit}-dirty"
+
+
+OTHER_UID, SHARED_GID = 54321, 54322
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+
+
+@contextmanager
+def as_another_user(groups):
+    """A socket keeps the user that it had when it connected or began to listen."""
+    before = os.getgroups()
+    os.setgroups(groups)
+    os.seteuid(OTHER_UID)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setgroups(before)
+
+
+@needs_root
+@pytest.mark.parametrize(("named", "member"), [(False, True), (True, False), (True, True)])
+def test_the_relay_serves_another_user_only_in_a_group_that_is_named(name, named, member):
+    relay = Relay(name, str(SHARED_GID) * named)
+    with closing(relay.server), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
+        with as_another_user([SHARED_GID] * member):
+            link.connect(address(name))
+        relay.say(1, GRANTED, 1.0)
+        assert (b"Authority" in link.recv(4096)) == (named and member)
+        assert any("another user (54321)" in line for line in relay.lines) != (named and member)
+
+
+@needs_root
+@pytest.mark.parametrize(("named", "member"), [(False, True), (True, False), (True, True)])
+def test_a_tap_talks_to_another_users_relay_only_in_a_group_that_is_named(name, policy, monkeypatch, named, member):
+    monkeypatch.setenv("G1_TAP_GROUP", str(SHARED_GID) * named)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(address(name))
+        with as_another_user([SHARED_GID] * member):
+            listener.listen()
+        with Tap("c", policy, source_revision="") as tap, listener.accept()[0] as link:
+            assert tap.step([1], [2]) == (b"RunIdentity" in link.recv(4096)) == (named and member)
+            assert ("not trusted: it runs as another user" in tap.problem) != (named and member)
+
+
+def test_a_socket_that_is_a_file_is_private_and_an_unknown_group_is_refused(tmp_path, policy):
+    with closing(Relay(str(tmp_path / "s")).server):
+        assert (tmp_path / "s").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(G1Error, match="no group no_such_lab"):
+        Tap("c", policy, group="no_such_lab")
+
+
+@pytest.mark.parametrize(("robot", "words"), [("Go2", "Did you mean go2"), ("spot", "joints of spot are not known")])
+def test_a_robot_whose_joints_would_have_no_names_is_refused(policy, name, robot, words):
+    with pytest.raises(G1Error, match=words):
+        Tap("c", Policy(policy.fields["checkpoint_path"]), robot=robot)
+
+
+def test_a_go2_brings_its_joints(relay, policy):
+    with Tap("c", policy, robot="go2", source_revision=""):
+        assert relay.published("RunIdentity")[0].robot_joints[0] == "FR_hip_joint"

@@ -43,6 +43,7 @@ class Guard(Generic[Settings]):
         in_training: The recorder in a training loop runs it too.
         signals: The named signals that it reads.
         fields: The (topic, field) pairs that it reads besides.
+        was_armed: An authority that died had seen its input healthy, so its first sample here may trip it.
     """
 
     name: str
@@ -58,7 +59,7 @@ class Guard(Generic[Settings]):
         self.settings, self.profile, self.robot = settings, profile, profile.robot.resolve()
         self.action = settings.action or ("record" if profile.authority.mode == "shadow" else self.revokes_to)
         self.lacks_input = isinstance(settings, StateSettings) and settings.lacks_input
-        self.state, self.problem = UNAVAILABLE, ""
+        self.state, self.problem, self.was_armed = UNAVAILABLE, "", False
         self.latches: dict[tuple[str, str], Latch] = {}
         self.changes: list[Change] = []
         self._settled: dict[Latch, Change] = {}
@@ -118,6 +119,8 @@ class Guard(Generic[Settings]):
                 name, self.settings, self.changes, on_commands or on_hardware, None if holds else to_ns(timeout_s)
             )
             latch.ends_with_run, latch.keeps_trip = on_commands, on_hardware
+            if self.was_armed:
+                latch.arm()
             self.latches[source, name] = latch
         return self.latches[source, name]
 

@@ -16,16 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from g1_common.files import sha256_file
-from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, SOURCE_DAMPING
+from g1_flight_recorder.message_codes import SOURCE_CANDIDATE, SOURCE_DAMPING, TRIPPED, UNAVAILABLE
 from g1_flight_recorder.robots.shipped import find_robot
 from g1_flight_recorder.robots.wire import TICK_CLOCK_ID, TICK_NS
 from g1_flight_recorder.safety.arbiter import Arbiter, Decision, Grant
 from g1_flight_recorder.safety.tap.identity import Policy, new_run_id, robot_joint_names, script_revision, unknown_robot
 from g1_flight_recorder.safety.tap.link import RelayLink, TapError, pack, socket_name, unpack
+from g1_flight_recorder.safety.tap.peers import Peers
 from g1_flight_recorder.safety.tap.step import as_floats, pack_step
 
-# As in GuardEvent.msg.
-_UNAVAILABLE, _TRIPPED = 0, 2
 _UNGUARDED = Decision(SOURCE_CANDIDATE, None, 1.0, 0, None)
 
 
@@ -66,6 +65,7 @@ class Tap:
         source_revision: The default is the Git commit of the running script.
         extra: Any other facts about the run.
         socket: The relay's socket, if not the default.
+        group: Trust a relay of another user who is in this group. The default is G1_TAP_GROUP.
 
     Attributes:
         tick: The number of the next step.
@@ -93,6 +93,7 @@ class Tap:
         scenario: str = "",
         extra: Mapping[str, object] | None = None,
         socket: str | None = None,
+        group: str | int | None = None,
     ) -> None:
         if baseline and baseline.name == policy.name:
             raise TapError(f"The policy and the baseline are both called {policy.name}. Give one another name=.")
@@ -124,7 +125,7 @@ class Tap:
         self._decision: Decision | None = None
         self._has_grant = False
         self._episode = self._episode_start = 0
-        self._link = RelayLink(socket_name(socket), pack("RunIdentity", identity))
+        self._link = RelayLink(socket_name(socket), pack("RunIdentity", identity), Peers(group))
 
     @property
     def connected(self) -> bool:
@@ -148,7 +149,7 @@ class Tap:
             now_ns = time.monotonic_ns()
             decision = self._arbiter.decide(now_ns, _targets(baseline), _targets(candidate))
             if decision.violation:
-                self._event(now_ns, state=_TRIPPED, **decision.violation._asdict())
+                self._event(now_ns, state=TRIPPED, **decision.violation._asdict())
         except Exception as error:
             self._complain(error)
             decision = Decision(SOURCE_DAMPING, None, 0.0, 0, None)
@@ -195,7 +196,10 @@ class Tap:
             times_ns = (start_ns or now_ns, estimate_ns, now_ns if start_ns else 0)
             if self._link.send(pack_step((tick, episode_step, *times_ns), slow, inputs, values)):
                 return True
-            self.problem = "the relay is too far behind" if self.connected else "no relay is listening"
+            absent = (
+                f"the relay is not trusted: {self._link.refusal}" if self._link.refusal else "no relay is listening"
+            )
+            self.problem = "the relay is too far behind" if self.connected else absent
         except Exception as error:
             self._complain(error)
         self.dropped += 1
@@ -203,7 +207,7 @@ class Tap:
 
     def close(self) -> None:
         """End the run cleanly, which disarms the guards on its commands. Call it after the last command."""
-        self._event(time.monotonic_ns(), state=_UNAVAILABLE, detail="the controller ended its run")
+        self._event(time.monotonic_ns(), state=UNAVAILABLE, detail="the controller ended its run")
         self._link.close()
 
     def __enter__(self) -> Tap:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from g1_common.errors import G1Error
+from g1_flight_recorder.safety.tap.peers import Peers
 
 VERSION = 1
 MAX_PACKET_BYTES = 128 * 1024
@@ -82,9 +83,15 @@ def unpack(packet: bytes) -> tuple[str, dict[str, Any]]:
 
 
 class RelayLink:
-    """The tap's end. No call waits. It connects whenever a relay is there, and starts with `greeting` each time."""
+    """The tap's end. No call waits. It connects whenever a relay is there, and starts with `greeting` each time.
 
-    def __init__(self, name: str, greeting: bytes) -> None:
+    Attributes:
+        refusal: Why the last program that listened there was not trusted, if it wasn't.
+    """
+
+    def __init__(self, name: str, greeting: bytes, peers: Peers) -> None:
+        self.refusal: str | None = None
+        self._peers = peers
         self._address = address(name)
         self._greeting = greeting
         self._socket: socket.socket | None = None
@@ -141,8 +148,13 @@ class RelayLink:
                 self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
                 self._poll = select.poll()
                 self._poll.register(self._socket, select.POLLIN)
+                self.refusal = None
                 self._socket.connect(self._address)
-                self._socket.send(self._greeting, _NO_SIGPIPE)
+                self.refusal = self._peers.refusal(self._socket)
+                if self.refusal:
+                    self._disconnect()
+                else:
+                    self._socket.send(self._greeting, _NO_SIGPIPE)
             except OSError:
                 self._disconnect()
         return self._socket

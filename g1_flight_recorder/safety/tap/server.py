@@ -16,6 +16,7 @@ from typing import Any
 from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.tap.link import MAX_PACKET_BYTES, TapError, address, pack, unpack
+from g1_flight_recorder.safety.tap.peers import Peers
 
 # The only things that a tap can have published. None of them moves a robot.
 TOPICS = {"RunIdentity": "run_identity", "PolicyStep": "policy_step", "GuardEvent": "controller_event"}
@@ -44,19 +45,26 @@ class TapServer:
         clock_id: The id of this host's monotonic clock, which a tap's times are on.
         publish: Takes a key of `TOPICS` and the message's CDR bytes.
         log: Takes a line for people, and whether it is a warning.
+        group: Serve its members too, beside this process's own user. The default is G1_TAP_GROUP.
 
     Raises:
         TapError: Another relay has the socket, or it can't be made.
     """
 
     def __init__(
-        self, name: str, clock_id: str, publish: Callable[[str, bytes], None], log: Callable[[str, bool], None]
+        self,
+        name: str,
+        clock_id: str,
+        publish: Callable[[str, bytes], None],
+        log: Callable[[str, bool], None],
+        group: str = "",
     ) -> None:
         self._name, self._clock_id, self._publish, self._log = name, clock_id, publish, log
         for kind in TOPICS:  # The first message of a type takes a good part of a second.
             encode(kind)
         self._taps: tuple[_Tap, ...] = ()
-        self._listener = _listen(name)
+        self._peers, self._warned_ns = Peers(group), dict[str, int]()
+        self._listener = _listen(name, self._peers.gid)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
 
@@ -86,8 +94,15 @@ class TapServer:
     def _accept(self) -> None:
         with suppress(BlockingIOError):
             tap = _Tap(self._listener.accept()[0])
-            if len(self._taps) >= MAX_TAPS:
+            try:
+                refusal = (
+                    f"{MAX_TAPS} are connected" if len(self._taps) >= MAX_TAPS else self._peers.refusal(tap.socket)
+                )
+            except OSError as error:
+                refusal = f"its groups can't be read ({error.strerror})"
+            if refusal:
                 tap.socket.close()
+                self._warn(self._warned_ns, "refusal", f"A tap was refused: {refusal}.")
                 return
             tap.socket.setblocking(False)
             tap.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, GRANT_BUFFER_BYTES)
@@ -112,7 +127,7 @@ class TapServer:
             try:
                 message = self._translate(tap, packet)
             except Exception as error:  # The serialiser has no one error for a value of the wrong type.
-                self._warn(tap, "packet", f"{tap.controller} sent something that can't be published: {error}")
+                self._warn(tap.warned_ns, "packet", f"{tap.controller} sent something that can't be published: {error}")
                 continue
             if message:
                 self._publish(*message)
@@ -120,7 +135,7 @@ class TapServer:
     def _translate(self, tap: _Tap, packet: bytes) -> tuple[str, bytes] | None:
         kind, fields = unpack(packet)
         if kind == "Problem":
-            self._warn(tap, "problem", f"The tap of {tap.controller} caught an error: {fields['text']}")
+            self._warn(tap.warned_ns, "problem", f"The tap of {tap.controller} caught an error: {fields['text']}")
             return None
         if kind not in TOPICS:
             raise TapError(f"the type {kind[:80]!r} is not one of: {', '.join(TOPICS)}")
@@ -143,22 +158,25 @@ class TapServer:
     def _count_drops(self, tap: _Tap, dropped: Any) -> None:
         if dropped > tap.dropped:
             tap.dropped = dropped
-            self._warn(tap, "drops", f"The tap of {tap.controller} has dropped {dropped} steps so far.")
+            self._warn(tap.warned_ns, "drops", f"The tap of {tap.controller} has dropped {dropped} steps so far.")
 
-    def _warn(self, tap: _Tap, about: str, text: str) -> None:
+    def _warn(self, warned_ns: dict[str, int], about: str, text: str) -> None:
         now_ns = time.monotonic_ns()
-        if about not in tap.warned_ns or now_ns - tap.warned_ns[about] > WARNING_PERIOD_NS:
-            tap.warned_ns[about] = now_ns
+        if about not in warned_ns or now_ns - warned_ns[about] > WARNING_PERIOD_NS:
+            warned_ns[about] = now_ns
             self._log(text, True)
 
 
-def _listen(name: str) -> socket.socket:
+def _listen(name: str, gid: int | None) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     listener.setblocking(False)
     try:
         if not name.startswith("@") and Path(name).is_socket() and not is_listening(name):
             os.unlink(name)  # A relay that was killed left it.
         listener.bind(address(name))
+        if not name.startswith("@"):
+            os.chown(name, -1, -1 if gid is None else gid)
+            os.chmod(name, 0o600 if gid is None else 0o660)
         listener.listen(MAX_TAPS)
     except OSError as error:
         listener.close()
