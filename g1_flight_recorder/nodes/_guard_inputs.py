@@ -56,7 +56,8 @@ class GuardInputs:
                     continue
                 if self._authority.watch.route(channel.topic, kind).role.name == "low_command":
                     names = [publisher.node_name for publisher in found]
-                    self._authority.watch.count_publishers(channel.topic, names, now_ns)
+                    ids = [bytes(publisher.endpoint_gid) for publisher in found]
+                    self._authority.watch.count_publishers(channel.topic, names, now_ns, ids)
             self._of_interest.append(channel)
 
     def drain(self, topics: Iterable[str], now_ns: int) -> bool:

@@ -25,11 +25,6 @@ from g1_flight_recorder.profile.base import Number, Positive, Seconds, Section, 
 GUARD_PACKAGE = "g1_flight_recorder.safety.guards"
 # The channel of a training loop's own signals, which a profile need not list.
 USER_TOPIC = "/user_signals"
-GUARD_NAMES = (
-    *("stale_sensor", "deadline_miss", "non_finite", "command_envelope", "base_height", "base_tilt"),
-    *("lateral_velocity", "ownership_conflict", "lease_expired", "human_stop", "joint_speed", "gyro"),
-    *("casing_temperature", "winding_temperature", "battery", "motor_fault", "save_button"),
-)
 FIRST_CUSTOM_BIT = 32
 
 Action = Literal["record", "baseline", "damp"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -20,9 +20,10 @@ from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.arbiter import Violation
 from g1_flight_recorder.safety.guard_set import Event, GuardSet
 from g1_flight_recorder.safety.guards import Guard
+from g1_flight_recorder.safety.guards.ownership_conflict import Ownership
 from g1_flight_recorder.safety.guards.stale_sensor import SENSOR_ROLES
 from g1_flight_recorder.safety.runs import Runs
-from g1_flight_recorder.safety.samples import MessageSamples, Samples, field_signal
+from g1_flight_recorder.safety.samples import MessageSamples, field_signal
 from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.role import Context, Quantity, Role, Values, numbers
 from g1_flight_recorder.signals.roles.control import input_ages
@@ -124,12 +125,13 @@ class GuardWatch:
             self._waiting[topic][0].extend(payloads)
             self._waiting[topic][1].extend(times_ns)
 
-    def count_publishers(self, topic: str, nodes: Sequence[str], now_ns: int) -> None:
-        """Take the node name of each publisher of a command topic whose messages name no sender."""
-        if guard := self.guards.guards.get("ownership_conflict"):
-            allowed = {name.strip("/") for name in guard.settings.allow}
-            if count := sum(node.strip("/") not in allowed for node in nodes):
-                guard.observe(Samples(topic, [now_ns], {"publishers": Values(np.array([count]))}))
+    def count_publishers(self, topic: str, nodes: Sequence[str], now_ns: int, ids: Sequence[Hashable] = ()) -> None:
+        """Take the node name of each publisher of a command topic whose messages name no sender.
+
+        With each one's DDS id, a controller that has crashed is told from the one that took its place.
+        """
+        if isinstance(guard := self.guards.guards.get(Ownership.name), Ownership):
+            guard.count_publishers(topic, dict(zip(ids or range(len(nodes)), nodes, strict=True)), now_ns)
 
     def in_order(self, topics: Iterable[str]) -> list[str]:
         """The order in which to feed one span of time.

@@ -22,17 +22,13 @@ class Until:
         return not self._done()
 
 
-class Tensor(np.ndarray):
-    clone = np.ndarray.copy
-
-
 class ManagerBasedRLEnv(gymnasium.Env):
     """Isaac Lab needs a GPU. This has its attributes, and its way of resetting inside `step`."""
 
     is_vector_env, num_envs, step_dt = True, 2, 0.02
 
     def __init__(self, cfg):
-        self.tilt = np.zeros(2).view(Tensor)
+        self.tilt = np.zeros(2)
 
     def reset(self, *, seed=None, options=None):
         return {"policy": np.zeros((2, 3))}, {}
@@ -62,7 +58,11 @@ def test_training(reader, capsys):
     (fall,) = names["recorder"].incidents
     assert check_parity(fall.path).ok
 
-    names |= {"ManagerBasedRLEnv": ManagerBasedRLEnv, "cfg": None, "my_signals": lambda env: {"tilt": env.tilt}}
+    names |= {
+        "ManagerBasedRLEnv": ManagerBasedRLEnv,
+        "cfg": None,
+        "my_signals": lambda env: {"tilt": env.unwrapped.tilt},
+    }
     reader.read(until="Guards")
     names["env"].reset()
     for _ in range(4):

@@ -71,6 +71,14 @@ def test_the_stores_quota_deletes_the_oldest_and_the_list_follows(tmp_path):
     assert sum(file.stat().st_size for file in tmp_path.glob("2*/*")) <= 60_000
 
 
+def test_common_falls_do_not_evict_a_rare_nan(tmp_path):
+    recorder = Recorder(tmp_path, period_s=0.02, profile={"store": {"max_bytes": "100 kB"}})
+    for episode in range(12):
+        recorder.step({"x": math.nan if episode == 1 else 0}, True)
+    kept = [each.episode_id for each in recorder.incidents]
+    assert kept[0] == 1 and kept[-1] == 11 and len(kept) < 10
+
+
 def test_a_full_or_broken_disk_is_logged_and_the_loop_goes_on(tmp_path, caplog):
     full = Recorder(tmp_path, period_s=0.02, profile={"store": {"min_free_bytes": "1000 TB"}})
     broken = Recorder(tmp_path / "gone", period_s=0.02)

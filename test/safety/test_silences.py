@@ -126,3 +126,26 @@ def test_commands_with_no_run_id_that_outlast_a_tap_are_watched_again(trips):
 def test_a_run_that_starts_just_after_another_has_ended_is_watched_at_once(trips):
     stream = [*steps("old", 0, 100), end("old", 105), *steps("new", 400, 440)]
     assert trips(stream, 2000, channels=CHANNELS) == [(540, "deadline_miss")]
+
+
+@pytest.mark.parametrize(
+    ("sent_ms", "listed", "trips_ms"),
+    [
+        ([(0, 1000), (3000, 30_000)], [(0, 21_000), (2500, 30_000)], []),
+        ([(0, 30_000)], [(0, 30_000), (2500, 30_000)], [2500]),
+        ([(0, 1000), (2000, 30_000)], [(0, 30_000), (4000, 30_000)], [4000]),
+        ([(0, 1000), (3000, 30_000)], [(0, 30_000), (2500, 30_000)], [26_000]),
+    ],
+    ids=["a crash and a restart", "a second controller", "a second one after a pause", "one that stays"],
+)
+def test_a_crashed_publisher_that_dds_still_lists_is_no_second_controller(sent_ms, listed, trips_ms):
+    watch, events = GuardWatch(profile({"ownership_conflict": {}}, G1)), []
+    topic, _, schema, payload, _ = commands(0, 0)[0]
+    for ms in range(0, 30_000, 100):
+        if any(start <= ms <= stop for start, stop in sent_ms):
+            watch.feed(topic, schema, [payload], [ms * MS])
+        events += watch.advance(ms * MS)
+        if ms % 500 == 0:
+            ids = [number for number, (start, stop) in enumerate(listed) if start <= ms <= stop]
+            watch.count_publishers(topic, ["walker"] * len(ids), ms * MS, ids)
+    assert [event.time_ns // MS for event in events if event.tripped] == trips_ms
