@@ -6,7 +6,7 @@ import click
 
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress
-from g1_flight_recorder.cli._ros import namespace_option, node_module
+from g1_flight_recorder.cli._ros import library_output_to_stderr, namespace_option, node_module
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(namespace: str, timeout: float, as_json: bool) -> None:
       g1-incident rearm --namespace /robot1
     """
     client = node_module("_rearm_client")
-    with progress("Waiting for the authority"):
+    with progress("Waiting for the authority"), library_output_to_stderr():
         accepted, message = client.rearm(namespace, timeout)
     if as_json:
         print_json({"accepted": accepted, "message": message})

@@ -100,7 +100,7 @@ def test_it_revokes_with_no_recorder_and_the_request_keeps_its_time_until_one_co
 def rearm_command(robot):
     arguments = ["rearm", "--json", "--timeout", "60", "--namespace", robot.node.get_namespace()]
     done = subprocess.run(["g1-incident", *arguments], capture_output=True, text=True, check=False)
-    return done.returncode, json.loads(done.stdout[done.stdout.index("{") :])
+    return done.returncode, json.loads(done.stdout)
 
 
 def test_a_restart_sees_the_fall_that_it_missed_and_keeps_a_revocation_until_it_is_rearmed(robot, tmp_path):
