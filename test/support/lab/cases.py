@@ -112,7 +112,7 @@ def draw_case(seed):
         tuple(sticks),
         keyboard=random.random() < 0.1,
         stand_s=3.0 if early else 0.2,
-        trigger_s=max([2.0, *(fault.start_s for fault in faults)]) + 2.5,
+        trigger_s=2.0 if cause == "bad_start" else max([2.0, *(fault.start_s for fault in faults)]) + 2.5,
         softness=float(random.uniform(0.15, 0.3)) if cause in ("policy", "unknown") else 1.0,
         state_hz=int(random.choice([500, 1000])),
         command_hz=int(random.choice([1000, 500, 50], p=[0.5, 0.3, 0.2])),

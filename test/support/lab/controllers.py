@@ -108,7 +108,7 @@ class UnitreeStack:
 
 
 class Holosoma:
-    """The walking policy of holosoma: terms sorted by name, with a gait phase of one second."""
+    """The walking policy of holosoma: terms sorted by name, and a gait phase that restarts after a stand."""
 
     period_s = 0.02
     pose = np.array(
@@ -124,6 +124,8 @@ class Holosoma:
     def step(self, state, command):
         phase, self.command = np.array([0, np.pi]) + 2 * np.pi * self.period_s * self.ticks, np.array(command)
         self.ticks += 1
+        if np.linalg.norm(command[:2]) < 0.01 and abs(command[2]) < 0.01:
+            phase, self.ticks = np.full(2, np.pi), 0
         terms = [self.last_action, state["gyro"] * 0.25, command[2], command[:2], np.cos(phase), state["q"] - self.pose]
         terms += [state["dq"] * 0.05, _gravity(*state["quaternion"]), np.sin(phase)]
         self.observation = np.concatenate(terms, axis=None)
