@@ -18,7 +18,8 @@ from g1_flight_recorder.analysis.proof.rows import prove
 from g1_flight_recorder.analysis.proof.sweep import margins
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
-from g1_flight_recorder.bundle.paths import outside_bundles
+from g1_flight_recorder.bundle.paths import find_bundles, outside_bundles
+from g1_flight_recorder.convert.bags.files import is_bag
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.replay.moment import deployment_that_ran
 from g1_flight_recorder.replay.trials import suite
@@ -57,9 +58,16 @@ class TrialRequest:
 
     def run(self, paths: Sequence[Path]) -> bool:
         """Run the trials and print their result. Returns whether all is well."""
-        bundles = [path for path in paths if (path / MANIFEST).exists() or path.name in (MANIFEST, MCAP)]
-        if bundles and len(paths) > 1:
-            raise click.UsageError("Give one bundle, or else only start states.")
+        others = [path for path in paths if path.name in (MANIFEST, MCAP) or not suite.state_files(path)]
+        if bags := [
+            path
+            for path in others
+            if path.name not in (MANIFEST, MCAP) and not (path / MANIFEST).exists() and is_bag(path)
+        ]:
+            raise G1Error(f"{bags[0]} is a bag. Make bundles of it first, with: g1-incident cut")
+        bundles = find_bundles(others)
+        if len(bundles) > 1 or (bundles and len(paths) > 1):
+            raise click.UsageError(f"Give one bundle, or else only start states. These hold {len(bundles)} bundle(s).")
         if self.sweeps and not bundles:
             raise click.UsageError("--sweep needs a bundle.")
         trials = self.trials or (BUNDLE_TRIALS if bundles else STATE_TRIALS)

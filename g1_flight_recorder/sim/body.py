@@ -6,6 +6,7 @@ import copy
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from g1_common.errors import G1Error, name_some, require
 from g1_flight_recorder.robots import Robot
@@ -39,6 +40,7 @@ class RobotBody:
         self.imu_link: str = robot.kinematics.imu_link if robot.kinematics else model.body(1).name
         self._imu_id = self.link_id(self.imu_link)
         self._floor = model.geom("floor").id
+        self._solid = np.flatnonzero((model.geom_contype | model.geom_conaffinity) * model.geom_bodyid)
 
     def own_model(self) -> Any:
         """The model that is stepped, as a copy that may be changed."""
@@ -61,6 +63,15 @@ class RobotBody:
         velocity = np.empty(6)
         mujoco.mj_objectVelocity(self.physics, self.data, mujoco.mjtObj.mjOBJ_BODY, link, velocity, 0)
         return self.data.xipos[link].copy(), velocity[3:]
+
+    def surface(self) -> tuple[NDArray[np.intp], Vector, Vector]:
+        """The ends of the robot's capsules and spheres now: each one's link, its place and its radius."""
+        self._update_links()
+        model, data, geoms = self.model, self.data, self._solid
+        is_capsule = model.geom_type[geoms] == mujoco.mjtGeom.mjGEOM_CAPSULE
+        along = data.geom_xmat[geoms, 2::3] * (model.geom_size[geoms, 1] * is_capsule)[:, None]
+        ends = np.concatenate([data.geom_xpos[geoms] + along, data.geom_xpos[geoms] - along])
+        return np.tile(model.geom_bodyid[geoms], 2), ends, np.tile(model.geom_size[geoms, 0], 2)
 
     def imu_motion(self) -> tuple[Vector, Vector]:
         """The orientation of the IMU's link, and its rate of turn in its own frame."""
@@ -120,7 +131,7 @@ class RobotBody:
         data.qpos[2] = 5.0
         self._update_links()
         lowest: dict[int, tuple[float, Vector]] = {}
-        for geom in np.flatnonzero((model.geom_contype | model.geom_conaffinity) * model.geom_bodyid):
+        for geom in self._solid:
             height_m = mujoco.mj_geomDistance(model, data, self._floor, geom, 10.0, ends)
             if (link := int(model.geom_bodyid[geom])) not in lowest or height_m < lowest[link][0]:
                 lowest[link] = height_m, ends[3:].copy()

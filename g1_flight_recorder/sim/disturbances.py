@@ -130,12 +130,17 @@ class Rope(Disturbance):
 
 
 class CaughtFoot(Disturbance):
-    """A foot is held back, with at most `size`, once it swings at or after the start. The duration counts from then."""
+    """A foot runs into an edge, once it swings at or after the start. The edge stays for the duration from then on.
+
+    It holds back whatever is lower than `height_m` with at most `size`, along `direction` in the IMU's world frame.
+    With no direction it lies across the foot's way.
+    """
 
     kind, unit = "trip", "N"
     link: str
     size: Amount = 1000.0
-    duration_s: Span | None = 0.3
+    height_m: Amount = 0.1
+    direction: Triple | None = None
 
     def acts(self, now_ns: int) -> bool:
         return self.start_s is None or now_ns >= to_ns(self.start_s)

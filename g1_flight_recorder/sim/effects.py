@@ -14,7 +14,8 @@ from g1_flight_recorder.sim.timetable import Timetable
 mujoco = require("mujoco", extra="sim")
 
 # What a foot runs into is this stiff and this damped, which a step of 2 ms still bears.
-OBSTACLE_N_M, OBSTACLE_N_S_M = 20_000.0, 150.0
+OBSTACLE_N_M, OBSTACLE_N_S_M = 20_000.0, 80.0
+OBSTACLE_DEPTH_M = 0.06
 SWING_M_S = 0.4
 # An added mass is a body of about this radius of gyration.
 LOAD_RADIUS_M = 0.07
@@ -101,19 +102,35 @@ def apply_forces(body: RobotBody, timetable: Timetable, anchors: Anchors) -> Non
             stretch_m = float((anchors.setdefault(str(number), position.tolist()) - position) @ along)
         applied[link, :3] += max(rope.size + rope.stiffness_n_m * stretch_m, 0.0) * along
     for number, catch in timetable.numbered(kinds.CaughtFoot).items():
-        applied[body.link_id(catch.link), :2] += _holding_back(body, catch, anchors, str(number))
+        if str(number) not in anchors and (edge := _edge_ahead(body, catch)):
+            anchors[str(number)] = edge
+        if (edge := anchors.get(str(number))) and body.data.time - edge[0] < (catch.duration_s or np.inf):
+            _hold_back(body, catch, np.array(edge[2:]), edge[1])
 
 
-def _holding_back(body: RobotBody, catch: kinds.CaughtFoot, anchors: Anchors, key: str) -> Vector:
-    """The horizontal force of a wall that stands where the foot was when it began to swing."""
-    if key in anchors and body.data.time - anchors[key][0] >= (catch.duration_s or np.inf):
-        return np.zeros(2)
-    position, velocity = (each[:2] for each in body.link_motion(body.link_id(catch.link)))
-    if key not in anchors:
-        if (speed := float(np.linalg.norm(velocity))) < SWING_M_S:
-            return np.zeros(2)
-        anchors[key] = [body.data.time, *position.tolist(), *(velocity / speed).tolist()]
-    wall, ahead = np.reshape(anchors[key][1:], (2, 2))
-    depth_m = (position - wall) @ ahead
-    pressing = OBSTACLE_N_M * depth_m + OBSTACLE_N_S_M * (velocity @ ahead) if depth_m >= 0 else 0.0
-    return np.asarray(-min(max(pressing, 0.0), catch.size) * ahead)
+def _edge_ahead(body: RobotBody, catch: kinds.CaughtFoot) -> list[float] | None:
+    """Once the foot swings, the time and an edge across its way: how far along that way it lies, and the way."""
+    link = body.link_id(catch.link)
+    velocity = body.link_motion(link)[1][:2]
+    if (speed := float(np.linalg.norm(velocity))) < SWING_M_S:
+        return None
+    ahead = -unit((*catch.direction[:2], 0.0))[:2] if catch.direction else velocity / speed
+    links, ends, radii = body.surface()
+    fronts_m = ends[:, :2] @ ahead + radii
+    toe_m = fronts_m[links == link].max()
+    # No part that is low enough begins inside it.
+    near = (ends[:, 2] - radii < catch.height_m) & (fronts_m < toe_m + OBSTACLE_DEPTH_M)
+    return [body.data.time, float(fronts_m[near].max(initial=toe_m)), *ahead.tolist()]
+
+
+def _hold_back(body: RobotBody, catch: kinds.CaughtFoot, ahead: Vector, edge_m: float) -> None:
+    """Push each link that has run into the edge back, at its foremost low point."""
+    links, ends, radii = body.surface()
+    depths_m = np.where(ends[:, 2] - radii < catch.height_m, ends[:, :2] @ ahead + radii - edge_m, -1.0)
+    for link in set(links[depths_m > 0].tolist()):
+        point = int(np.where(links == link, depths_m, -1.0).argmax())
+        if depths_m[point] < OBSTACLE_DEPTH_M:  # Any deeper, it has come down beyond the edge.
+            centre, velocity = body.link_motion(link)
+            pressing_n = OBSTACLE_N_M * depths_m[point] + OBSTACLE_N_S_M * (velocity[:2] @ ahead)
+            force = -min(max(pressing_n, 0.0), catch.size) * np.append(ahead, 0.0)
+            body.data.xfrc_applied[link] += (*force, *np.cross(ends[point] - centre, force))

@@ -10,7 +10,7 @@ import numpy as np
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.sim.disturbances import Disturbance, FrozenSensor, SensorDelay
-from g1_flight_recorder.sim.records import ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.records import PHYSICS_STEP_NS, ImuReading, JointReading, Vector
 
 HISTORY_NS = 200_000_000
 
@@ -35,8 +35,8 @@ class SensorLink:
     def suit(self, disturbances: Sequence[Disturbance]) -> None:
         """Keep as many readings as these need."""
         delays_ns = [round(each.size * 1e9) for each in disturbances if isinstance(each, SensorDelay)]
-        self.history_ns = max([HISTORY_NS, *(delay_ns + HISTORY_NS // 4 for delay_ns in delays_ns)])
         self.every_step = any(isinstance(each, (SensorDelay, FrozenSensor)) for each in disturbances)
+        self.history_ns = max(delays_ns, default=0) + PHYSICS_STEP_NS if self.every_step else HISTORY_NS
 
     def add(self, reading: ImuReading | JointReading | None) -> None:
         """Take a reading. None, from a sensor that is out, is ignored."""

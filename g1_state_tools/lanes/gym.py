@@ -66,6 +66,8 @@ class StartStateWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         # The environment's own reset comes first, for its wrappers' counters. Its info is of a pose that is gone.
         self.env.reset(seed=seed, options=others or None)
         report = self._lane.load(start, grasps=self._grasps)
+        if not report.ok:  # Nobody reads a report in the middle of training.
+            raise LaneError(f"State {index} of {self._path} was not restored faithfully. {report}")
         return self._observe(), {"start_state": index, "restore_error": report.max_abs_error}
 
 

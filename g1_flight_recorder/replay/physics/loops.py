@@ -34,7 +34,7 @@ class OpenLoop(TickController):
 
 
 class AsRecorded(SimController):
-    """Its ticks take the sensor records that the recorded ones named, and hear the recorded authority."""
+    """Its ticks take the sensor records that the recorded ones named, and obey the recorded authority."""
 
     def follow(self, recording: SimRecording, start_ns: int) -> None:
         """Begin at a time, with the records from before it."""
@@ -53,10 +53,10 @@ class AsRecorded(SimController):
         self._grants = deque(Message("/authority", payload, time_ns) for payload, time_ns in pairs)
 
     def listen(self, now_ns: int, announced: Message | None) -> list[Message]:
-        heard = _due(self._grants, now_ns)
-        for grant in heard:
+        received = _due(self._grants, now_ns)
+        for grant in received:
             super().listen(now_ns, grant)
-        return heard
+        return received
 
     def readings(self, now_ns: int) -> tuple[ImuReading, JointReading]:
         step = self._steps.get(now_ns // self.period_ns)

@@ -8,6 +8,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import h5py
+
 from g1_common.errors import G1Error
 from g1_flight_recorder.replay.trials import given
 from g1_flight_recorder.replay.trials.counts import FallCount
@@ -89,20 +91,18 @@ class StateResult:
         }
 
 
+def state_files(path: Path) -> list[Path]:
+    """The file itself if it is HDF5, or the HDF5 files in a folder and below it."""
+    if path.is_dir():
+        return sorted(each for each in path.rglob("[!.]*") if each.suffix.lower() in SUFFIXES)
+    return [path] if path.suffix.lower() in SUFFIXES or h5py.is_hdf5(path) else []
+
+
 def read_states(paths: Sequence[Path]) -> States:
-    """Every state of every file. A folder stands for the HDF5 files in it and below it."""
-    files = [
-        file
-        for path in paths
-        for file in (
-            sorted(each for each in path.rglob("[!.]*") if each.suffix.lower() in SUFFIXES) if path.is_dir() else [path]
-        )
-    ]
+    """Every state in these files and folders."""
+    files = [file for path in paths for file in state_files(path)]
     if not (states := {(file, at): read_start_state(file, at) for file in files for at in start_state_indices(file)}):
-        raise G1Error(
-            f"{', '.join(map(str, paths))}: there is no start state here, and it is not one bundle. "
-            "Make start states with: g1-incident start-state"
-        )
+        raise G1Error("The files hold no start state. Make some with: g1-incident start-state")
     for (file, index), start in states.items():
         if start.scene.simulator != "mujoco":
             raise G1Error(
