@@ -97,7 +97,8 @@ def record_ends(data: bytes, order: int) -> tuple[list[int], int]:
 
     The second result is how long `data` has to be to show that no further one follows.
     """
-    ends, position = [], 0
+    ends: list[int] = []
+    position = 0
     while position + HEADER_BYTES <= len(data):
         magic, size, found = _LINK.unpack_from(data, position)
         if magic != MAGIC or found != order + len(ends):

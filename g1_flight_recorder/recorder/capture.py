@@ -28,6 +28,8 @@ STORM_NS = 60 * 10**9
 SPOOL_MARGIN_BYTES = 1 << 20
 # A request is late from this age on, and may be the first of a backlog.
 LATE_NS = 250_000_000
+# After a long stall DDS has to find the recorder again before requests reach it.
+REDISCOVERY_NS = 10 * 10**9
 
 
 class Capture:
@@ -198,7 +200,7 @@ class Capture:
         clock = self.clock
         for buffer, hold_ns in zip(self.buffers, self._holds_ns, strict=True):
             buffer.ring.expire((clock.epoch, clock.now_ns - hold_ns), keep_records=buffer.latched)
-        if clock.recent_stall_ns is not None:
+        if clock.stalls and clock.monotonic_ns - clock.resumed_ns < REDISCOVERY_NS:
             return  # However long the stall was, the requests that it held up get the seconds before it.
         for buffer, history_ns in zip(self.buffers, self._histories_ns, strict=True):
             buffer.history.expire((clock.epoch, clock.now_ns - history_ns))

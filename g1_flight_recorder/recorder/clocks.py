@@ -51,6 +51,7 @@ class MonotonicClock:
 
     Attributes:
         earlier_ns: The reading before the last.
+        resumed_ns: When the last stall ended.
         recent_stall_ns: When a stall began, on the monotonic clock, until BACKLOG_NS after its end.
     """
 
@@ -64,7 +65,7 @@ class MonotonicClock:
         self.earlier_ns = monotonic_ns
         self.stalls: deque[Stall] = deque(maxlen=MAX_EVENTS)
         self.recent_stall_ns: int | None = None
-        self._resumed_ns = 0
+        self.resumed_ns = 0
 
     @property
     def now_ns(self) -> int:
@@ -82,10 +83,10 @@ class MonotonicClock:
         self._offsets_ns = (wall_ns - monotonic_ns, self._offsets_ns[0])
         self.earlier_ns, self.monotonic_ns, self.wall_ns = self.monotonic_ns, monotonic_ns, wall_ns
         if (real_ns := monotonic_ns - self.earlier_ns) > STALL_NS:
-            self.recent_stall_ns, self._resumed_ns = self.recent_stall_ns or self.earlier_ns, monotonic_ns
+            self.recent_stall_ns, self.resumed_ns = self.recent_stall_ns or self.earlier_ns, monotonic_ns
             start_ns = self.time_at(self.earlier_ns)
             self.stalls.append(Stall(self.epoch, start_ns, start_ns + real_ns, real_ns))
-        elif monotonic_ns - self._resumed_ns > BACKLOG_NS:
+        elif monotonic_ns - self.resumed_ns > BACKLOG_NS:
             self.recent_stall_ns = None
         if abs(step_ns := self._offsets_ns[0] - self._offsets_ns[1]) > WALL_STEP_NS:
             self._note(ClockEvent(kind="wall_step", time_ns=self.now_ns, amount_ns=step_ns, receive_ns=monotonic_ns))
@@ -144,7 +145,7 @@ class SimClock(MonotonicClock):
 
     @property
     def is_set(self) -> bool:
-        """Whether `/clock` has been heard."""
+        """Whether a `/clock` message has come."""
         return bool(self._moments)
 
     def time_at(self, monotonic_ns: int) -> int:

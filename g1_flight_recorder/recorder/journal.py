@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from g1_common.files import sync
 from g1_flight_recorder.bundle.incident import Run, Stored
@@ -75,7 +76,7 @@ class _Thinner:
     def frames(self, rate_hz: float, *, advance: bool = False) -> list[bytes]:
         """The first record in each period of `rate_hz`, numbered afresh, so that thinning isn't taken for damage."""
         rows, slots = self.new.rows, np.array([self._slot])
-        kept = np.arange(len(rows) if rate_hz else 0)
+        kept: NDArray[np.intp] = np.arange(len(rows) if rate_hz else 0)
         if 0 < rate_hz < math.inf:
             slots = np.append(slots, rows["window_ns"] // round(1e9 / rate_hz))
             kept = np.flatnonzero(np.diff(slots))

@@ -83,7 +83,7 @@ def test_trips_kept_through_a_stall_are_one_incident_from_the_first_in_any_order
     rig = started(Rig, tmp_path)
     first_ns = rig.now_ns + S
     rig.advance(int(stall_s * S))
-    rig.run(0.5)
+    rig.run(0.5 if stall_s < 20 else 4)
     send(rig, trips, first_ns)
     bundle = rig.finish()
     assert (reasons(bundle), bundle.manifest.window.t0_ns) == ([reason for reason, _ in TRIPS], first_ns)
