@@ -37,6 +37,3 @@ class BackgroundLog:
         for line in iter(self._lines.get, None):
             with suppress(OSError):
                 os.write(sys.stderr.fileno(), f"{line}\n".encode(errors="replace"))
-
-
-Aside = BackgroundLog

@@ -44,7 +44,9 @@ def test_record_with_no_arguments_says_how_to_freeze_and_freeze_waits_for_the_bu
     assert "ros2 service call /freeze_incident g1_flight_recorder/srv/FreezeIncident" in greeting
     assert list((tmp_path / "incidents").iterdir()) == []
     arguments = ["freeze", "--note", "yes: 넘어짐", "--wait", "--json", "--timeout", "100"]
-    reply = json.loads(subprocess.run([*PROGRAM, *arguments], capture_output=True, check=True).stdout)
+    done = subprocess.run([*PROGRAM, *arguments], capture_output=True, check=False)
+    reply = json.loads(done.stdout)
+    assert (done.returncode, reply["ok"]) == (1, False)  # Nothing was published, so the bundle is empty.
     (reason,) = open_bundle(reply["path"]).manifest.trigger.reasons
     assert (reason.reason, reason.note, reply["status"]) == ("manual", "yes: 넘어짐", "complete")
     recorder.send_signal(signal.SIGINT)
