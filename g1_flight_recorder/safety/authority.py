@@ -11,7 +11,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.safety.arbiter import Grant
 from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.safety.saved_state import Fallback, SavedState
+from g1_flight_recorder.safety.saved_state import SavedState
 from g1_flight_recorder.safety.watch import GuardWatch
 
 RENEWALS_PER_LEASE = 5
@@ -37,8 +37,7 @@ class Authority:
     def __init__(self, profile: Profile, clock_id: str, now_ns: int, host_ns: int = 0) -> None:
         self.watch = GuardWatch(profile)
         self.clock_id = clock_id
-        self.fallback: Fallback = ""
-        self.state, self.reason = WAITING, ""
+        self.state, self.fallback, self.reason = WAITING, "", ""
         # Epochs go on rising when the authority restarts, so an arbiter can tell new from old.
         self.epoch, self.changed_ns = 1 + (host_ns or now_ns) // 1000, now_ns
         self._settings = profile.authority
@@ -138,7 +137,7 @@ class Authority:
         return f"{self._instance}-{event.guard}-{event.time_ns}" if event.tripped else ""
 
     def _revoke(self, now_ns: int, reason: str, action: str) -> None:
-        fallback: Fallback = "damp" if action == "damp" else "baseline"
+        fallback = "damp" if action == "damp" else "baseline"
         if self.state != REVOKED or (fallback == "damp" and self.fallback != "damp"):
             self._change(now_ns, REVOKED, fallback, reason)
 
@@ -154,6 +153,6 @@ class Authority:
     def _settle_owner(self, now_ns: int) -> None:
         self._owner = self._settings.owner or self.watch.runs.owner(now_ns)
 
-    def _change(self, now_ns: int, state: int, fallback: Fallback, reason: str) -> None:
+    def _change(self, now_ns: int, state: int, fallback: str, reason: str) -> None:
         self.state, self.fallback, self.reason = state, fallback, reason
         self.epoch, self.changed_ns = self.epoch + 1, now_ns

@@ -6,7 +6,6 @@ import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,8 +13,6 @@ from g1_common.errors import G1Error
 
 # One page, rewritten in place: that takes microseconds, and a killed process leaves the old page or the new.
 PAGE_BYTES = 4096
-
-Fallback = Literal["", "baseline", "damp"]
 
 
 class SavedState(BaseModel):
@@ -27,7 +24,7 @@ class SavedState(BaseModel):
         clock_id: Tells whether the computer has restarted since.
     """
 
-    fallback: Fallback = ""
+    fallback: str = ""
     reason: str = ""
     armed: tuple[str, ...] = ()
     clock_id: str = ""
