@@ -1,10 +1,12 @@
-"""How much faster than real time parity runs, on a bundle of the demo's push.
+"""How long parity takes: from the wire on 5 s of the simulated lab, and from a tap on the demo's push.
 
-Each figure is the least CPU time of several runs. Starting Python and importing are left out.
+Figures are CPU time. Starting Python and importing are left out. G1_TEST_DATA names the folder that holds policies/.
 """
 
 from __future__ import annotations
 
+import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,9 +18,16 @@ import numpy as np
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.policy.loading import load_policy
-from g1_flight_recorder.replay import check_parity
+from g1_flight_recorder.replay import check_parity, check_wire_parity
 from g1_flight_recorder.replay.parity.policy_spans import _loaded
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from support.lab import Case, Fault, simulate, write_bundle
+from support.lab.cases import MISTAKES
+
+MATCH_TARGET_S, SEARCH_TARGET_S = 2.0, 10.0
+# Mild enough for the robot to stay up, since a fall ends the policy's ticks.
+SIZES = {"action_scale": 1.2, "default_pose": 0.1, "gains": 0.8, "rate": 1.25, "term_scale": 2.0}
 TARGET = 50
 REPEATS = 15
 
@@ -32,7 +41,31 @@ def least_cpu_s(work: Callable[[], object]) -> float:
     return min(times_s)
 
 
-def main() -> None:
+def from_the_wire(policies: Path, kinds: list[str]) -> None:
+    import scipy.linalg  # noqa: F401
+
+    longest_s, wrong = {False: 0.0, True: 0.0}, 0
+    for policy in ("unitree_rl_lab", "unitree_rl_mjlab"):
+        for kind in (None, *(each for each in kinds if (policy, each) != ("unitree_rl_mjlab", "history_order"))):
+            faults = (Fault("deployment_mismatch", 0, SIZES.get(kind or "", 1.0), form=kind),) if kind else ()
+            sticks = ((0.3, (0.5, 0.0, 0.0)), (2.5, (0.2, 0.2, -0.2)))
+            case = Case(policy, 1, faults, sticks, post_s=2.0, state_hz=1000, lost=0.02)
+            with tempfile.TemporaryDirectory() as scratch:
+                bundle = write_bundle(simulate(case, policies), Path(scratch))
+                began_s = time.process_time()
+                result = check_wire_parity(bundle, policies / policy)
+                cost_s = time.process_time() - began_s
+            named = result.mistake.kind if result.mistake else None
+            wrong += named != kind or result.ok is None
+            longest_s[bool(kind)] = max(longest_s[bool(kind)], cost_s)
+            print(f"  {policy:17} {kind or 'faithful':17} {result.ticks:4} ticks {cost_s:5.1f} s  {result.reason[:110]}")
+    print(f"{wrong} answers are wrong.")
+    for what, searched, target_s in (("A match", False, MATCH_TARGET_S), ("A search", True, SEARCH_TARGET_S)):
+        verdict = "met" if longest_s[searched] <= target_s else "MISSED"
+        print(f"{what} takes at most {longest_s[searched]:.1f} s. The target is {target_s:g} s: {verdict}.")
+
+
+def from_a_tap() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         demo = [sys.executable, "-m", "g1_flight_recorder.cli", "demo", "--fault", "push", "--out", scratch]
         subprocess.run(demo, check=True, capture_output=True)
@@ -61,6 +94,17 @@ def main() -> None:
     ratio = real_s / max(costs_s.values())
     verdict = "met" if ratio >= TARGET else "MISSED"
     print(f"Parity runs at {ratio:.0f} x real time. The target is at least {TARGET}: {verdict}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("wire", "tap"))
+    parser.add_argument("--mistakes", nargs="*", choices=MISTAKES, default=MISTAKES)
+    arguments = parser.parse_args()
+    if arguments.only != "tap":
+        from_the_wire(Path(os.environ["G1_TEST_DATA"], "policies"), arguments.mistakes)
+    if arguments.only != "wire":
+        from_a_tap()
 
 
 if __name__ == "__main__":

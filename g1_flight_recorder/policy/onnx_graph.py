@@ -79,8 +79,11 @@ def gathered_tables(path: Path) -> dict[str, Vector]:
     }
 
 
-def with_open_batch(path: Path, axes: Mapping[str, int]) -> bytes:
-    """The model with that axis of each of these inputs left open. Whether it still runs has to be tried."""
+def with_open_batch(path: Path, axes: Mapping[str, int], *, reshapes_too: bool) -> bytes:
+    """The model with that axis of each of these inputs left open. Whether it still runs has to be tried.
+
+    With `reshapes_too`, a Reshape to a first size of 1 keeps the first size that it is given.
+    """
     onnx, model = require("onnx", extra="onnx"), _parse(path)
     onnx.load_external_data_for_model(model, str(path.parent))
     for each in model.graph.input:
@@ -89,6 +92,10 @@ def with_open_batch(path: Path, axes: Mapping[str, int]) -> bytes:
     for each in model.graph.output:
         each.type.tensor_type.ClearField("shape")
     model.graph.ClearField("value_info")
+    tensors = _tensors(model.graph) if reshapes_too else {}
+    for name in {node.input[1] for node in model.graph.node if node.op_type == "Reshape"} & tensors.keys():
+        if (shape := onnx.numpy_helper.to_array(tensors[name])).size > 1 and shape[0] == 1:
+            tensors[name].CopyFrom(onnx.numpy_helper.from_array(np.append(0, shape[1:]), tensors[name].name))
     return bytes(model.SerializeToString())
 
 

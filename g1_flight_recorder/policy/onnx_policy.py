@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -96,12 +97,13 @@ class OnnxPolicy(PolicyRunner):
             return None
         rng = np.random.default_rng(0)
         probe = rng.normal(size=(3, self._size(self._seen))), rng.normal(size=(3, self._size(self._carried)))
-        try:
-            session = self._open(with_open_batch(self.path, self._axes))
-            pairs = zip(self._run_batch(session, *probe), super().step_many(*probe), strict=True)
-            return session if all(np.allclose(many, one, rtol=1e-4, atol=1e-4) for many, one in pairs) else None
-        except Exception:  # A batch of one may be built into the graph in any way.
-            return None
+        for reshapes_too in (False, True):
+            with suppress(Exception):  # A batch of one may be built into the graph in any way.
+                session = self._open(with_open_batch(self.path, self._axes, reshapes_too=reshapes_too))
+                pairs = zip(self._run_batch(session, *probe), super().step_many(*probe), strict=True)
+                if all(np.allclose(many, one, rtol=1e-4, atol=1e-4) for many, one in pairs):
+                    return session
+        return None
 
     def _run_batch(self, session: Any, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
         count, tensors = len(observations), {}

@@ -20,6 +20,24 @@ def test_the_action_is_the_one_that_the_weights_give(tmp_path, external):
     assert policy(SEEN) == pytest.approx(act(weights(), SEEN)[0], abs=1e-6)
 
 
+def test_a_fixed_batch_and_an_input_that_the_action_does_not_use_need_no_values(tmp_path):
+    w, node = weights()["w_in"], helper.make_node
+    nodes = [node("MatMul", ["obs", "w"], ["actions"]), node("Neg", ["time_step"], ["reference"])]
+    ends = {"obs": [16, 5], "time_step": [16, 1]}, {"actions": [16, 4], "reference": [16, 1]}
+    policy = load_policy(save(tmp_path / "tracking.onnx", nodes, *ends, {"w": w}))
+    assert (policy.observation_size, policy.action_size) == (5, 4)
+    assert policy(SEEN) == pytest.approx(SEEN @ w, abs=1e-6) == policy(np.append(SEEN, 7))
+
+
+@pytest.mark.parametrize("name", ["cpp_deploy_go2/policy.onnx", "unitree_rl_gym/motion_converted.onnx"])
+def test_many_rows_at_once_give_what_each_gives_alone(test_data, name):
+    policy, random = load_policy(test_data / "policies" / name), np.random.default_rng(1)
+    seen, states = (random.normal(size=(5, size)) for size in (policy.observation_size, len(policy.initial_state(()))))
+    assert policy._batched
+    for many, alone in zip(policy.step_many(seen, states), zip(*map(policy.step, seen, states), strict=True), strict=True):
+        assert many == pytest.approx(np.array(alone), abs=1e-4)
+
+
 def test_recurrent_state_is_found_and_carried_by_the_caller(tmp_path):
     policy, state = load_policy(write_policy(tmp_path / "p.onnx", recurrent=True)), np.array([0.1, -0.2, 0.3, 0.4])
     assert policy.initial_state(SEEN).tolist() == [0] * 4

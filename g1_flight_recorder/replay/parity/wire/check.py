@@ -11,7 +11,7 @@ from g1_flight_recorder.replay.parity.result import Comparison
 from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
 from g1_flight_recorder.replay.parity.wire import settings
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
-from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, RECURRENT_WARM_UP, Judgement
+from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, Judgement
 from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND, HEADING
 from g1_flight_recorder.replay.parity.wire.recording import Mask, NotOnTheWireError, read_wire
 from g1_flight_recorder.replay.parity.wire.result import WireParity
@@ -155,10 +155,11 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
     result.differing_ticks = int((given.wrong if given is best else given.compared & ~given.exact).sum())
     result.max_abs_error = float(error[given.compared & ~approximate].max())
     if approximate.any():
+        why = "no recorded state fits them exactly, as when a message is lost"
+        why = f"the recurrent state was still warming up, or {why}" if rebuild.is_recurrent else why
         result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
         result.not_checked.append(
-            f"{approximate.sum()} ticks in full, because no recorded state fits them exactly, as when a message is "
-            f"lost. They agree within {result.max_approximate_error:.1g} rad."
+            f"{approximate.sum()} ticks in full, because {why}. They agree within {result.max_approximate_error:.1g} rad."
         )
     first = int(np.argmax(given.far if given.far.any() else given.wrong))
     if given.differs and given.exact[:first].sum() >= MIN_TICKS:
@@ -209,7 +210,7 @@ def _hidden_state(judgement: Judgement) -> list[str]:
         heading_rad = np.angle(np.exp(1j * rebuild.guess[rows, HEADING]).mean())
         notes.append(f"The turn that lines the motion up with the robot was fitted: {heading_rad:+.3f} rad.")
     if rebuild.is_recurrent:
-        notes.append(f"The recurrent state was warmed up from zero, which may take {RECURRENT_WARM_UP} ticks.")
+        notes.append("The recurrent state was warmed up from zero.")
     if deployment.rounding:
         notes.append(f"The pose and the action scale were fitted within their rounding, {deployment.rounding:g}.")
     if (

@@ -10,7 +10,7 @@ from g1_flight_recorder.policy.base import Vector
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.replay.parity.wire.hypotheses import Family
 from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
-from g1_flight_recorder.replay.parity.wire.refine import NEAR, improve, refine
+from g1_flight_recorder.replay.parity.wire.refine import NEAR, QUICK, improve, refine
 
 
 class Fitted(NamedTuple):
@@ -52,7 +52,7 @@ def polished(deployment: Deployment, family: Family, fitted: Fitted, *, tied: bo
     """Find the states and the numbers in turn, until both are exact or neither improves."""
     for _ in range(3):
         before = typical_error(fitted.rebuild)
-        refine(fitted.rebuild, thorough=False)
+        refine(fitted.rebuild, QUICK)
         fitted = fit_family(deployment, family, fitted, 3, tied=tied)
         if typical_error(fitted.rebuild) > 0.7 * before:
             break

@@ -8,28 +8,29 @@ import numpy as np
 
 from g1_flight_recorder.policy.base import Vector
 from g1_flight_recorder.policy.deployment import Deployment
-from g1_flight_recorder.policy.terms.tracking import heading_to_reference
 from g1_flight_recorder.replay.parity.ticks import Indices
-from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND, HEADING, ROWS, Rebuild
+from g1_flight_recorder.replay.parity.wire.alignment import align_motion
+from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND, ROWS, Rebuild
 
 # A state can seem newer than its command, since the two topics take different times to reach the recorder.
 AGES_MS = (*range(-10, 0, 4), *range(0, 12, 2), *range(12, 40, 4), *range(40, 270, 9))
 PROBE_STRIDE = 5
 PHASES = 12
-MOTION_OFFSETS = 120
 # What a change of the age or the phase costs, against the logarithm of a probe's error.
 SWITCH_COST = 0.8
 STEP = 1e-3
 FORWARD = (0.4, 0.0, 0.0)
 
 
-def guess_roughly(rebuild: Rebuild, ages_ms: Sequence[float] = AGES_MS, stride: int = PROBE_STRIDE) -> Rebuild:
-    """Set the guess from nothing, and update."""
+def guess_roughly(rebuild: Rebuild, ages_ms: Sequence[float] = AGES_MS, hint: Vector | None = None) -> Rebuild:
+    """Set the guess from nothing, and update. `hint` is an earlier guess, which saves searching a motion."""
     track, guess = rebuild.track, rebuild.guess
-    probes = rebuild.ticks[rebuild.known][::stride] if rebuild.known.any() else rebuild.ticks[-1:]
+    probes = rebuild.ticks[rebuild.known][::PROBE_STRIDE] if rebuild.known.any() else rebuild.ticks[-1:]
     guess[:, CLOCK] = rebuild.ticks - track.start
     guess[:] = _at_age(rebuild, 2e6)
     guess[:, COMMAND] = command_of_sticks(rebuild.deployment, rebuild.wire.sticks_at(track.time_ns))
+    if rebuild.deployment.motion:
+        align_motion(rebuild, rebuild.deployment.motion, hint)
     for _ in range(2):
         before = guess.copy()
         if "clock" in rebuild.deployment.reads:
@@ -62,16 +63,16 @@ def _clocks(rebuild: Rebuild) -> Vector:
     """Guesses that differ in when the policy started."""
     deployment, counted = rebuild.deployment, rebuild.ticks - rebuild.track.start
     if deployment.motion:
-        offsets = _motion_offsets(rebuild, counted)
-    else:
-        cycle = cycle_ticks(deployment)
-        offsets = np.asarray(np.arange(PHASES) * cycle / PHASES if cycle else range(100), np.float64)
+        # After a stall, a controller may count on or catch up with its clock.
+        elapsed_ns = rebuild.track.time_ns - rebuild.track.time_ns[rebuild.track.start]
+        missed = np.rint(elapsed_ns / max(np.median(np.diff(rebuild.track.time_ns)), 1)) - counted
+        guesses = np.repeat(rebuild.guess[None], 6, axis=0)
+        guesses[..., CLOCK] += np.array([caught + step for caught in (0 * missed, missed) for step in (0, -1, 1)])
+        return guesses
+    cycle = cycle_ticks(deployment)
+    offsets = np.asarray(np.arange(PHASES) * cycle / PHASES if cycle else range(100), np.float64)
     guesses = np.repeat(rebuild.guess[None], len(offsets), axis=0)
     guesses[..., CLOCK] = counted + offsets[:, None]
-    if deployment.motion:
-        every = np.tile(rebuild.ticks, len(offsets))
-        headings = heading_to_reference(rebuild.inputs(every, guesses.reshape(len(every), -1)))
-        guesses[..., HEADING] = np.nan_to_num(headings).reshape(len(offsets), -1)
     if not any(term.params.get("standing_below") for term in deployment.terms):
         return guesses
     # The phase stands still while the command is zero, so no small step leads from standing to walking or back.
@@ -79,21 +80,6 @@ def _clocks(rebuild: Rebuild) -> Vector:
     walking[:, np.linalg.norm(rebuild.guess[:, COMMAND], axis=1) < 0.1, COMMAND[0]] = FORWARD[0]
     standing[..., COMMAND] = 0
     return np.concatenate([guesses, walking, standing])
-
-
-def _motion_offsets(rebuild: Rebuild, counted: Indices) -> Vector:
-    """The starts of the motion under which its poses are most like the robot's."""
-    motion = rebuild.deployment.motion
-    assert motion is not None
-    ticks = rebuild.ticks[:: max(len(rebuild.ticks) // 24, 1)]
-    poses = np.nan_to_num(rebuild.inputs(ticks, rebuild.guess[ticks]).joint_position)
-    offsets = np.arange(-3, len(motion))
-    distances = [
-        np.linalg.norm(motion.joint_position[(offsets + count).clip(0, len(motion) - 1)] - pose, axis=1)
-        for count, pose in zip(counted[ticks], poses, strict=True)
-    ]
-    likely = offsets[np.argsort(np.sum(np.log(np.add(distances, 1e-3)), axis=0))[: min(len(counted), MOTION_OFFSETS)]]
-    return np.union1d(likely, [-2, -1, 0, 1, 2]).astype(np.float64)
 
 
 def _pick(rebuild: Rebuild, guesses: Vector, probes: Indices) -> None:

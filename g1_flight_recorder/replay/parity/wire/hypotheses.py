@@ -100,10 +100,11 @@ def term_scale(deployment: Deployment, label: str, factors: Vector) -> Hypothesi
         if factors[0] != -1 and np.ptp(term.scale) == 0:
             what = f"the scale of {label} was {factors[0] * term.scale[0]:.4g}, not {term.scale[0]:.4g}"
         return Hypothesis("term_scale", what, {"term_scale_factor": {label: float(factors[0])}})
-    by_joint = term.name.startswith("joint_") and term.columns is None
-    names = (
-        deployment.joints if by_joint else "xyz" if len(factors) == 3 else [f"value {n}" for n in range(len(factors))]
-    )
+    names: Sequence[str] = "xyz" if len(factors) == 3 else [f"value {place}" for place in range(len(factors))]
+    if term.columns is None and term.name.startswith("joint_") and len(factors) == len(deployment.joints):
+        names = deployment.joints
+    elif term.name == "velocity_commands":
+        names = [("the forward speed", "the leftward speed", "the yaw rate")[at] for at in term.columns or range(3)]
     parts = [
         f"{factor * scale:.4g} for {name}, not {scale:.4g}"
         for name, factor, scale in zip(names, factors, term.scale, strict=True)

@@ -30,6 +30,7 @@ from g1_flight_recorder.replay.parity.wire.recording import Mask
 MAX_LAGS, RECURRENT_LAGS = 8, 4
 FRAMES_AT_ONCE = 400
 MAX_ROUNDS = 16
+EVERY_AGE_STRIDE = 16
 # How far a command or a heading is expected to be off at most, and a phase in ticks.
 SPREAD, CLOCK_SPREAD = 0.2, 1.0
 
@@ -47,9 +48,13 @@ APART = (Move(IMU_ROWS, (-2, -1, 1, 2)), Move(JOINT_ROWS, (-2, -1, 1, 2)))
 EACH_APART = tuple(Move([column], (-2, -1, 1, 2)) for column in ROWS)
 
 
-def refine(rebuild: Rebuild, *, thorough: bool = True) -> Rebuild:
+QUICK: Sequence[Sequence[Move] | None] = (NEAR, FAR, APART)
+# None stands for a sweep over states of any age.
+THOROUGH = (*QUICK, None, EACH_APART)
+
+
+def refine(rebuild: Rebuild, ways: Sequence[Sequence[Move] | None] = THOROUGH) -> Rebuild:
     """Try ever more unusual ways of reading the sensors, each for as long as it helps."""
-    ways: list[Sequence[Move] | None] = [NEAR, FAR, APART, *([None, EACH_APART] if thorough else [])]
     way, helped = 0, False
     for _ in range(MAX_ROUNDS):
         if way == len(ways) and helped:
@@ -161,11 +166,14 @@ def _sweep(rebuild: Rebuild) -> None:
     """Tick after tick, try states of any age. This follows an age that jumps, and a controller whose states stop."""
     guess, track, rows_at = rebuild.guess, rebuild.track, rebuild.states.rows_at
     confirmed = _frames_of(rebuild, rebuild.exact)
-    for tick in np.flatnonzero(rebuild.known & ~confirmed):
+    for count, tick in enumerate(np.flatnonzero(rebuild.known & ~confirmed)):
         before = max(tick - 1, track.start[tick])
         as_old = rows_at(np.array([track.time_ns[tick] - rebuild.ages_ns[before]]))[0]
         any_age = rows_at(track.time_ns[tick] - np.multiply(AGES_MS, 1_000_000))
-        rows: Vector = np.unique(np.concatenate([any_age, guess[before, :1], as_old + np.arange(-4, 5)]))
+        # While the robot is still, a state's neighbours are no more like it than any others, so each must be tried.
+        oldest = any_age[-1] if count % EVERY_AGE_STRIDE == 0 else any_age[AGES_MS.index(12)]
+        every = np.arange(oldest, any_age[1] + 1)
+        rows: Vector = np.unique(np.concatenate([any_age, every, guess[before, :1], as_old + np.arange(-5, 6)]))
         best = guess[tick]
         for _ in range(2):
             tried = np.repeat(best[None], len(rows), axis=0)

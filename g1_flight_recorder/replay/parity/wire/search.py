@@ -12,6 +12,7 @@ import numpy as np
 
 from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.deployment import Deployment
+from g1_flight_recorder.replay.parity.ticks import Indices
 from g1_flight_recorder.replay.parity.wire import hypotheses
 from g1_flight_recorder.replay.parity.wire.families import Fitted, fit_family, polished, tidied, typical_error
 from g1_flight_recorder.replay.parity.wire.first_guess import guess_roughly
@@ -19,10 +20,11 @@ from g1_flight_recorder.replay.parity.wire.hypotheses import Family, Hypothesis
 from g1_flight_recorder.replay.parity.wire.judgement import RECURRENT_WARM_UP, Judgement
 from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
 from g1_flight_recorder.replay.parity.wire.recording import Mask, WireRecording
-from g1_flight_recorder.replay.parity.wire.refine import refine
+from g1_flight_recorder.replay.parity.wire.refine import NEAR, QUICK, refine
 
 WINDOW_TICKS = 24
-SWAP_TICKS = 3
+SMALL_RAD = 0.05
+SWAP_PROBES = 4
 MAX_SWAPS = 4
 # A hypothesis is followed up if it leaves at most this share of the error, and accepted as a whole if this.
 PROMISING, EXPLAINING = 0.6, 0.25
@@ -46,13 +48,13 @@ class _Trial(NamedTuple):
 
 def fit(deployment: Deployment, wire: WireRecording) -> Rebuild:
     """The best rebuild of a deployment as it is, but for the digits that its description lost."""
-    rebuild = refine(guess_roughly(Rebuild(deployment, wire)))
+    rebuild = _refined(guess_roughly(Rebuild(deployment, wire)))
     if not deployment.rounding or rebuild.exact.sum() >= rebuild.known.sum() / 4:
         return rebuild
     family, window = hypotheses.roundings(deployment), _window(rebuild, rebuild.known, 2 * WINDOW_TICKS)
     numbers = polished(deployment, family, Fitted(family.neutral, window)).numbers.clip(-family.spread, family.spread)
     unrounded = Rebuild(deployment.changed(family.make(numbers).changes), wire, rebuild.guess).update()
-    return refine(unrounded) if typical_error(unrounded) < typical_error(rebuild) else rebuild
+    return _refined(unrounded) if typical_error(unrounded) < typical_error(rebuild) else rebuild
 
 
 def explain(judgement: Judgement, deployment: Deployment, atol: float | None) -> Explanation | None:
@@ -76,6 +78,17 @@ def explain(judgement: Judgement, deployment: Deployment, atol: float | None) ->
     return None
 
 
+def _refined(rebuild: Rebuild) -> Rebuild:
+    """The slow ways of reading the sensors are tried on all the ticks only if they have been seen to help."""
+    refine(rebuild, [NEAR])
+    if not rebuild.exact.any() and rebuild.known.any():
+        window = _window(rebuild, rebuild.known, WINDOW_TICKS)
+        before = typical_error(window)
+        if typical_error(refine(window)) > before / 3:
+            return rebuild
+    return refine(rebuild)
+
+
 def _window(rebuild: Rebuild, wanted: Mask, length: int) -> Rebuild:
     """The first stretch that has nearly as many of the wanted ticks as any, with the ticks that lead up to it."""
     counts = np.convolve(wanted, np.ones(length, int))[min(length, len(wanted)) - 1 :]
@@ -87,31 +100,30 @@ def _window(rebuild: Rebuild, wanted: Mask, length: int) -> Rebuild:
 
 class _Search:
     def __init__(self, deployment: Deployment, window: Rebuild) -> None:
-        self.deployment, self.wire = deployment, window.wire
+        self.deployment, self.wire, self.hint = deployment, window.wire, window.guess
         self.ages_ms = sorted({1, 4, 8, 14, 24, round(float(np.median(window.ages_ns)) / 1e6)})
-        self.plain = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms)
+        self.plain = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms, self.hint)
         self.error = typical_error(self.plain)
 
     def trials(self) -> Iterator[_Trial]:
         """Hypotheses that explain much of the error, each fitted as well as it can be. The cheapest come first."""
-        for trial in self._rough(hypotheses.single_changes(self.deployment))[:4]:
-            if trial.error < PROMISING * self.error:
-                yield _Trial(trial.hypothesis, refine(guess_roughly(trial.rebuild), thorough=False))
+        rough = self._rough(hypotheses.single_changes(self.deployment))
+        for place, trial in enumerate(rough[:4]):
+            # A small mistake hides in the error of a rough guess.
+            if trial.error < (PROMISING if place > 1 or self.error > SMALL_RAD else 1.2) * self.error:
+                yield _Trial(trial.hypothesis, refine(guess_roughly(trial.rebuild), QUICK))
         starts = [(family, self._start(family)) for family in hypotheses.families(self.deployment)]
         for tied in (True, False):
             fits = [
-                (
-                    family,
-                    fit_family(self.deployment, family, start, 4, tied=tied) if family.starts or not tied else start,
-                )
+                (family, fit_family(self.deployment, family, start, 1 if start.rebuild is self.plain else 2, tied=tied))
                 for family, start in starts
+                if family.starts or not tied
             ]
-            fits.sort(key=lambda each: typical_error(each[1].rebuild))
-            for family, fitted in fits[: 1 if tied else 3]:
+            for family, fitted in sorted(fits, key=lambda each: typical_error(each[1].rebuild))[: 2 if tied else 3]:
+                fitted = fit_family(self.deployment, family, fitted, 4, tied=tied)
                 if (fitted.numbers != family.neutral).any() and typical_error(fitted.rebuild) < 0.3 * self.error:
-                    numbers, rebuild = tidied(
-                        self.deployment, family, polished(self.deployment, family, fitted, tied=tied)
-                    )
+                    fitted = polished(self.deployment, family, fitted, tied=tied)
+                    numbers, rebuild = tidied(self.deployment, family, fitted)
                     yield _Trial(family.make(numbers), rebuild)
         yield from self._swaps()
 
@@ -122,7 +134,7 @@ class _Search:
                 rebuild = Rebuild(self.deployment.changed(hypothesis.changes), self.wire)
             except PolicyError:  # A policy that sees more joints than it drives can't have every order.
                 continue
-            trials.append(_Trial(hypothesis, guess_roughly(rebuild, self.ages_ms, 6)))
+            trials.append(_Trial(hypothesis, guess_roughly(rebuild, self.ages_ms, self.hint)))
         return sorted(trials, key=lambda trial: trial.error)
 
     def _start(self, family: Family) -> Fitted:
@@ -132,19 +144,21 @@ class _Search:
             options += [Fitted(numbers, trial.rebuild) for trial in self._rough([family.make(numbers)])]
         return min(options, key=lambda each: typical_error(each.rebuild))
 
+    def _error_at(self, probes: Indices, rebuild: Rebuild, change: Hypothesis) -> float:
+        changed = Rebuild(rebuild.deployment.changed(change.changes), self.wire)
+        return float((changed.try_guesses(rebuild.guess[None], probes) ** 2).sum())
+
     def _swaps(self) -> Iterator[_Trial]:
         """Exchange two joints at a time, for as long as that helps."""
+        if not self.plain.known.any():
+            return
         done: list[Hypothesis] = []
         rebuild, orders = self.plain, dict[str, dict[str, str]]()
-        count = SWAP_TICKS + rebuild.builder.depth + 1
-        first = max(len(rebuild.ticks) - count, 0)
-        wire = self.wire.part(first, first + count, first)
+        known = rebuild.ticks[rebuild.known]
+        probes = np.unique(known[np.linspace(0, len(known) - 1, SWAP_PROBES).astype(np.intp)])
         swaps = list(hypotheses.joint_swaps(self.deployment))
         for _ in range(MAX_SWAPS):
-            errors = [
-                typical_error(Rebuild(rebuild.deployment.changed(each.changes), wire, rebuild.guess[first:]).update())
-                for each in swaps
-            ]
+            errors = [self._error_at(probes, rebuild, each) for each in swaps]
             trials = []
             for place in np.argsort(errors)[:6]:
                 ((key, pair),) = swaps[place].changes.items()
@@ -162,4 +176,4 @@ class _Search:
             done.append(swaps[best[1]])
             swaps = [each for each in swaps if each.changes.keys() == orders.keys()]
             rebuild = Rebuild(trial.rebuild.deployment, self.wire, trial.rebuild.guess).update()
-            yield _Trial(trial.hypothesis, refine(trial.rebuild, thorough=False))
+            yield _Trial(trial.hypothesis, refine(trial.rebuild, QUICK))
