@@ -58,7 +58,9 @@ def from_the_wire(policies: Path, kinds: list[str]) -> None:
             named = result.mistake.kind if result.mistake else None
             wrong += named != kind or result.ok is None
             longest_s[bool(kind)] = max(longest_s[bool(kind)], cost_s)
-            print(f"  {policy:17} {kind or 'faithful':17} {result.ticks:4} ticks {cost_s:5.1f} s  {result.reason[:110]}")
+            print(
+                f"  {policy:17} {kind or 'faithful':17} {result.ticks:4} ticks {cost_s:5.1f} s  {result.reason[:110]}"
+            )
     print(f"{wrong} answers are wrong.")
     for what, searched, target_s in (("A match", False, MATCH_TARGET_S), ("A search", True, SEARCH_TARGET_S)):
         verdict = "met" if longest_s[searched] <= target_s else "MISSED"

@@ -44,10 +44,13 @@ class OnnxPolicy(PolicyRunner):
         self._session = self._open(str(path))
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         action = next((output for output in outputs if output.name.lower() in ("action", "actions")), outputs[0])
+        used = sources_of(path, [action.name]) if len(inputs) > 1 else {each.name for each in inputs}
         state = self._state_pairs(inputs, [output for output in outputs if output is not action], recurrent_names)
+        if not (recurrent_names or used & state.keys()):  # A further input only happens to have an output's shape.
+            state = {}
         self._outputs = [action.name, *state.values()]
         given = [each for each in inputs if each.name not in state]
-        used = sources_of(path, self._outputs) if len(given) > 1 else {each.name for each in given}
+        used = sources_of(path, self._outputs) if state and len(given) > 1 else used
         seen = [each for each in given if each.name in used] or given
         carried = [next(each for each in inputs if each.name == name) for name in state]
         if not seen or sum(prod(_shape(each)) for each in inputs) > MAX_INPUT_VALUES:

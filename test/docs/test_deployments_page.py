@@ -5,9 +5,9 @@ from pathlib import Path
 import onnx
 import yaml
 
+from g1_flight_recorder.policy.changes import KEYS
 from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.policy.deployments.description import Description, TermDescription
-from g1_flight_recorder.policy.changes import KEYS
 from support.pages import text_of
 
 

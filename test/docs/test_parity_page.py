@@ -13,7 +13,9 @@ from support.lab import Case, Fault, simulate, write_bundle
 
 def test_parity(reader, test_data):
     Path("walk").symlink_to(test_data / "policies/unitree_rl_mjlab")
-    case = Case("unitree_rl_mjlab", faults=(Fault("deployment_mismatch", form="imu_source"),), trigger_s=1.0, post_s=0.1)
+    case = Case(
+        "unitree_rl_mjlab", faults=(Fault("deployment_mismatch", form="imu_source"),), trigger_s=1.0, post_s=0.1
+    )
     reader.bundle = write_bundle(simulate(case, test_data / "policies"), Path("wire"))
     reader.statuses = {"g1-incident parity": [1, 0, 1, 0]}
     reader.read(until="From a tap")

@@ -76,12 +76,16 @@ def test_a_public_folder_loads_and_runs_the_same_after_it_is_kept(policies, tmp_
     assert np.array_equal(ticks(kept, 2, memory, first=1)[-1].targets, expected[-1].targets)
 
 
-def test_the_h1s_torso_imu_is_turned_into_the_pelvis_frame_and_its_torchscript_is_not_run_from_a_store(policies, tmp_path):
+def test_the_h1s_torso_imu_is_turned_into_the_pelvis_frame_and_its_torchscript_is_not_run_from_a_store(
+    policies, tmp_path
+):
     h1 = load_deployment(policies / "unitree_rl_gym_h1")
     assert h1.joints[:2] == ("left_hip_yaw_joint", "left_hip_roll_joint")
     angles, speeds = (h1.robot.in_joint_order([value], ["torso_joint"]) for value in (np.pi / 2, 2.0))
     builder = ObservationBuilder(h1)
-    seen = builder.observe(Sensors(np.array([1.0, 0, 0, 0]), np.array([1.0, 0, 3]), angles, speeds), [0] * 3, builder.start())
+    seen = builder.observe(
+        Sensors(np.array([1.0, 0, 0, 0]), np.array([1.0, 0, 3]), angles, speeds), [0] * 3, builder.start()
+    )
     assert seen[:3] / 0.25 == pytest.approx([0, 1, 1], abs=1e-6)
     with pytest.raises(G1Error, match="TorchScript, which can run any code"):
         kept_deployment(tmp_path, keep_deployment(tmp_path, h1))

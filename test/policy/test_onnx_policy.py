@@ -34,7 +34,9 @@ def test_many_rows_at_once_give_what_each_gives_alone(test_data, name):
     policy, random = load_policy(test_data / "policies" / name), np.random.default_rng(1)
     seen, states = (random.normal(size=(5, size)) for size in (policy.observation_size, len(policy.initial_state(()))))
     assert policy._batched
-    for many, alone in zip(policy.step_many(seen, states), zip(*map(policy.step, seen, states), strict=True), strict=True):
+    for many, alone in zip(
+        policy.step_many(seen, states), zip(*map(policy.step, seen, states), strict=True), strict=True
+    ):
         assert many == pytest.approx(np.array(alone), abs=1e-4)
 
 

@@ -68,7 +68,13 @@ def test_a_faithful_controller_passes_and_tells_its_ages_commands_and_memory(wal
     "case",
     [
         Case("unitree_rl_lab", command_hz=50, lost=0.03, keyboard=True, trigger_s=1.5, post_s=0.1),
-        Case("unitree_rl_mjlab", command_hz=500, lost=0.03, faults=(Fault("controller_stall", 0.4, 0.15, form="thread"),), **SHORT),
+        Case(
+            "unitree_rl_mjlab",
+            command_hz=500,
+            lost=0.03,
+            faults=(Fault("controller_stall", 0.4, 0.15, form="thread"),),
+            **SHORT,
+        ),
         Case("unitree_rl_mjlab", faults=(Fault("second_controller", 0.5, 200),), **SHORT),
         Case("holosoma", sticks=((0, (0.4, 0, 0)),), stand_s=1.0, **SHORT),
     ],
@@ -106,12 +112,13 @@ def test_old_states_and_terms_from_different_states_still_match(walk, policies, 
 
     run = other_stacks.answered_by(walk, other_stacks.WalkingController(policies), age_ms=age_ms)
     result = check_wire_parity(write_bundle(run, tmp_path), policies / "unitree_rl_lab")
-    assert result.ok and result.approximate_ticks < 10
+    assert result.ok and (result.max_approximate_error or 0) < 1e-3
     assert np.nanmedian(result.sensor_ages_s[-20:]) == pytest.approx(0.192, abs=0.002)
 
 
 @pytest.mark.parametrize(
-    ("policy", "kind"), [("unitree_rl_lab" if kind == "history_order" else "unitree_rl_mjlab", kind) for kind in MISTAKES]
+    ("policy", "kind"),
+    [("unitree_rl_lab" if kind == "history_order" else "unitree_rl_mjlab", kind) for kind in MISTAKES],
 )
 def test_each_kind_of_mistake_is_named_and_explains_the_commands(policies, tmp_path, policy, kind):
     result = check_wire_parity(write_bundle(simulate(mistaken(policy, kind), policies), tmp_path), policies / policy)
@@ -120,12 +127,19 @@ def test_each_kind_of_mistake_is_named_and_explains_the_commands(policies, tmp_p
         assert result.mistake.deployment is None and result.sensor_age_s is None
     else:
         assert np.nanmedian(result.error_rad) < 1e-4
-        assert result.mistake.deployment.sha256 == load_deployment(policies / policy).changed(result.mistake.changes).sha256
+        assert (
+            result.mistake.deployment.sha256
+            == load_deployment(policies / policy).changed(result.mistake.changes).sha256
+        )
 
 
 def test_a_command_with_the_wrong_sign_is_not_hidden_by_being_fitted(walk, policies, tmp_path):
-    controller = other_stacks.WalkingController(policies, lambda frame: frame.update(command=frame["command"] * [1, 1, -1]))
-    result = check_wire_parity(write_bundle(other_stacks.answered_by(walk, controller), tmp_path), policies / "unitree_rl_lab")
+    controller = other_stacks.WalkingController(
+        policies, lambda frame: frame.update(command=frame["command"] * [1, 1, -1])
+    )
+    result = check_wire_parity(
+        write_bundle(other_stacks.answered_by(walk, controller), tmp_path), policies / "unitree_rl_lab"
+    )
     assert result.mistake[::2] == ("term_scale", {"term_scale_factor": {"velocity_commands": [1, 1, -1]}})
 
 

@@ -174,3 +174,33 @@ class WalkingController:
         self.observation = F32(np.concatenate([each[name] for name in frame for each in self.frames]))
         self.action = self.session.run(None, {"obs": self.observation[None]})[0][0]
         return (self.action * 0.25 + self.pose)[np.argsort(self.ids)]
+
+
+def go2_commands(policies, recorded):
+    """A real Go2's recording, with the commands that unitree_cpp_deploy's policy gives for its states, at 50 Hz."""
+    config = yaml.safe_load((policies / "cpp_deploy_go2/deploy.yaml").read_text())
+    model, ids, pose = (
+        session(policies / "cpp_deploy_go2/policy.onnx"),
+        config["joint_ids_map"],
+        config["default_joint_pos"],
+    )
+    times_ns = np.arange(recorded.state_ns[10], recorded.state_ns[-1], 20_000_000)
+    frames, action, commands = [], np.zeros(12), np.zeros((len(times_ns), 5, 12))
+    for tick, row in enumerate(np.searchsorted(recorded.state_ns, times_ns - 1_000_000) - 1):
+        imu, (q, dq, _) = F32(recorded.imu[row]), F32(recorded.states[row])
+        w, axis = imu[0], -imu[1:4]
+        twice = 2 * np.cross(axis, [0, 0, -1])  # Eigen turns a vector so, without normalising the quaternion.
+        gravity = [0, 0, -1] + w * twice + np.cross(axis, twice)
+        frame = [
+            imu[4:7] * 0.25,
+            gravity,
+            np.multiply([0.6, 0, 0.4], [2, 2, 0.25]),
+            q[ids] - pose,
+            dq[ids] * 0.05,
+            action,
+        ]
+        frames = [*(frames or [frame] * 5)[1:], frame]
+        observation = np.concatenate([each[term] for term in range(6) for each in frames])
+        action = model.run(None, {"obs": F32(observation)[None]})[0][0]
+        commands[tick, 0, ids], commands[tick, 3], commands[tick, 4] = pose + 0.25 * action, 20, 0.5
+    return recorded._replace(command_ns=times_ns, commands=commands)

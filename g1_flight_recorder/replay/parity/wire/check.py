@@ -114,7 +114,8 @@ def _own_runs(signals: Signals, ticks: Ticks, result: WireParity) -> list[Policy
 
 def _mostly_exact(judgement: Judgement) -> bool:
     """A mistake in how a policy is fed holds throughout, so none explains ticks that differ among exact ones."""
-    return bool(judgement.exact.sum() >= max(0.1 * judgement.compared.sum(), MIN_TICKS) > judgement.wrong.sum() / 3)
+    compared = judgement.compared.sum()
+    return bool(judgement.exact.sum() >= max(0.1 * compared, MIN_TICKS) and judgement.wrong.sum() < 0.3 * compared)
 
 
 def _nothing_fits(judgement: Judgement, result: WireParity) -> Hypothesis:
@@ -123,8 +124,7 @@ def _nothing_fits(judgement: Judgement, result: WireParity) -> Hypothesis:
     if result.mismatch_from_s is None:
         what = f"the targets are typically {error} from this policy's, and no known mistake explains that"
         return Hypothesis("other_policy", f"{what}, so another policy or another version of it probably ran", {})
-    first = int(np.argmax(judgement.far if judgement.far.any() else wrong))
-    residual = np.abs(rebuild.residual[first])
+    residual = np.abs(rebuild.residual[judgement.first_differing])
     joints = [
         name
         for name, off in zip(rebuild.deployment.action_joints, residual, strict=True)
@@ -158,10 +158,9 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         why = "no recorded state fits them exactly, as when a message is lost"
         why = f"the recurrent state was still warming up, or {why}" if rebuild.is_recurrent else why
         result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
-        result.not_checked.append(
-            f"{approximate.sum()} ticks in full, because {why}. They agree within {result.max_approximate_error:.1g} rad."
-        )
-    first = int(np.argmax(given.far if given.far.any() else given.wrong))
+        within = f"They agree within {result.max_approximate_error:.1g} rad."
+        result.not_checked.append(f"{approximate.sum()} ticks in full, because {why}. {within}")
+    first = given.first_differing
     if given.differs and given.exact[:first].sum() >= MIN_TICKS:
         result.mismatch_from_s = float(rebuild.track.time_ns[first] - t0_ns) / 1e9
     not_finite = int((sent & ~np.isfinite(rebuild.targets).all(axis=1)).sum())

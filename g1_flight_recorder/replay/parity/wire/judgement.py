@@ -54,6 +54,14 @@ class Judgement:
         return bool(self.far.any() or self.wrong.sum() > WRONG_SHARE * self.compared.sum())
 
     @property
+    def first_differing(self) -> int:
+        """The tick at which the difference begins. That may be one which couldn't be judged by itself."""
+        first = int(np.argmax(self.far if self.far.any() else self.wrong))
+        while first and self.rebuild.error[first - 1] > FAR_RAD:
+            first -= 1
+        return first
+
+    @property
     def is_sure(self) -> bool:
         """Whether so many ticks are exact that no mistake could explain them better."""
         return not self.differs and self.exact.sum() >= max(SURE_SHARE * self.compared.sum(), MIN_TICKS)

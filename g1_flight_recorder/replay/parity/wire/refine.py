@@ -94,8 +94,6 @@ def improve(
     elif moves or rebuild.fitted:
         for first in range(0, len(frames), FRAMES_AT_ONCE):
             if len(some := first + np.flatnonzero(frames[first : first + FRAMES_AT_ONCE])):
-                if first:
-                    rebuild.update()
                 _improve(rebuild, some, moves, None)
     rebuild.update()
     return amounts

@@ -14,16 +14,24 @@ from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.replay.parity.ticks import Indices
 from g1_flight_recorder.replay.parity.wire import hypotheses
-from g1_flight_recorder.replay.parity.wire.families import Fitted, fit_family, polished, tidied, typical_error
-from g1_flight_recorder.replay.parity.wire.first_guess import guess_roughly
+from g1_flight_recorder.replay.parity.wire.families import (
+    Fitted,
+    fit_family,
+    fit_roughly,
+    polished,
+    tidied,
+    typical_error,
+)
+from g1_flight_recorder.replay.parity.wire.first_guess import command_of_sticks, guess_roughly
 from g1_flight_recorder.replay.parity.wire.hypotheses import Family, Hypothesis
 from g1_flight_recorder.replay.parity.wire.judgement import RECURRENT_WARM_UP, Judgement
-from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
+from g1_flight_recorder.replay.parity.wire.rebuild import COMMAND, ROWS, Rebuild
 from g1_flight_recorder.replay.parity.wire.recording import Mask, WireRecording
 from g1_flight_recorder.replay.parity.wire.refine import NEAR, QUICK, refine
 
 WINDOW_TICKS = 24
 SMALL_RAD = 0.05
+USUAL_AGE_NS = 3_000_000
 SWAP_PROBES = 4
 MAX_SWAPS = 4
 # A hypothesis is followed up if it leaves at most this share of the error, and accepted as a whole if this.
@@ -104,6 +112,12 @@ class _Search:
         self.ages_ms = sorted({1, 4, 8, 14, 24, round(float(np.median(window.ages_ns)) / 1e6)})
         self.plain = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms, self.hint)
         self.error = typical_error(self.plain)
+        # Under a large mistake, the ages and commands that fit best are far from the true ones.
+        self.sober = self.plain.guess.copy()
+        if self.error > SMALL_RAD:
+            time_ns = self.wire.track.time_ns
+            self.sober[:, ROWS] = self.plain.states.rows_at(time_ns - USUAL_AGE_NS)[:, None]
+            self.sober[:, COMMAND] = command_of_sticks(deployment, self.wire.sticks_at(time_ns - USUAL_AGE_NS))
 
     def trials(self) -> Iterator[_Trial]:
         """Hypotheses that explain much of the error, each fitted as well as it can be. The cheapest come first."""
@@ -115,12 +129,14 @@ class _Search:
         starts = [(family, self._start(family)) for family in hypotheses.families(self.deployment)]
         for tied in (True, False):
             fits = [
-                (family, fit_family(self.deployment, family, start, 1 if start.rebuild is self.plain else 2, tied=tied))
+                (family, fit_roughly(self.deployment, family, start, 2, tied=tied))
                 for family, start in starts
                 if family.starts or not tied
             ]
-            for family, fitted in sorted(fits, key=lambda each: typical_error(each[1].rebuild))[: 2 if tied else 3]:
-                fitted = fit_family(self.deployment, family, fitted, 4, tied=tied)
+            fits.sort(key=lambda each: typical_error(each[1].rebuild))
+            for family, begun in fits[: 1 if tied else 3]:
+                fitted = fit_roughly(self.deployment, family, begun, 8, tied=tied)
+                fitted = fit_family(self.deployment, family, fitted, 3, tied=tied)
                 if (fitted.numbers != family.neutral).any() and typical_error(fitted.rebuild) < 0.3 * self.error:
                     fitted = polished(self.deployment, family, fitted, tied=tied)
                     numbers, rebuild = tidied(self.deployment, family, fitted)
@@ -138,10 +154,10 @@ class _Search:
         return sorted(trials, key=lambda trial: trial.error)
 
     def _start(self, family: Family) -> Fitted:
-        options = [Fitted(family.neutral, self.plain)]
-        for value in family.starts:
-            numbers = np.full(len(family.neutral), float(value))
-            options += [Fitted(numbers, trial.rebuild) for trial in self._rough([family.make(numbers)])]
+        options = []
+        for numbers in (family.neutral, *(np.full(len(family.neutral), float(each)) for each in family.starts)):
+            changed = self.deployment.changed(family.make(numbers).changes)
+            options.append(Fitted(numbers, Rebuild(changed, self.wire, self.sober).update()))
         return min(options, key=lambda each: typical_error(each.rebuild))
 
     def _error_at(self, probes: Indices, rebuild: Rebuild, change: Hypothesis) -> float:
@@ -153,7 +169,7 @@ class _Search:
         if not self.plain.known.any():
             return
         done: list[Hypothesis] = []
-        rebuild, orders = self.plain, dict[str, dict[str, str]]()
+        rebuild, orders = Rebuild(self.deployment, self.wire, self.sober).update(), dict[str, dict[str, str]]()
         known = rebuild.ticks[rebuild.known]
         probes = np.unique(known[np.linspace(0, len(known) - 1, SWAP_PROBES).astype(np.intp)])
         swaps = list(hypotheses.joint_swaps(self.deployment))

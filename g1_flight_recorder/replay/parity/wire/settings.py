@@ -105,7 +105,9 @@ def command_origin(judgement: Judgement) -> tuple[str, Hypothesis | None]:
     factors = np.where(seen, (expected * fitted)[rows].sum(axis=0) / np.maximum(power, 1e-12), 1).round(2)
     terms = zip(term_labels(deployment), deployment.terms, strict=True)
     labels = {label: term for label, term in terms if term.name == "velocity_commands"}
-    if deployment.command_source == "remote" and factors[seen].any() and follows(expected * factors):
+    # A stick that is smoothed more slowly than we expect looks like a factor near 1.
+    misread = factors[seen].any() and np.abs(factors - 1).max() > 0.1 and follows(expected * factors)
+    if deployment.command_source == "remote" and misread:
         factors = np.full(3, factors[seen][0]) if np.ptp(factors[seen]) == 0 and seen.sum() > 1 else factors
         each = [
             term_scale(deployment, label, factors[list(term.columns or range(3))]) for label, term in labels.items()
