@@ -26,7 +26,7 @@ class EncoderOffset(Detector):
     """An angle that must be corrected by a constant for the feet to stand on the floor and the forces to balance."""
 
     name, title = "encoder_offset", "an encoder's offset"
-    brings = ("trip", "slip", "tether", "payload", "joint_friction")
+    brings = ("trip", "slip", "tether", "payload", "joint_friction", "bad_start")
     follows_a_fall = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:

@@ -29,7 +29,7 @@ class ImuOffset(Detector):
     """A constant turn of the IMU, or of its orientation alone."""
 
     name, title = "imu_offset", "a tilted IMU"
-    brings = ("trip", "slip", "tether", "payload", "joint_friction")
+    brings = ("trip", "slip", "tether", "payload", "joint_friction", "bad_start")
     follows_a_fall = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:

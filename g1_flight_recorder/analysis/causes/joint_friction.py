@@ -19,11 +19,12 @@ from g1_flight_recorder.sim.disturbances import JointDrag, JointLock
 HEALTHY_NM, HEALTHY_SHARE = 1.0, 0.045
 # Friction that sets in during the recording counts from this share of that.
 SETTING_IN_SHARE = 0.6
-# A joint that stays within this is not moving.
-STILL_RAD = 0.03
+# A joint that stays within this angle, or below this speed, is not moving.
+STILL_RAD, STILL_RAD_S = 0.03, 0.2
 LEAST_S = 0.2
 # Torque constants differ by a few per cent. A motor that gives less than this share of what it reports is weak.
 WEAK_SHARE = 0.65
+_CREEPS_RAD_S = 1.0
 
 
 class JointFriction(Detector):
@@ -31,7 +32,7 @@ class JointFriction(Detector):
 
     name, title = "joint_friction", "friction in a joint"
     brings = ("trip", "slip", "push", "tether")
-    follows_a_fall = True
+    follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         return in_each_stretch(view, self._find)
@@ -74,7 +75,7 @@ class JointFriction(Detector):
         advice = f"With the power off, turn {name} by hand and compare it with a good joint. "
 
         angles_rad, speeds_rad_s = frames.angles_rad[rows, joint], frames.speeds_rad_s[rows, joint]
-        if _is_locked(angles_rad[3:], lost[3:]):
+        if _is_locked(angles_rad[3:], speeds_rad_s[3:], lost[3:]):
             # A steady torque on a joint at rest may just as well be the model's error.
             if lost.std() < least_nm / 2 and not start:
                 return None
@@ -125,10 +126,12 @@ class JointFriction(Detector):
         return [JointDrag(start_s=cause.time_s, joint=cause.joint, size=dry_nm, damping_nm_s=damping_nm_s)]
 
 
-def _is_locked(angles_rad: Array, lost_nm: Array) -> bool:
-    """A lock may give a little, as a stiff spring does."""
+def _is_locked(angles_rad: Array, speeds_rad_s: Array, lost_nm: Array) -> bool:
+    """A lock may creep, or give a little as a stiff spring does."""
     travel_rad = np.ptp(np.quantile(angles_rad, [0.05, 0.95]))
-    return bool(travel_rad < STILL_RAD or (travel_rad < 5 * STILL_RAD and np.corrcoef(angles_rad, lost_nm)[0, 1] > 0.8))
+    creeps = np.quantile(abs(speeds_rad_s), 0.95) < STILL_RAD_S
+    gives = travel_rad < 5 * STILL_RAD and (creeps or np.corrcoef(angles_rad, lost_nm)[0, 1] > 0.8)
+    return bool(travel_rad < STILL_RAD or gives)
 
 
 class _Drag(NamedTuple):
@@ -139,13 +142,13 @@ class _Drag(NamedTuple):
 
 
 def _fit_drag(lost_nm: Array, direction: Array, speeds_rad_s: Array) -> _Drag:
-    """At rest, dry friction takes any torque up to its own, and a joint may creep. So only the faster half counts."""
+    """At rest, dry friction takes any torque up to its own, and a joint may creep. So the slower frames are left out."""
     from scipy.optimize import nnls
 
     moves = abs(direction) > 0.9
     if moves.sum() < 3:
         return _Drag()
-    moves &= abs(speeds_rad_s) >= np.median(abs(speeds_rad_s[moves]))
+    moves &= abs(speeds_rad_s) >= min(np.median(abs(speeds_rad_s[moves])), _CREEPS_RAD_S)
     laws = np.column_stack([direction, speeds_rad_s])
     dry_nm, damping_nm_s = nnls(laws[moves], lost_nm[moves])[0]
     sliding_nm = laws @ [dry_nm, damping_nm_s]

@@ -22,7 +22,7 @@ class Trip(Detector):
     """A level force that stops a foot, and is more than friction with the floor could give."""
 
     name, title = "trip", "a trip"
-    brings = ("slip", "push", "tether", "trip")
+    brings = ("slip", "push", "tether", "trip", "joint_friction")
     follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
