@@ -64,6 +64,8 @@ class LinkStates(NamedTuple):
     axes: Array
     centre_m: Array
     felt_m_s2: Array
+    spin_rad_s: Array
+    spin_rad_s2: Array
     touches: dict[tuple[int, int], Array]
 
 
@@ -135,7 +137,7 @@ class InverseDynamics:
         axes, *vectors = np.split(np.array(rows), range(9, 27, 3), axis=2)
         centre_m, lever_m, spin, velocity, spin_rate, acceleration = vectors
         felt_m_s2 = acceleration + np.cross(spin_rate, lever_m) + np.cross(spin, velocity + np.cross(spin, lever_m))
-        return LinkStates(axes.reshape(*axes.shape[:2], 3, 3), centre_m, felt_m_s2, touches)
+        return LinkStates(axes.reshape(*axes.shape[:2], 3, 3), centre_m, felt_m_s2, spin, spin_rate, touches)
 
     def per_wrench(self, loads: Loads, link: int, point_m: Array) -> Array:
         """(frames, freedoms, 6): what a unit force at a point of a link, then a moment, gives along each freedom."""

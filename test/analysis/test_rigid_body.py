@@ -50,6 +50,8 @@ def force(link, force_n, from_s=-1.0, until_s=np.inf):
 def test_a_healthy_robot_has_every_cause_ruled_out(robot, every, tmp_path):
     found = diagnose(healthy(robot).rows(slice(None, None, every)).bundle(tmp_path))
     assert found.causes == () and set(found.ruled_out) >= OF_THE_BODY
+    base = found.measurements["base"]
+    assert (base["height_m"], base["inferred"]) == (pytest.approx(np.median(healthy(robot).height), abs=0.01), True)
 
 
 @pytest.mark.parametrize("robot", ["go2", "h1"])
@@ -158,6 +160,8 @@ def test_a_cause_that_lasts_through_several_stretches_is_given_once(only_cause, 
         (lambda gait: gait, ["linear_acceleration"], "linear_acceleration was recorded without values"),
         (lambda gait: replace(gait, accelerometer=gait.accelerometer / 9.81), [], "not in m/s^2"),
         (lambda gait: gait.rows(slice(None, None, 5)), [], "recorded at 10 Hz"),
+        (lambda gait: replace(gait, torque=-gait.torque), [], "does not fit the model of go2"),
+        (lambda gait: replace(gait, accelerometer=-gait.accelerometer), [], "which way is up"),
         (lambda gait: gait.rows(slice(15)), [], "less than 0.4 s"),
     ],
 )

@@ -20,7 +20,7 @@ LEAN_RAD = 0.05
 
 @dataclass(frozen=True)
 class Gait:
-    """Rows are 2 ms apart, from time 0. Quaternions are w, x, y, z. `height` and `velocity` are the root's true ones."""
+    """Rows are 2 ms apart, from time 0. Quaternions are w, x, y, z. `height` and `velocity` are the root's."""
 
     robot: str
     time_s: np.ndarray

@@ -15,7 +15,7 @@ from g1_flight_recorder.analysis.diagnosis.cause import Array
 from g1_flight_recorder.robots.legs import GRAVITY_M_S2, UP
 from g1_flight_recorder.robots.quaternions import rotate
 
-Kind = Literal["mass", "force", "torque", "encoder", "mount", "attitude", "horizon", "slope"]
+Kind = Literal["mass", "force", "torque", "encoder", "mount", "attitude", "horizon", "slope", "second_imu"]
 
 # By its share of the robot's mass, a link is a part of the body, or only the piece between two joints.
 _HEAVY_SHARE, _LIGHT_SHARE = 0.1, 0.01
@@ -26,7 +26,7 @@ class Suspect(NamedTuple):
 
     | kind | part | values |
     |---|---|---|
-    | `mass` | a link | kg, then kg m along the link's axes |
+    | `mass` | a link | kg, then kg m along the link's axes, then kg m^2 |
     | `force` | a link | N along the world's axes, then N m |
     | `torque` | a joint | dry and viscous friction, or the share of its torque that is missing |
     | `encoder` | a joint | rad |
@@ -34,6 +34,7 @@ class Suspect(NamedTuple):
     | `attitude` | | the same for its orientation alone |
     | `horizon` | | rad about the world's x and y, by which its orientation alone is off |
     | `slope` | | the same for the floor |
+    | `second_imu` | | rad by which the trunk's own IMU is off |
     """
 
     kind: Kind
@@ -62,6 +63,7 @@ class Effects:
         busy /= np.linalg.norm(busy)
         by_gear = self._on_joints(abs(frames.torques_nm) * frames.direction)
         at_rest = ~widened(abs(frames.direction) > 0.8, 3)
+        by_holding = self._on_joints(at_rest * np.median(frames.torques_nm[balance.valid], axis=0))
         armature_kg_m2 = np.array([joint.armature_kg_m2 for joint in joints])
         turning = np.stack([self._lever_acceleration(axis) for axis in self.imu_axes.transpose(2, 0, 1)], axis=2)
         gravity = GRAVITY_M_S2 * UP[:, None]
@@ -69,21 +71,24 @@ class Effects:
             0.05 * by_mass,
             0.035 * by_mass.sum(axis=2, keepdims=True),
             # Batteries, computers and covers differ most.
-            *(self._masses[link] * balance.mass_kg * np.array([0.02, 0.003, 0.003, 0.003]) for link in self.heavy),
+            *(
+                self._masses[link][..., :4] * balance.mass_kg * np.array([0.02, 0.003, 0.003, 0.003])
+                for link in self.heavy
+            ),
             0.03 * (by_torque - by_torque @ np.outer(busy, busy)),
             self._on_joints(frames.accelerations_rad_s2) * (0.4 * armature_kg_m2 + 4e-5 * balance.strength_nm),
             self._on_joints(frames.direction) * (0.15 + 0.007 * balance.strength_nm),
             # A gear loses a share of its load, up to a third in a real Go2's knee, and at rest may hold as much.
             0.08 * by_gear,
             0.15 * by_gear.sum(axis=2, keepdims=True),
-            0.06 * by_torque * at_rest[:, None],
-            0.06 * (by_torque * at_rest[:, None]).sum(axis=2, keepdims=True),
+            0.06 * by_holding,
+            0.06 * by_holding.sum(axis=2, keepdims=True),
             self._on_joints(frames.speeds_rad_s) * (0.03 + 0.001 * balance.strength_nm),
             0.008 * self._encoders,
             0.01 * self._mount,
             0.01 * self._whole_turn @ self.imu_axes[..., :2],
             0.01 * self._slope,
-            0.01 * self.checks.effect(torso=self.imu_axes[:, :2, :2]),
+            0.01 * self._second_mount,
             # The accelerometer's bias, scale and place, and the lags of the IMU and of the torques.
             0.1 * self._misread(self.imu_axes),
             0.02 * self.checks.effect(forces=self._per_acceleration @ balance.felt_m_s2[..., None], drift=gravity),
@@ -94,14 +99,14 @@ class Effects:
         return np.concatenate(effects, axis=2, dtype="f4")
 
     def suspects(self) -> Iterator[Suspect]:
-        """Each steady fault that is looked for, and a slope, which must not be taken for one."""
+        """Each steady fault that is looked for, and what must not be taken for one: a slope, or the second IMU."""
         balance, frames = self.balance, self.frames
         link_names, parents = balance.dynamics.link_names, {link.parent for link in balance.body.links}
         for link, effect in enumerate(self._masses):
             lever_m = balance.reach_m * (0.15 if link in self.heavy else 0.04)
             if balance.dynamics.mass_kg[link] < _LIGHT_SHARE * balance.mass_kg and link_names[link] in parents:
                 continue
-            yield Suspect("mass", link, effect, 0.3 * balance.mass_kg * np.array([1, lever_m, lever_m, lever_m]))
+            yield Suspect("mass", link, effect, 0.3 * balance.mass_kg * lever_m ** np.array([0, 1, 1, 1, 2]))
         for link in self.heavy:
             large = 0.3 * balance.weight_n * np.repeat([1, 0.15 * balance.reach_m], 3)
             yield Suspect("force", link, self.checks.effect(forces=balance.per_wrench(link)), large)
@@ -115,17 +120,21 @@ class Effects:
         yield Suspect("mount", 0, self._mount[..., :2], tilt_rad)
         yield Suspect("attitude", 0, self._whole_turn @ self.imu_axes[..., :2], tilt_rad)
         yield Suspect("horizon", 0, self._whole_turn[..., :2], tilt_rad)
+        yield Suspect("second_imu", 0, self._second_mount, tilt_rad)
         yield Suspect("slope", 0, self._slope, tilt_rad)
 
     @cached_property
     def _masses(self) -> list[Array]:
-        """For each link, the effect of a kg at its centre of mass, and of a kg m along each of its axes."""
+        """For each link, the effect of a kg at its centre of mass, a kg m along each of its axes, and a kg m^2."""
         links, effects = self.balance.links, []
         for link in range(links.axes.shape[1]):
-            wrench, felt_m_s2 = self.balance.per_wrench(link), links.felt_m_s2[:, link, :, None]
-            moments = np.cross(links.axes[:, link], felt_m_s2, axis=1)
-            forces = -np.concatenate([wrench[..., :3] @ felt_m_s2, wrench[..., 3:] @ moments], axis=2)
-            effects.append(self.checks.effect(forces=forces))
+            axes = links.axes[:, link]
+            felt, spin, spin_rate = (
+                each[:, link, :, None] for each in (links.felt_m_s2, links.spin_rad_s, links.spin_rad_s2)
+            )
+            swung = np.cross(spin_rate, axes, axis=1) + np.cross(spin, np.cross(spin, axes, axis=1), axis=1)
+            wrenches = np.block([[felt, swung, 0 * felt], [0 * felt, np.cross(axes, felt, axis=1), spin_rate]])
+            effects.append(self.checks.effect(forces=-self.balance.per_wrench(link) @ wrenches))
         return effects
 
     def _on_joints(self, torques_nm: Array) -> Array:
@@ -143,6 +152,10 @@ class Effects:
     @cached_property
     def _mount(self) -> Array:
         return np.asarray(self.checks.per_turn[..., :3] @ self.imu_axes)
+
+    @cached_property
+    def _second_mount(self) -> Array:
+        return self.checks.effect(torso=self.balance.links.axes[:, self.balance.trunk, :2, :2])
 
     @cached_property
     def _whole_turn(self) -> Array:

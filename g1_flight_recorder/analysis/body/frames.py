@@ -14,6 +14,7 @@ from g1_flight_recorder.analysis.body.jumps import AngleJump, angle_jumps
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.robots.legs import GRAVITY_M_S2
+from g1_flight_recorder.robots.quaternions import rotate
 from g1_flight_recorder.signals import Signal
 
 Mask = NDArray[np.bool_]
@@ -92,6 +93,9 @@ class BodySignals:
             raise NotCheckedError(f"the state was recorded at {1 / self.period_s:.0f} Hz, and forces need 50 Hz")
         if not 0.5 < np.median(np.linalg.norm(self._series["linear_acceleration"][1], axis=1)) / GRAVITY_M_S2 < 2:
             raise NotCheckedError("linear_acceleration is not in m/s^2 with gravity included")
+        (turn_s, turn), (felt_s, felt_m_s2) = self._series["orientation"], self._series["linear_acceleration"]
+        if np.median(rotate(turn[np.searchsorted(turn_s, felt_s).clip(0, len(turn) - 1)], felt_m_s2)[:, 2]) < 0:
+            raise NotCheckedError("orientation and linear_acceleration disagree on which way is up")
         if not np.ptp(self._series["linear_acceleration"][1], axis=0).any():
             raise NotCheckedError("linear_acceleration never changes")
         time_s, angles_rad = self._series["joint_position"]
@@ -102,7 +106,9 @@ class BodySignals:
         self.start_s = max(time_s[0] for time_s, _ in self._series.values())
         self.end_s = min(time_s[-1] for time_s, _ in self._series.values())
         torso = signal("torso_orientation")
-        self._torso = _usable("orientation", torso.time_s, torso.values) if torso else None
+        # A simulator may send the second IMU's message without filling it in.
+        is_filled = torso and torso.values.shape[1:] == (4,) and np.ptp(torso.values, axis=0).any()
+        self._torso = _usable("orientation", torso.time_s, torso.values) if torso and is_filled else None
 
     def frames(self, start_s: float, end_s: float) -> SmoothFrames:
         """The frames between two times."""

@@ -17,16 +17,21 @@ FORCE_PRICE, TORQUE_PRICE = 0.6, 0.3
 LEAST_FORCE_SHARE, LEAST_TORQUE_SHARE = 0.06, 0.02
 # It is taken as unknown for this many frames more on each side, since it may set in slowly.
 _MARGIN = 10
+_BRIEF, _NEAR_RAD, _ODD_COSTS = 25, 0.15, 15.0
 
 
 class Passing(NamedTuple):
-    """A force on a link or a torque on a joint in some frames, with the effect of a large amount of it."""
+    """A force on a link or a torque on a joint in some frames, with the effect of a large amount of it.
+
+    Its score is lessened by `price` in each frame, and by `handicap` once.
+    """
 
     kind: Kind
     part: int
     frames: slice
     effect: Array
     price: float
+    handicap: float = 0.0
 
 
 def best_force(fit: RobustFit, last_start: int) -> Passing | None:
@@ -43,7 +48,16 @@ def best_torque(fit: RobustFit, last_start: int) -> Passing | None:
     torques_nm, squares = _fit_torques(fit)
     gains = _gains(fit, squares, abs(torques_nm) > LEAST_TORQUE_SHARE * fit.checks.balance.strength_nm)
     best = _best_stretch(gains - TORQUE_PRICE * fit.checks.counts[:, :1], last_start)
-    return best and Passing("torque", *best, _torque_effect(fit, best[0]), TORQUE_PRICE)
+    if not best:
+        return None
+    (joint, frames), balance = best, fit.checks.balance
+    angles_rad, limits = balance.frames.angles_rad[frames, joint], balance.robot.joints[joint]
+    to_a_stop_rad = min(angles_rad.min() - limits.lower_rad, limits.upper_rad - angles_rad.max())
+    # On two feet, a sideways push fits a hip's torque as well. But only a stop gives a joint a torque that soon passes.
+    is_odd = (
+        frames.stop - frames.start < _BRIEF and balance.valid[frames.stop :].sum() > 5 and to_a_stop_rad > _NEAR_RAD
+    )
+    return Passing("torque", joint, frames, _torque_effect(fit, joint), TORQUE_PRICE, _ODD_COSTS * is_odd)
 
 
 def force_on(fit: RobustFit, amounts: Array, link: int, frames: slice) -> tuple[int, Array, RobustFit]:

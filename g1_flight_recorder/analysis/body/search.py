@@ -60,8 +60,11 @@ def explain(effects: Effects, last_start: int) -> tuple[list[BodyFinding], Robus
         trials.sort(key=lambda trial: -trial.finding.score)
         if not trials or trials[0].finding.score < LEAST_SCORE:
             break
-        finding, fit = _take(fit, trials[0], trials[1:])
+        finding, taken = _take(fit, trials[0], trials[1:])
+        if weight := _as_a_mass(finding, trials):
+            finding, taken = _take(fit, weight, [each for each in trials if each.finding.kind != "force"])
         findings.append(finding)
+        fit = taken
     return findings, fit
 
 
@@ -122,9 +125,18 @@ def _try_passing(fit: RobustFit, last_start: int) -> Iterator[_Trial]:
     for found in filter(None, (best_force(fit, last_start), best_torque(fit, last_start))):
         tried = fit.with_unknown(found.effect, found.frames).refitted(2)
         price = FRAME_WORTH / 2 * found.price * fit.checks.counts[found.frames, 0].sum()
-        score = fit.cost - tried.cost - price - 2 * _START_COSTS
+        score = fit.cost - tried.cost - price - 2 * _START_COSTS - found.handicap
         none = np.zeros(0)
         yield _Trial(BodyFinding(found.kind, found.part, found.frames, score, none, none), tried, none)
+
+
+def _as_a_mass(finding: BodyFinding, trials: Sequence[_Trial]) -> _Trial | None:
+    """A force that may be anything always fits better than a mass. If it pulls straight down, the mass says more."""
+    if finding.kind != "force":
+        return None
+    force_n = finding.values[finding.frames, :3].sum(axis=0)
+    masses = (each for each in trials if each.finding.kind == "mass" and each.finding.score > 0.4 * finding.score)
+    return next(masses, None) if -force_n[2] > 0.95 * np.linalg.norm(force_n) else None
 
 
 def _take(fit: RobustFit, best: _Trial, others: Sequence[_Trial]) -> tuple[BodyFinding, RobustFit]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from g1_common.errors import name_some
 from g1_flight_recorder.analysis.body.balance import ForceBalance
 from g1_flight_recorder.analysis.body.checks import BodyChecks
 from g1_flight_recorder.analysis.body.effects import Effects
@@ -29,8 +31,9 @@ LEAST_USABLE_S = 0.4
 INTO_THE_FALL_S = 0.4
 # Nothing is ruled out if a gap this long lies in the last seconds before the fall.
 MAX_UNSEEN_S, BEFORE_THE_FALL_S = 0.3, 1.5
-# Above this misfit, in units of the expected error, nothing is said with high confidence. Hardware is often above it.
-CLEAN_MISFIT = 1.5
+# Above these misfits, in units of the expected error, confidence is not high, is low, and nothing is said at all.
+# A real Go2 has 1 to 1.5.
+CLEAN_MISFIT, POOR_MISFIT, MAX_MISFIT = 1.2, 3.5, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,9 @@ class BodyStretch:
 
     def confidence(self, *, clear: bool, likely: bool = True) -> Confidence:
         """High only for clear evidence in a recording that otherwise fits the model well."""
-        return "high" if clear and likely and self.misfit < CLEAN_MISFIT else "medium" if likely else "low"
+        if not likely or self.misfit > POOR_MISFIT:
+            return "low"
+        return "high" if clear and self.misfit < CLEAN_MISFIT else "medium"
 
     def shown(self, values: Array) -> Array:
         """A line for a plot, with gaps where nothing could be examined."""
@@ -91,6 +96,7 @@ def survey(view: IncidentView) -> list[BodyStretch]:
         NotCheckedError: A signal or the robot's model is missing, or the robot was never on its feet.
         MissingExtraError: MuJoCo is not installed.
     """
+    _measure_base(view)
     robot = view.robot
     if not (robot.kinematics and robot.kinematics.feet):
         raise NotCheckedError(f"the links of {robot.name} are not known: set robot.model in the profile")
@@ -103,15 +109,49 @@ def survey(view: IncidentView) -> list[BodyStretch]:
         raise NotCheckedError(f"the masses of {robot.name} are not known: set robot.model in the profile") from None
     length_s = min(signals.end_s, max(view.until_s + INTO_THE_FALL_S, view.down_s or -np.inf)) - signals.start_s
     edges_s = signals.start_s + np.linspace(0, length_s, max(int(np.ceil(length_s / STRETCH_S)), 0) + 1)
-    found = []
+    found, why_not = [], f"less than {LEAST_USABLE_S} s of unbroken state shows the robot on its feet"
     for start_s, end_s in pairwise(edges_s):
         frames = signals.frames(max(start_s - OVERLAP_S, signals.start_s), end_s)
-        if frames.valid.sum() * FRAME_S >= LEAST_USABLE_S:
+        if frames.valid.sum() * FRAME_S < LEAST_USABLE_S:
+            continue
+        with suppress(np.linalg.LinAlgError):  # Only values that no robot can have make the fit singular.
             balance = ForceBalance(robot, robot.kinematics, dynamics, frames)
-            found += [_examine(balance, view.until_s)] if balance.valid.sum() * FRAME_S >= LEAST_USABLE_S else []
+            if balance.valid.sum() * FRAME_S < LEAST_USABLE_S:
+                continue
+            if (stretch := _examine(balance, view.until_s)).misfit < MAX_MISFIT:
+                found.append(stretch)
+                continue
+        why_not = f"the motion does not fit the model of {robot.name}: check the joints' names, signs and units"
     if not found:
-        raise NotCheckedError(f"less than {LEAST_USABLE_S} s of unbroken state shows the robot on its feet")
+        raise NotCheckedError(why_not)
+    _report_coverage(view, found, length_s)
     return found
+
+
+def _measure_base(view: IncidentView) -> None:
+    if view.has("base_height") and view.has("base_velocity"):
+        height, velocity = view.signal("base_height"), view.signal("base_velocity")
+        height_m, velocity_m_s = (each.values[each.time_s <= view.until_s] for each in (height, velocity))
+        if np.isfinite(height_m).any() and np.isfinite(velocity_m_s).any():
+            view.measurements["base"] = {
+                "height_m": float(np.nanmedian(height_m)),
+                "velocity_m_s": np.nanmedian(velocity_m_s, axis=0).tolist(),
+                "inferred": height.inferred or velocity.inferred,
+            }
+
+
+def _report_coverage(view: IncidentView, found: list[BodyStretch], length_s: float) -> None:
+    frames = {round(time_s / FRAME_S) for each in found for time_s in each.frames.time_s[each.valid]}
+    examined_s = min(len(frames) * FRAME_S, length_s)
+    view.measurements["rigid_body"] = {"examined_s": examined_s, "misfit": max(each.misfit for each in found)}
+    if examined_s < 0.7 * length_s:
+        view.notes.append(
+            f"Outside forces, friction and offsets were looked for in only {examined_s:.1f} s of {length_s:.1f} s. In "
+            "the rest the state has gaps, the robot lies on the floor, or its motion does not fit its model."
+        )
+    silent = np.all([each.frames.unmeasured for each in found], axis=0)
+    if names := [name for name, is_silent in zip(view.robot.joint_names, silent, strict=True) if is_silent]:
+        view.notes.append(f"Friction was not checked in {name_some(names)}, whose angle and torque never change.")
 
 
 def _examine(balance: ForceBalance, until_s: float) -> BodyStretch:

@@ -142,13 +142,13 @@ class _Drag(NamedTuple):
 
 
 def _fit_drag(lost_nm: Array, direction: Array, speeds_rad_s: Array) -> _Drag:
-    """At rest, dry friction takes any torque up to its own, and a joint may creep. So the slower frames are left out."""
+    """At rest, dry friction takes any torque up to its own, and a joint may creep. So slow frames are left out."""
     from scipy.optimize import nnls
 
     moves = abs(direction) > 0.9
     if moves.sum() < 3:
         return _Drag()
-    moves &= abs(speeds_rad_s) >= min(np.median(abs(speeds_rad_s[moves])), _CREEPS_RAD_S)
+    moves &= abs(speeds_rad_s) >= min(float(np.median(abs(speeds_rad_s[moves]))), _CREEPS_RAD_S)
     laws = np.column_stack([direction, speeds_rad_s])
     dry_nm, damping_nm_s = nnls(laws[moves], lost_nm[moves])[0]
     sliding_nm = laws @ [dry_nm, damping_nm_s]

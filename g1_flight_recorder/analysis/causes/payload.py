@@ -27,7 +27,7 @@ class Payload(Detector):
     """A mass on one link, which weighs and has to be accelerated."""
 
     name, title = "payload", "a payload"
-    brings = ("trip", "slip")
+    brings = ("trip",)
     follows_a_fall = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
@@ -43,7 +43,7 @@ class Payload(Detector):
             always = ON_A_LIMB_SHARE if finding.part in stretch.limbs else ON_THE_BODY_SHARE
             least_kg = max(least_kg, stretch.mass_kg * (always if start_s is None else ARRIVING_SHARE))
             if mass_kg > max(least_kg, 3 * finding.errors[0]):
-                lever_m = (finding.values[1:] / mass_kg).clip(-_MAX_LEVER_M, _MAX_LEVER_M)
+                lever_m = (finding.values[1:4] / mass_kg).clip(-_MAX_LEVER_M, _MAX_LEVER_M)
                 point_m = plain(stretch.centre_in_link_m[finding.part] + lever_m)
                 yield Cause(
                     self.name,
