@@ -78,9 +78,8 @@ def _joints(first: Deployment, second: Deployment) -> Iterator[Difference]:
         repeats = setting == "action_offset" and all(each[setting] == each["default_pose"] for each in tables)
         names = [] if repeats else [name for name in ours if name in theirs]
         least_decimals = 1 if setting in ("kp", "kd") else 2
-        yield from _numbers(
-            setting, names, *(np.array([each[n] for n in names]) for each in (ours, theirs)), least_decimals
-        )
+        values = [np.array([each[name] for name in names]) for each in (ours, theirs)]
+        yield from _numbers(setting, names, values[0], values[1], least_decimals)
 
 
 def _by_joint(deployment: Deployment) -> dict[str, dict[str, float]]:

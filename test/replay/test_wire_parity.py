@@ -13,7 +13,9 @@ from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.policy.observation import ObservationBuilder, Sensors
 from g1_flight_recorder.replay import check_wire_parity, pack_with_policy, verify_with_parity
+from g1_flight_recorder.replay.parity.ticks import find_ticks
 from g1_flight_recorder.replay.parity.wire.inferred import inferred_signals
+from g1_flight_recorder.sim import assets
 from support import other_stacks
 from support.commands import cli, g1_incident
 from support.lab import Case, Fault, simulate, write_bag, write_bundle
@@ -81,8 +83,6 @@ def test_a_faithful_controller_passes_and_tells_its_ages_commands_and_memory(wal
     ids=["keyboard and losses", "stall", "second controller", "gait phase"],
 )
 def test_a_faithful_controller_passes_on_a_rough_wire(policies, tmp_path, case):
-    from g1_flight_recorder.sim import assets
-
     deploy = assets.fetch(assets.POLICY) if case.policy == "holosoma" else policies / case.policy
     result = check_wire_parity(write_bundle(simulate(case, policies), tmp_path), deploy)
     assert result.ok and result.max_abs_error < 2e-4 and result.ticks - result.approximate_ticks > 20, result.reason
@@ -165,6 +165,13 @@ def test_standing_up_and_damping_are_no_policy(walk, policies, tmp_path):
     commands += [(ms, values[FIELDS["q"]], 0 * kp, kd) for ms, values, *_ in walk.states if ms >= 1500]
     result = check_wire_parity(write_bundle(replace(walk, commands=commands), tmp_path), policies / "unitree_rl_lab")
     assert result.ok is None and [each.kind for each in result.stretches] == ["standing_up", "damping"]
+
+
+def test_targets_that_run_away_along_a_line_are_not_standing_up(walk, tmp_path):
+    _, pose, kp, kd = walk.commands[0]
+    commands = [(ms, pose + 7 + 1.02 ** (ms / 20), kp, kd) for ms in range(0, 2000, 20)]
+    ticks = find_ticks(open_bundle(write_bundle(replace(walk, commands=commands), tmp_path)).signals)
+    assert [each.kind for each in ticks.stretches] == ["policy"]
 
 
 def test_a_kept_deployment_needs_no_flag_also_after_packing(policies, tmp_path):

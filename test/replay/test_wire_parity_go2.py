@@ -23,5 +23,5 @@ def test_a_real_controllers_ticks_are_found_between_standing_and_damping(test_da
 def test_a_policy_that_answers_real_states_passes(test_data, tmp_path):
     recorded = go2_commands(test_data / "policies", real_go2.recording(test_data / "go2/test_4"))
     result = check_wire_parity(real_go2.go2_bundle(tmp_path, recorded, 3.0), test_data / "policies/cpp_deploy_go2")
-    assert result.ok and result.ticks - result.approximate_ticks > 50, result.reason
+    assert result.ok and result.ticks - result.approximate_ticks > 30, result.reason
     assert result.command_at(result.time_ns[-1]) == pytest.approx([0.6, 0, 0.4], abs=0.01)

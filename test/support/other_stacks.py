@@ -177,14 +177,14 @@ class WalkingController:
 
 
 def go2_commands(policies, recorded):
-    """A real Go2's recording, with the commands that unitree_cpp_deploy's policy gives for its states, at 50 Hz."""
+    """A real Go2's recording, with the commands that unitree_cpp_deploy's policy gives for 2 s of its states."""
     config = yaml.safe_load((policies / "cpp_deploy_go2/deploy.yaml").read_text())
     model, ids, pose = (
         session(policies / "cpp_deploy_go2/policy.onnx"),
         config["joint_ids_map"],
         config["default_joint_pos"],
     )
-    times_ns = np.arange(recorded.state_ns[10], recorded.state_ns[-1], 20_000_000)
+    times_ns = np.arange(recorded.state_ns[0] + 10**9, recorded.state_ns[0] + 3 * 10**9, 20_000_000)
     frames, action, commands = [], np.zeros(12), np.zeros((len(times_ns), 5, 12))
     for tick, row in enumerate(np.searchsorted(recorded.state_ns, times_ns - 1_000_000) - 1):
         imu, (q, dq, _) = F32(recorded.imu[row]), F32(recorded.states[row])

@@ -141,7 +141,7 @@ class _View:
         sensors = resting_inputs(each).sensors.take(np.zeros(count, np.intp))
         if "rows" in inputs:
             sensors = self.steps.states_for(each).read(np.repeat(inputs.pop("rows")[:, None], 4, axis=1))
-        rest = {"command": np.ones((count, 3)), "last_action": np.zeros((count, each.action_size))}
+        rest: dict[str, Any] = {"command": np.ones((count, 3)), "last_action": np.zeros((count, each.action_size))}
         rest |= {"tick": np.zeros(count), "heading_rad": np.zeros(count)}
         return scaled_values(each.terms[place], TermInputs(each, sensors, **rest | inputs))
 

@@ -18,9 +18,9 @@ from g1_flight_recorder.signals import Signals
 Indices = NDArray[np.intp]
 Times = NDArray[np.int64]
 
-# One sender's stretch ends when only others have been heard for this long.
+# One sender's stretch ends when only others have sent for this long.
 HANDOVER_NS = 100_000_000
-MIN_RAMP_STEPS = 4
+MIN_RAMP_STEPS, MAX_RAMP_STEP_RAD = 4, 0.2
 MIN_TICKS = 3
 # The float32 rounding of a row of targets.
 ROUNDING_RAD = 2e-6
@@ -150,13 +150,15 @@ def _changes(time_ns: Times, targets: Vector) -> Indices:
 
 
 def _on_a_ramp(targets: Vector) -> NDArray[np.bool_]:
-    """Standing up moves every joint along one straight line, at whatever pace. A policy never does for long."""
+    """Standing up moves every joint along one straight line, at whatever pace. A policy seldom does for long."""
     with np.errstate(all="ignore"):
         steps = np.diff(targets, axis=0)
         before, after = steps[:-1], steps[1:]
         along = (before * after).sum(axis=1) / np.maximum((before * before).sum(axis=1), 1e-30)
         aside = np.linalg.norm(after - np.maximum(along, 0)[:, None] * before, axis=1)
         straight = aside <= 0.003 * np.linalg.norm(after, axis=1) + ROUNDING_RAD
+        # An action that feeds on itself can run away along a straight line too.
+        straight &= (np.abs(after).max(axis=1) < MAX_RAMP_STEP_RAD) & (np.abs(targets[2:]).max(axis=1) < 2 * np.pi)
     ramp = np.zeros(len(targets), bool)
     edges = np.flatnonzero(np.diff(straight, prepend=False, append=False)).reshape(-1, 2)
     for start, end in edges[np.diff(edges).ravel() >= MIN_RAMP_STEPS]:

@@ -50,7 +50,7 @@ def _best(window: Rebuild, motion: Motion, hint: Vector | None) -> tuple[float, 
     inputs = window.inputs(np.full(len(pairs), probes[0]), guesses(pairs)[:, probes[0]])
     pairs[:, 1] = np.nan_to_num(heading_to_reference(inputs))
     if hint is None:
-        pairs = ranked(pairs, np.arange(4) * np.pi / 2)
+        pairs = ranked(pairs, np.array([0, 0.5, 1, 1.5]) * np.pi)
     else:
         pairs = ranked(np.vstack([pairs, hint[[CLOCK, HEADING]]]), np.zeros(1))
     for count, reach_rad in ((BEST_OFFSETS, 0.8), (BEST_OFFSETS, 0.15), (1, 0.03)):

@@ -83,7 +83,8 @@ class Judgement:
         """The ticks whose history has no lost command, no stall, no missing stretch of states and no start."""
         rebuild = self.rebuild
         track, exact = rebuild.track, rebuild.exact
-        ages_ns = np.full(len(track), max(np.median(rebuild.ages_ns), 0))
+        # With no exact tick, the fitted ages mean little.
+        ages_ns = np.full(len(track), np.clip(np.median(rebuild.ages_ns), 0, 10e6))
         if exact.any():
             ages_ns = np.interp(rebuild.ticks, rebuild.ticks[exact], rebuild.ages_ns[exact])
         read_ns = track.time_ns - ages_ns.astype(np.int64)
