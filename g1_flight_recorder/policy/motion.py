@@ -16,6 +16,7 @@ from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.robots.quaternions import multiply
 
 MAX_MOTION_BYTES = 256 << 20
+USUAL_FPS = (30.0, 50.0, 60.0, 120.0)
 MAX_TICKS = 1_000_000
 
 
@@ -25,6 +26,7 @@ class Motion:
 
     Attributes:
         anchor_link: The link whose orientation the policy compares with the reference's.
+        unrated_file: The .csv file that it was read from, if nothing gave that file's rate.
     """
 
     joint_position: Vector
@@ -32,6 +34,7 @@ class Motion:
     root_orientation: Vector
     anchor_orientation: Vector
     anchor_link: str
+    unrated_file: Path | None = None
 
     def __len__(self) -> int:
         return len(self.joint_position)
@@ -54,17 +57,23 @@ class Motion:
 
 
 def read_motion(
-    path: Path, robot: Robot, joints: Sequence[str], anchor_link: str, period_s: float, fps: float, start_s: float
+    path: Path,
+    robot: Robot,
+    joints: Sequence[str],
+    anchor_link: str,
+    period_s: float,
+    fps: float | None,
+    start_s: float,
 ) -> Motion:
     """A motion from Unitree's .csv, from mjlab's .npz, or from the tables inside an exported ONNX model.
 
     Args:
-        fps: The rows a second of a .csv file. The other two have a row for each tick.
+        fps: The rows a second of a .csv file, or None for the likeliest. The other two have a row for each tick.
     """
     try:
         _check_size(path.stat().st_size)
         if path.suffix.lower() == ".csv":
-            tables = _from_csv(path, robot, joints, period_s, fps, start_s)
+            tables = _from_csv(path, robot, joints, period_s, fps or USUAL_FPS[0], start_s)
         else:
             stored = _from_npz(path) if path.suffix.lower() == ".npz" else gathered_tables(path)
             tables = {name: table[round(start_s / period_s) :] for name, table in stored.items()}
@@ -83,7 +92,8 @@ def read_motion(
         anchor = multiply(root, robot.kinematics.pose_of(anchor_link, robot.in_joint_order(position, joints))[1])
     # A quaternion and its negative are one orientation, but a blend of the two is none.
     flips = np.cumprod(np.where((anchor[1:] * anchor[:-1]).sum(axis=1) < 0, -1, 1))
-    return Motion(position, velocity, root, anchor * np.append(1, flips)[:, None], anchor_link)
+    unrated = path if fps is None and not start_s and path.suffix.lower() == ".csv" else None
+    return Motion(position, velocity, root, anchor * np.append(1, flips)[:, None], anchor_link, unrated)
 
 
 def _from_npz(path: Path) -> dict[str, Vector]:

@@ -5,6 +5,7 @@ benchmarks/parity.py tries every mistake with both of Unitree's stacks, on longe
 
 import csv
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -93,6 +94,7 @@ def test_a_faithful_controller_passes_on_a_rough_wire(policies, tmp_path, case):
     [
         (other_stacks.BeyondMimicController, "mjlab_g1_spinkick", "within their rounding", {"every_ms": 2}),
         (other_stacks.MimicController, "cpp_deploy_g1_mimic", "reference motion was fitted", {"every_ms": 1}),
+        (partial(other_stacks.MimicController, fps=60), "cpp_deploy_g1_mimic", "has 60 rows a second", {}),
         (other_stacks.GymController, "unitree_rl_gym", "warmed up", {"period_ms": 21}),
         (other_stacks.AsapController, "asap_g1_23dof", "phase was fitted", {}),
     ],
@@ -145,7 +147,8 @@ def test_a_command_with_the_wrong_sign_is_not_hidden_by_being_fitted(walk, polic
 
 def test_commands_that_are_overwritten_fail_from_then_on(walk, policies, tmp_path):
     knee = np.eye(29)[3]
-    commands = [(ms, q + knee * (1500 <= ms < 1600), *gains) for ms, q, *gains in walk.commands]
+    chosen = {q.tobytes() for ms, q, *_ in walk.commands if 1510 <= ms < 1600}
+    commands = [(ms, q + knee * (q.tobytes() in chosen), *gains) for ms, q, *gains in walk.commands]
     result = check_wire_parity(write_bundle(replace(walk, commands=commands), tmp_path), policies / "unitree_rl_lab")
     assert result.ok is False and "only at left_knee_joint" in result.reason
     assert result.mismatch_from_s == pytest.approx((1500 - walk.t0_ms) / 1000, abs=0.025)

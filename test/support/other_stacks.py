@@ -99,15 +99,15 @@ class BeyondMimicController:
 
 
 class MimicController:
-    """State_Mimic of unitree_cpp_deploy, which reads a CSV file of 30 rows a second."""
+    """State_Mimic of unitree_cpp_deploy, which reads a CSV file."""
 
-    def __init__(self, policies):
+    def __init__(self, policies, fps=30):
         folder = policies / "cpp_deploy_g1_mimic"
         config, self.session = yaml.safe_load((folder / "deploy.yaml").read_text()), session(folder / "policy.onnx")
         self.ids, self.kp, self.kd = config["joint_ids_map"], config["stiffness"], config["damping"]
         self.pose, self.scale = F32(config["default_joint_pos"]), F32(config["actions"]["JointPositionAction"]["scale"])
         self.rows = np.loadtxt(next(folder.glob("*.csv")), F32, delimiter=",")
-        self.dt, self.time, self.action, self.init = F32(1 / 30), F32(0), np.zeros(29), None
+        self.dt, self.time, self.action, self.init = F32(1 / fps), F32(0), np.zeros(29), None
         speeds = np.diff(self.rows[:, 7:], axis=0) / self.dt
         self.speeds = np.vstack([speeds, speeds[-1]])
 

@@ -50,7 +50,7 @@ class MotionDescription(Section):
     """Where the reference motion is."""
 
     file: Path | None = None
-    fps: float = Field(default=30.0, gt=0)
+    fps: float | None = Field(default=None, gt=0)
     start_s: float = Field(default=0.0, ge=0)
     anchor: str = TORSO_LINK
 

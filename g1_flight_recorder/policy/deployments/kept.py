@@ -50,7 +50,10 @@ def keep_deployment(output_dir: Path, deployment: Deployment) -> str:
                     copy = staging / key / file.relative_to(path.parent)
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     shutil.copyfile(file, copy)
-        if deployment.motion:
+        if deployment.motion and deployment.motion.unrated_file:
+            shutil.copyfile(deployment.motion.unrated_file, staging / "motion.csv")
+            document["motion"] = {"file": "motion.csv", "anchor": deployment.motion.anchor_link}
+        elif deployment.motion:
             tables: dict[str, Any] = deployment.motion.tables()
             np.savez(staging / "motion.npz", **tables)
             document["motion"] = {"file": "motion.npz", "anchor": deployment.motion.anchor_link}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from g1_common.errors import name_some
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
+from g1_flight_recorder.policy.motion import USUAL_FPS, read_motion
 from g1_flight_recorder.replay.parity.result import Comparison
 from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
 from g1_flight_recorder.replay.parity.wire import settings
@@ -51,6 +54,10 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
         if missing := [what for key, what in _OFF_THE_WIRE.items() if key in deployment.reads]:
             raise NotOnTheWireError(f"it needs {missing[0]}, which is not on the wire")
         given = Judgement(fit(deployment, read_wire(signals, deployment, runs, ticks.labels, result.period_s)), atol)
+        if given.differs and (rerated := _at_another_motion_rate(given, deployment, atol)):
+            fps, given = rerated
+            deployment = result.deployment = result.as_run = given.rebuild.deployment
+            result.notes.append(f"The commands show that the motion has {fps:g} rows a second, so that rate is used.")
         if given.compared.sum() < MIN_TICKS:
             raise NotOnTheWireError("too few of its ticks have their states and their history in the recording")
         explained = None if given.is_sure or _mostly_exact(given) else explain(given, deployment, atol)
@@ -110,6 +117,19 @@ def _own_runs(signals: Signals, ticks: Ticks, result: WireParity) -> list[Policy
             start_s, end_s = (run.time_ns[[0, -1]] - signals.t0_ns) / 1e9
             result.not_checked.append(f"The commands of another controller, from {start_s:+.2f} s to {end_s:+.2f} s.")
     return runs
+
+
+def _at_another_motion_rate(
+    given: Judgement, deployment: Deployment, atol: float | None
+) -> tuple[float, Judgement] | None:
+    """Where a motion's rate had to be guessed, a wrong guess is ours and not the controller's."""
+    if not ((motion := deployment.motion) and (path := motion.unrated_file)):
+        return None
+    for fps in USUAL_FPS[1:]:
+        other = read_motion(path, deployment.robot, deployment.joints, motion.anchor_link, deployment.period_s, fps, 0)
+        if (judgement := Judgement(fit(replace(deployment, motion=other), given.rebuild.wire), atol)).matches:
+            return fps, judgement
+    return None
 
 
 def _mostly_exact(judgement: Judgement) -> bool:
