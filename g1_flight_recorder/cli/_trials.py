@@ -111,8 +111,7 @@ class TrialRequest:
         print_table(text.HEAD, text.table(proof), right=range(3, 6))
         if notes := text.notes(proof, found):
             click.echo()
-            for note in notes:
-                click.echo(printable(note))
+            print_notes(notes)
         return proof.ok
 
     def _try_states(self, paths: Sequence[Path], trials: int) -> bool:

@@ -86,7 +86,8 @@ class DiagnosedIncident:
         self.causes: list[AppliedCause] = []
         self.not_simulated: list[str] = []
         for cause in () if without_own else self.diagnosis.causes:
-            if disturbances := tuple(disturbances_of(cause)):
+            # A mismatch that no change of the settings explains can't be applied.
+            if disturbances := tuple(each for each in disturbances_of(cause) if getattr(each, "changes", True)):
                 self.causes.append(AppliedCause(cause.name, disturbances))
             elif cause.name not in ("policy", "unknown"):
                 self.not_simulated.append(cause.name)

@@ -76,7 +76,12 @@ class Plan:
         self._is_other = given is not None and (
             given.sha256 != kept_sha256 if kept_sha256 else named_sha256 not in (None, given.policy_sha256)
         )
-        self._ran = given if given and not self._is_other else deployment_that_ran(bundle)
+        try:
+            self._ran = given if given and not self._is_other else deployment_that_ran(bundle)
+        except G1Error:
+            if not given:
+                raise
+            self._ran = None  # Another deployment can take over without it.
         if not bundle.signals.source("keyframe") and bundle.manifest.origin.kind == "embedded":
             raise G1Error(
                 f"{bundle.path} has no keyframes, and replay needs them to restore a simulation. Record the "

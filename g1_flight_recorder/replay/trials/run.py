@@ -41,6 +41,8 @@ JOINT_SPEED_RAD_S = 0.2
 CAUSE_SHARE = 0.1
 # The friction of rubber on an indoor floor.
 FRICTION = (0.6, 1.0)
+# A real robot has cables, covers and a computer that its model lacks.
+MOST_LOAD_SHARE = 0.05
 AFTER_THE_FALL_S = 1.0
 
 _backends: dict[str, DeploymentBackend] = {}
@@ -217,13 +219,16 @@ def _vary(world: World, start: StartState, rng: np.random.Generator, settings: T
         float(np.exp(rng.normal(0, min(noise * CAUSE_SHARE, 0.5) * settings.vary_causes))),
         rng.uniform(*FRICTION),
     )
+    load_share = rng.uniform(0, MOST_LOAD_SHARE)
     fault, traits = fault_of(start), traits_of(start)
     # A bad start is the recorded pose itself, which is known.
     causes = [
         each if isinstance(each, kinds.StartPose) else each.scaled(factor) for each in fault.others[len(traits) :]
     ]
-    floor = [kinds.FloorFriction(size=friction)] if noise and start.provenance.get("estimated") else []
-    world.fault = replace(fault, others=(*traits, *causes, *floor))
+    unknown = [kinds.FloorFriction(size=friction), kinds.AddedMass(size=load_share * world.model.body_mass.sum())]
+    world.fault = replace(
+        fault, others=(*traits, *causes, *(unknown if noise and start.provenance.get("estimated") else ()))
+    )
 
 
 def _start_from(world: World, controller: SimController | OwnController, share: float) -> None:
