@@ -47,7 +47,7 @@ def check_parts(body: RobotBody, disturbance: kinds.Disturbance) -> None:
 
 def unit(direction: kinds.Triple) -> Vector:
     """A direction at the length 1, or 0 if it has none."""
-    return np.array(direction) / float(np.linalg.norm(direction) or 1.0)
+    return np.asarray(np.array(direction) / (np.linalg.norm(direction) or 1.0))
 
 
 def change_model(body: RobotBody, timetable: Timetable) -> None:
