@@ -1,7 +1,8 @@
 """How often `try-policy` confirms a cause and judges a candidate rightly, on the cases of benchmarks/diagnosis.py.
 
 The candidate is the other of Unitree's two walking policies. The truth is that candidate on the lab's own plant, with
-the same fault. The seeds from 0 are for tuning: report on those of --held-out.
+the same fault. The seeds from 0 are for tuning: report on those of --held-out. The cases in which the lab hands in no
+deployment are left out, since nothing can run without one.
 G1_TEST_DATA must name the folder that holds policies/.
 """
 
@@ -106,6 +107,10 @@ def show(results, trials):
     for label, figure in (
         ("Falls that came back", share(each["came_back"] for each in falls)),
         ("Falls confirmed", share(each["confirmed"] for each in falls)),
+        (
+            "The same, but for those that are the policy's",
+            share(each["confirmed"] for each in falls if each["truth"] != ["policy"]),
+        ),
         ("Confirmed with a wrong cause", share(each["wrong_confirmed"] for each in falls if "wrong_confirmed" in each)),
         ("Good walks that stayed up in every trial", share(not fell for fell in walks)),
         ("Trials of good walks that fell", f"{sum(walks)} of {trials * len(walks)}"),
@@ -116,7 +121,7 @@ def show(results, trials):
             share(each["falls"] for each in tested if each["verdict"] == "holds"),
         ),
     ):
-        print(f"{label + ':':44}{figure}")
+        print(f"{label + ':':48}{figure}")
 
 
 def show_speed(scratch):

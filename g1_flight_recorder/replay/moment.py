@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -190,13 +191,14 @@ class Moments:
         )
 
     @cached_property
-    def _model(self) -> object:
+    def model(self) -> Any:
+        """The robot's MuJoCo model."""
         return load_model(as_modelled(self.robot))
 
     def _estimated(self, time_ns: int, disturbances: Sequence[kinds.Disturbance]) -> SimState:
         history, time_s = self.history, (time_ns - self.bundle.signals.t0_ns) / 1e9
         fault = Fault.of([*motor_ratings(self.robot), *(each.shifted(-time_s) for each in disturbances)])
-        world = World(fault, self._model, deployment=self.at_rest)
+        world = World(fault, self.model, deployment=self.at_rest)
         rest = world.drive
         assumed = self._estimator.place(world, time_ns)
         past, (track, whence) = history.past(time_ns, rest), history.velocities
@@ -218,7 +220,7 @@ class Moments:
         keyframe = next(frame for frame in reversed(recording.keyframes) if frame.physics_step <= until_step)
         if (until_step - keyframe.physics_step) * PHYSICS_STEP_NS > MAX_NS_FROM_KEYFRAME:
             raise G1Error(f"{self.bundle.path} has no keyframe in the minute before {time_s:+.3f} s.")
-        world = World(model=self._model, deployment=self.at_rest)
+        world = World(model=self.model, deployment=self.at_rest)
         rest = world.drive
         assumed = recording.restore(world, keyframe)
         if until_step > world.physics_step:

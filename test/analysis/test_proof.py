@@ -8,10 +8,9 @@ import pytest
 from scipy.stats import binomtest, fisher_exact
 
 from g1_common.errors import G1Error
-from g1_flight_recorder.analysis.proof import text
+from g1_flight_recorder.analysis.proof import sweep, text
 from g1_flight_recorder.analysis.proof.incident import AppliedCause, DiagnosedIncident
 from g1_flight_recorder.analysis.proof.rows import Proof, prove
-from g1_flight_recorder.analysis.proof.sweep import Sweep, largest_share
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.replay.physics import replay
@@ -96,11 +95,12 @@ def test_a_fall_that_does_not_come_back_is_the_headline_and_makes_no_fix(lab):
 
 
 @pytest.mark.slow
-def test_a_sweep_finds_the_size_between_what_is_survived_and_what_is_not(lab):
-    start = lab.incident.state_at(lab.incident.start_times_s[0])
-    push = kinds.OutsideForce(size=1300, start_s=start.provenance["time_s"], duration_s=0.2, frame="heading")
-    share = largest_share((Sweep("push", [push], 1300, "N"), TrialJob(start, lab.ran, 0, TrialSettings(1.0))))
-    assert 100 < 1300 * share < 700
+def test_a_sweep_finds_a_margin_below_the_delay_that_brought_it_down_and_a_push_that_it_survives(lab, monkeypatch):
+    monkeypatch.setattr(sweep, "HALVINGS", 3)
+    proof = prove(lab.incident, lab.ran, trials=1, settings=TrialSettings(0.1), to_the_end=False, workers=1)
+    delay, push = sweep.margins(proof, ["delay", "push"], 1, None)
+    assert (0.02 < delay.median < DELAY_S + 0.005, 100 < push.median < 700) == (True, True)
+    assert f"{RAN} survives {push.median:.3g} N for 0.2 s" in " ".join(text.notes(proof, [push]))
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def margins(proof: Proof, names: Sequence[str], workers: int | None, scheduler: 
     """For each of the sweeps `push`, `delay`, `torque` and `cause`, the margin of what ran and of each candidate."""
     pairs = [(_sweep(proof, name), row) for name in names for row in (proof.as_recorded, *proof.candidates)]
     jobs = [[(sweep, job) for job in _jobs(sweep, row)] for sweep, row in pairs]
-    shares = iter(run_all(largest_share, [job for own in jobs for job in own], "Sweeping", workers, scheduler))
+    shares = iter(run_all(_largest_share, [job for own in jobs for job in own], "Sweeping", workers, scheduler))
     found = [[next(shares) for _ in own] for own in jobs]
     return [
         Margin(sweep, row.contender.name, [None if share < 0 else share * sweep.most for share in own])
@@ -66,8 +66,7 @@ def _sweep(proof: Proof, name: str) -> Sweep:
     incident = proof.incident
     found, start_s = incident.disturbances, max(incident.start_times_s) + LEAD_S
     if name == "push":
-        links = kinematics.links if (kinematics := incident.moments.robot.kinematics) else ()
-        most_n = round(MOST_N_KG * sum(link.mass_kg for link in links), -1)
+        most_n = round(MOST_N_KG * float(incident.moments.model.body_mass.sum()), -1)
         pushes = [each for each in found if isinstance(each, kinds.OutsideForce)]
         like = max(pushes, key=lambda each: each.size, default=kinds.OutsideForce(size=0, frame="heading"))
         push = like.model_copy(
@@ -96,7 +95,7 @@ def _jobs(sweep: Sweep, row: TrialRow) -> list[TrialJob]:
     return jobs
 
 
-def largest_share(work: tuple[Sweep, TrialJob]) -> float:
+def _largest_share(work: tuple[Sweep, TrialJob]) -> float:
     """By halving, so it takes more of a disturbance to be worse. -1 if the robot falls even with none."""
     sweep, job = work
 
