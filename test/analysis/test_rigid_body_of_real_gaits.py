@@ -46,3 +46,9 @@ def test_a_joint_that_was_locked_all_along_is_found(first_cause):
 def test_a_real_go2_that_trots_or_lies_down_is_examined_and_gets_no_cause_of_the_body(t0_s, test_data, tmp_path):
     found = diagnose(go2_bundle(tmp_path, recording(test_data / "go2/test_4", damped=False), t0_s))
     assert {"push", "trip", "slip", "payload", "tether", "joint_friction", "imu_offset"} <= set(found.ruled_out)
+
+
+def test_a_robot_that_is_held_until_the_policy_starts_is_on_no_tether(test_data, tmp_path):
+    case = Case(faults=(Fault("bad_start", 0.0, 0.55, form="pose"),), stand_s=1.5, trigger_s=1.0, post_s=0.1)
+    found = diagnose(write_bundle(simulate(case, test_data / "policies"), tmp_path))
+    assert "tether" in found.ruled_out

@@ -185,6 +185,8 @@ class FootTracks:
                     continue
                 hit = frames.start + int((force_n[frames] > self.blocking_n).argmax())
                 peak_n = self.force_n[frames.start + force_n[frames].argmax(), foot]
+                if self._met_another_foot(foot, hit):
+                    continue
                 onwards = -self.force_n[hit, foot, :2] / np.linalg.norm(self.force_n[hit, foot, :2])
                 speed_m_s = self.velocity_m_s[:, foot] @ onwards
                 came_m_s = speed_m_s[max(frames.start - 3, 0) : hit + 1].max()
@@ -192,3 +194,9 @@ class FootTracks:
                     when = slice(min(frames.start + 1, hit), frames.stop)
                     found.append(Block(foot, when, peak_n, came_m_s, self.height_m[hit, foot]))
         return sorted(found, key=lambda block: block.frames.start)
+
+    def _met_another_foot(self, foot: int, frame: int) -> bool:
+        """Two feet that hit each other get opposite forces, and neither is friction."""
+        level_n, beyond_n = self.force_n[frame, :, :2], self.beyond_friction_n[frame]
+        opposite = -level_n @ level_n[foot] > 0.5 * level_n[foot] @ level_n[foot]
+        return bool((opposite & (beyond_n > 0.3 * beyond_n[foot])).any())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 from g1_flight_recorder.analysis.body.frames import FRAME_S, stretches, widened
 from g1_flight_recorder.analysis.body.search import BodyFinding
 from g1_flight_recorder.analysis.body.survey import BodyStretch
-from g1_flight_recorder.analysis.diagnosis.cause import Array, CausePlot
+from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.commands import commands
+from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 
 # A smaller share of the robot's weight is not told from the errors of its model.
@@ -20,6 +22,7 @@ LEAST_SHARE = 0.08
 LONGEST_PUSH_S, LONGEST_PUSH_INTO_A_FALL_S = 1.5, 0.6
 # A steeper force than this sine, once it lasts this long, is a rope or a weight.
 STEEP, LASTING_S = 0.5, 0.3
+LETTING_GO_S = 0.2
 _SIDES = ("forwards", "to its left", "backwards", "to its right")
 
 
@@ -147,6 +150,21 @@ def _measured(stretch: BodyStretch, finding: BodyFinding, frames: slice, limit_n
         frames = slice(start, frames.stop)
     link, moment_nm = stretch.link_names[finding.part], total[3:] * FRAME_S / duration_s
     return ForceEvent(nature, link, frames, size_n, direction, moment_nm, duration_s, limit_n, finding)
+
+
+def under_the_policy(view: IncidentView, causes: Sequence[Cause]) -> list[Cause]:
+    """Less the forces that ended as the policy started, or before. Someone steadies a robot until then."""
+    try:
+        sent = view.shared(commands)
+    except NotCheckedError:
+        return list(causes)
+
+    def is_of_the_start(end_s: float) -> bool:
+        held_until_s = end_s - LETTING_GO_S
+        is_recorded = sent.time_s[0] < held_until_s - LETTING_GO_S
+        return is_recorded and not sent.policy_ran(-np.inf, held_until_s) and sent.policy_ran(held_until_s, np.inf)
+
+    return [cause for cause in causes if cause.end_s is None or not is_of_the_start(cause.end_s)]
 
 
 def which_way(stretch: BodyStretch, frame: int, direction: Array) -> str:

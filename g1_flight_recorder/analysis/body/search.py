@@ -19,6 +19,7 @@ MAX_FINDINGS = 4
 _START_COSTS = 4.0
 _STARTS_EVERY = 5
 _CANDIDATES = 5
+_LIGHTER_SHARE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,9 @@ def explain(effects: Effects, last_start: int) -> tuple[list[BodyFinding], Robus
     findings: list[BodyFinding] = []
     while len(findings) < MAX_FINDINGS:
         trials = [_try_steady(fit, *each, last_start) for each in _promising(fit, suspects, stacked, last_start)]
+        # What takes much weight off the robot is a force, and must be found as one.
+        least_kg = -_LIGHTER_SHARE * fit.checks.balance.mass_kg
+        trials = [each for each in trials if each.finding.kind != "mass" or each.finding.values[0] > least_kg]
         trials += _try_passing(fit, last_start)
         trials.sort(key=lambda trial: -trial.finding.score)
         if not trials or trials[0].finding.score < LEAST_SCORE:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from g1_flight_recorder.analysis.body.forces import force_events, plain, which_way
+from g1_flight_recorder.analysis.body.forces import force_events, plain, under_the_policy, which_way
 from g1_flight_recorder.analysis.body.survey import BodyStretch, in_each_stretch
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, CausePlot, Detector
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
@@ -28,7 +28,8 @@ class Push(Detector):
     follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
-        return in_each_stretch(view, lambda stretch: [*self._measured(stretch), *self._unfelt(stretch)])
+        found = in_each_stretch(view, lambda stretch: [*self._measured(stretch), *self._unfelt(stretch)])
+        return under_the_policy(view, found)
 
     def _measured(self, stretch: BodyStretch) -> Iterator[Cause]:
         for event in force_events(stretch):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from g1_flight_recorder.analysis.body.forces import force_events, which_way
+from g1_flight_recorder.analysis.body.forces import force_events, under_the_policy, which_way
 from g1_flight_recorder.analysis.body.survey import BodyStretch, in_each_stretch
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, Detector
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
@@ -19,7 +19,7 @@ class Tether(Detector):
     follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
-        return in_each_stretch(view, self._find)
+        return under_the_policy(view, in_each_stretch(view, self._find))
 
     def _find(self, stretch: BodyStretch) -> Iterator[Cause]:
         for event in force_events(stretch):

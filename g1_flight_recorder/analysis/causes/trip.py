@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,11 @@ class Trip(Detector):
     follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
-        return in_each_stretch(view, self._find)
+        # A robot that is already thrashing kicks its own legs, and whatever else is near.
+        found = in_each_stretch(view, self._find)
+        return [
+            replace(each, confidence="low") if view.upset_before(each.start_s - _EARLY_S) else each for each in found
+        ]
 
     def _find(self, stretch: BodyStretch) -> Iterator[Cause]:
         feet, time_s, free_s = stretch.feet, stretch.frames.time_s, -np.inf
