@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, StepResult
 from g1_state_tools.lanes.controller import Controller
-from g1_state_tools.lanes.mujoco_state import model_fields, model_sha256, restore_state, save_state
+from g1_state_tools.lanes.mujoco_state import joint_places, model_fields, model_sha256, restore_state, save_state
 from g1_state_tools.store.compare import differences
 from g1_state_tools.store.start_state import Entries, Scene, StartState
 
@@ -132,7 +132,7 @@ def scene_of(model: mujoco.MjModel) -> Scene:
         name=model.names.split(b"\0", 1)[0].decode(errors="replace"),
         version=mujoco.__version__,
         identity=identity,
-        recipe={"model_sha256": model_sha256(model)},
+        recipe={"model_sha256": model_sha256(model), "joints": joint_places(model)},
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -79,6 +79,14 @@ def restore_state(model: mujoco.MjModel, data: mujoco.MjData, state: ArrayLike) 
     mujoco.mj_rnePostConstraint(model, data)  # Contact forces by body, which Gymnasium's robots observe.
     # mj_forward may write to the state: in some versions it replaces the solver's warm start.
     mujoco.mj_setState(model, data, values, mujoco.mjtState.mjSTATE_INTEGRATION)
+
+
+def joint_places(model: mujoco.MjModel) -> list[dict[str, Any]]:
+    """Each joint's name, with the start and the stop of its values in `qpos` and in `qvel`."""
+    qpos, qvel = [*model.jnt_qposadr.tolist(), model.nq], [*model.jnt_dofadr.tolist(), model.nv]
+    return [
+        {"name": model.joint(at).name, "qpos": qpos[at : at + 2], "qvel": qvel[at : at + 2]} for at in range(model.njnt)
+    ]
 
 
 def model_fields(model: mujoco.MjModel) -> dict[str, str]:
