@@ -10,7 +10,7 @@ import click
 from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, OUT_DIR, PATH, UNUSABLE, json_option, print_json
 from g1_common.terminal import print_notes, printable, progress, with_progress
-from g1_flight_recorder.cli._deploy import deploy_options, deployment_of
+from g1_flight_recorder.cli._deploy import deploy_options
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis import Diagnosis
@@ -37,16 +37,16 @@ def command(
       g1-incident diagnose incidents/20261225T201608.123Z-7f3a --deploy policies/walk
       g1-incident diagnose rosbag2_2026_12_25 --deploy policies/walk
     """
-    from g1_flight_recorder.analysis import diagnose
-    from g1_flight_recorder.bundle import BundleError, open_bundle
+    from g1_flight_recorder.analysis.diagnosis.result import diagnosis_of
+    from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.bundle import BundleError
 
     bundles, notes = _bundles(paths, profile, out)
     print_notes(notes, err=True)
     diagnoses, problems = [], []
     for path in with_progress("Diagnosing", bundles):
         try:
-            bundle = open_bundle(path)
-            diagnoses.append(diagnose(bundle, deployment_of(deploy, terms, bundle) if deploy or terms else None))
+            diagnoses.append(diagnosis_of(Reading(path, deploy=deploy, terms=terms)))
         except BundleError as error:
             if len(bundles) == 1:
                 raise

@@ -206,6 +206,8 @@ def test_a_second_controller_is_found_by_its_commands(causes_of, every, rival, c
 
     (cause,) = causes_of(run_bench(controller=controller, command_steps=1))
     assert (cause.name, cause.confidence, cause.time_s) == ("second_controller", "high", pytest.approx(-1, abs=0.11))
+    (again,) = disturbances_of(cause)
+    assert again.kp[KNEE] == rival(0)["kp"][slot(KNEE)]
 
 
 def test_a_second_controller_that_was_not_recorded_shows_in_the_torques(causes_of):

@@ -130,6 +130,16 @@ def test_an_encoder_that_is_off_is_named(robot, joint, from_s, only_cause):
     assert offset.time_s == (None if from_s < 0 else pytest.approx(from_s - SECONDS, abs=0.02))
 
 
+def test_the_friction_of_every_joint_is_measured_though_it_is_no_cause(tmp_path):
+    def fault(model, data, time_s):
+        model.joint("RL_thigh_joint").frictionloss = 1.2
+
+    found = diagnose(run_gait("go2", fault=fault).rows(AT_125_HZ).bundle(tmp_path))
+    friction_nm = found.measurements["friction_nm"]
+    assert found.causes == ()
+    assert (friction_nm["RL_thigh_joint"], friction_nm["RR_thigh_joint"]) == pytest.approx((1.2, 0.2), abs=0.25)
+
+
 def test_a_motor_that_reports_more_torque_than_it_gives_is_weak(only_cause):
     gait = healthy("go2")
     weak = only_cause(replace(gait, torque=gait.torque * np.where(np.arange(12) == 2, 2.5, 1)), "weak_motor")

@@ -56,14 +56,14 @@ class Effects:
         """The effects of all that differs between a healthy robot and its model, each by one standard deviation."""
         balance, frames, joints = self.balance, self.frames, self.balance.robot.joints
         by_mass = np.concatenate([each[..., :1] for each in self._masses], axis=2) * balance.dynamics.mass_kg
-        by_torque = self._on_joints(frames.torques_nm)
+        by_torque = self.on_joints(frames.torques_nm)
         # Smaller masses with weaker motors would fit as well, and shrink the noise. So the busy motors are right on
         # average, and their common error counts as one of the masses.
         busy = (frames.torques_nm[balance.valid] ** 2).sum(axis=0) + 1e-9
         busy /= np.linalg.norm(busy)
-        by_gear = self._on_joints(abs(frames.torques_nm) * frames.direction)
+        by_gear = self.on_joints(abs(frames.torques_nm) * frames.direction)
         at_rest = ~widened(abs(frames.direction) > 0.8, 3)
-        by_holding = self._on_joints(at_rest * np.median(frames.torques_nm[balance.valid], axis=0))
+        by_holding = self.on_joints(at_rest * np.median(frames.torques_nm[balance.valid], axis=0))
         armature_kg_m2 = np.array([joint.armature_kg_m2 for joint in joints])
         turning = np.stack([self._lever_acceleration(axis) for axis in self.imu_axes.transpose(2, 0, 1)], axis=2)
         gravity = GRAVITY_M_S2 * UP[:, None]
@@ -76,14 +76,14 @@ class Effects:
                 for link in self.heavy
             ),
             0.03 * (by_torque - by_torque @ np.outer(busy, busy)),
-            self._on_joints(frames.accelerations_rad_s2) * (0.4 * armature_kg_m2 + 4e-5 * balance.strength_nm),
-            self._on_joints(frames.direction) * (0.15 + 0.007 * balance.strength_nm),
+            self.on_joints(frames.accelerations_rad_s2) * (0.4 * armature_kg_m2 + 4e-5 * balance.strength_nm),
+            self.on_joints(frames.direction) * (0.15 + 0.007 * balance.strength_nm),
             # A gear loses a share of its load, up to a third in a real Go2's knee, and at rest may hold as much.
             0.08 * by_gear,
             0.15 * by_gear.sum(axis=2, keepdims=True),
             0.06 * by_holding,
             0.06 * by_holding.sum(axis=2, keepdims=True),
-            self._on_joints(frames.speeds_rad_s) * (0.03 + 0.001 * balance.strength_nm),
+            self.on_joints(frames.speeds_rad_s) * (0.03 + 0.001 * balance.strength_nm),
             0.008 * self._encoders,
             0.01 * self._mount,
             0.01 * self._whole_turn @ self.imu_axes[..., :2],
@@ -110,7 +110,7 @@ class Effects:
         for link in self.heavy:
             large = 0.3 * balance.weight_n * np.repeat([1, 0.15 * balance.reach_m], 3)
             yield Suspect("force", link, self.checks.effect(forces=balance.per_wrench(link)), large)
-        by_joint = [-self._on_joints(each) for each in (frames.direction, frames.speeds_rad_s, frames.torques_nm)]
+        by_joint = [-self.on_joints(each) for each in (frames.direction, frames.speeds_rad_s, frames.torques_nm)]
         for joint, strength_nm in enumerate(balance.strength_nm):
             effect = np.stack([each[..., joint] for each in by_joint], axis=2)
             yield Suspect("torque", joint, effect[..., :2], strength_nm * np.array([0.2, 0.05]))
@@ -137,7 +137,7 @@ class Effects:
             effects.append(self.checks.effect(forces=-self.balance.per_wrench(link) @ wrenches))
         return effects
 
-    def _on_joints(self, torques_nm: Array) -> Array:
+    def on_joints(self, torques_nm: Array) -> Array:
         """For each joint, the effect of a torque on it."""
         count = torques_nm.shape[1]
         return self.checks.effect(forces=np.eye(6 + count, count, -6) * torques_nm[:, None])

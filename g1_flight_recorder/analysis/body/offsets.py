@@ -49,10 +49,10 @@ def misplaced_stops(stretch: BodyStretch) -> Iterator[tuple[BodyFinding, float, 
 
 def offset_confidence(stretch: BodyStretch, finding: BodyFinding, size_rad: float) -> Confidence:
     """Feet that never leave their place may just stand on something uneven, or be pressed askew by someone's hands."""
-    stepped = (np.diff(stretch.feet.planted[finding.frames] * 1, axis=0) > 0).sum() >= 2
+    stepped = stretch.stepped(finding.frames)
     held = not stepped and any(each.kind == "force" and each.score > finding.score for each in stretch.findings)
     lead = np.inf if finding.kind in OF_THE_IMU and finding.rival and finding.rival[0] in OF_THE_IMU else finding.lead
-    clear = bool(stepped) and finding.score > 40 and lead > 15 and size_rad > 1.5 * LEAST_RAD
+    clear = stepped and finding.score > 40 and lead > 15 and size_rad > 1.5 * LEAST_RAD
     return stretch.confidence(clear=clear, likely=finding.score > 12 and not held)
 
 

@@ -18,7 +18,9 @@ LEAST_SCORE = 5.0
 MAX_FINDINGS = 4
 _START_COSTS = 4.0
 _STARTS_EVERY = 5
-_CANDIDATES = 5
+_CANDIDATES = 4
+# After an explanation this weak, any other would be too weak to report.
+_WORTH_GOING_ON = 12.0
 _LIGHTER_SHARE = 0.12
 
 
@@ -69,7 +71,19 @@ def explain(effects: Effects, last_start: int) -> tuple[list[BodyFinding], Robus
             finding, taken = _take(fit, weight, [each for each in trials if each.finding.kind != "force"])
         findings.append(finding)
         fit = taken
+        if finding.score < _WORTH_GOING_ON:
+            break
     return findings, fit
+
+
+def dry_friction_nm(effects: Effects, fit: RobustFit) -> Array:
+    """Each joint's dry friction, healthy or not. NaN for a joint that hardly moved."""
+    balance, weigh = effects.balance, fit.checks.weigh
+    direction, large_nm = balance.frames.direction, 0.2 * balance.strength_nm
+    everywhere = replace(fit, weigh=weigh, weighed=weigh.astype("f4") @ fit.effects)
+    amounts = everywhere.with_effect(-effects.on_joints(direction) * large_nm).refitted(2).amounts[-len(large_nm) :]
+    both_ways = np.minimum(*((side * direction[balance.valid] > 0.9).sum(axis=0) for side in (1, -1))) >= 10
+    return np.where(both_ways, (amounts * large_nm).clip(0), np.nan)
 
 
 def _promising(

@@ -17,7 +17,7 @@ from g1_flight_recorder.analysis.body.effects import Effects
 from g1_flight_recorder.analysis.body.feet import FootTracks
 from g1_flight_recorder.analysis.body.fit import RobustFit
 from g1_flight_recorder.analysis.body.frames import FRAME_S, BodySignals, Mask, SmoothFrames
-from g1_flight_recorder.analysis.body.search import BodyFinding, explain
+from g1_flight_recorder.analysis.body.search import BodyFinding, dry_friction_nm, explain
 from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, Confidence, NotCheckedError
 from g1_flight_recorder.robots import Robot, RobotError
 
@@ -60,6 +60,7 @@ class BodyStretch:
     weight_n: float
     strength_nm: Array
     findings: list[BodyFinding]
+    friction_nm: Array
     feet: FootTracks
     sole_tilt_rad: Array
     extra_load_n: Array
@@ -69,6 +70,10 @@ class BodyStretch:
     def foot_names(self) -> list[str]:
         """The link of each foot."""
         return [foot.link for foot in self.robot.kinematics.feet] if self.robot.kinematics else []
+
+    def stepped(self, frames: slice) -> bool:
+        """Whether feet were put down at least twice in some frames."""
+        return bool((np.diff(self.feet.planted[frames] * 1, axis=0) > 0).sum() >= 2)
 
     def start_s(self, frames: slice) -> float | None:
         """When some frames begin, or None if nothing that could be examined comes before."""
@@ -124,7 +129,7 @@ def survey(view: IncidentView) -> list[BodyStretch]:
         why_not = f"the motion does not fit the model of {robot.name}: check the joints' names, signs and units"
     if not found:
         raise NotCheckedError(why_not)
-    _report_coverage(view, found, length_s)
+    _report(view, found, length_s)
     return found
 
 
@@ -140,10 +145,14 @@ def _measure_base(view: IncidentView) -> None:
             }
 
 
-def _report_coverage(view: IncidentView, found: list[BodyStretch], length_s: float) -> None:
+def _report(view: IncidentView, found: list[BodyStretch], length_s: float) -> None:
     frames = {round(time_s / FRAME_S) for each in found for time_s in each.frames.time_s[each.valid]}
     examined_s = min(len(frames) * FRAME_S, length_s)
     view.measurements["rigid_body"] = {"examined_s": examined_s, "misfit": max(each.misfit for each in found)}
+    by_joint = zip(view.robot.joint_names, np.array([each.friction_nm for each in found]).T, strict=True)
+    view.measurements["friction_nm"] = {
+        joint: float(np.nanmedian(values)) if np.isfinite(values).any() else None for joint, values in by_joint
+    }
     if examined_s < 0.7 * length_s:
         view.notes.append(
             f"Outside forces, friction and offsets were looked for in only {examined_s:.1f} s of {length_s:.1f} s. In "
@@ -156,7 +165,8 @@ def _report_coverage(view: IncidentView, found: list[BodyStretch], length_s: flo
 
 def _examine(balance: ForceBalance, until_s: float) -> BodyStretch:
     checks, dynamics = BodyChecks(balance), balance.dynamics
-    findings, fit = explain(Effects(checks), int((balance.frames.time_s < until_s + 0.1).sum()))
+    effects = Effects(checks)
+    findings, fit = explain(effects, int((balance.frames.time_s < until_s + 0.1).sum()))
     moves = dynamics.moves[:, 6:]
     own = [moves[foot] & (moves[balance.feet].sum(axis=0) == 1) for foot in balance.feet]
     legs = [[int(link) for link in np.flatnonzero(moves[:, joints].any(axis=1))] for joints in own]
@@ -172,6 +182,7 @@ def _examine(balance: ForceBalance, until_s: float) -> BodyStretch:
         weight_n=balance.weight_n,
         strength_nm=balance.strength_nm,
         findings=findings,
+        friction_nm=dry_friction_nm(effects, fit),
         feet=_foot_tracks(fit, findings, {link for leg in legs for link in leg}),
         sole_tilt_rad=np.where(checks.flat.any(axis=2), np.linalg.norm(soles_rad, axis=2), np.nan),
         extra_load_n=balance.wrenches_by_legs[..., 2].sum(axis=1) - balance.unbalanced[:, 2],

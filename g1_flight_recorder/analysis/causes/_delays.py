@@ -8,7 +8,7 @@ import numpy as np
 
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.series import best_stretch, usual_step_s
-from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.analysis.diagnosis.view import PAUSE_S, IncidentView
 from g1_flight_recorder.analysis.motors.law import motor_law
 
 # A policy that acts late, or not at all, shuffles and catches its feet.
@@ -16,7 +16,7 @@ OF_A_LATE_LOOP = ("slip", "trip")
 # A real Go2 takes 4 to 6 ms.
 LATE_COMMAND_S = 0.016
 LEAST_BLOCKS = 3
-PAUSE_S, BACKLOG_S = 0.06, 0.4
+BACKLOG_S = 0.4
 
 
 class LateStretch(NamedTuple):

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from g1_common.errors import G1Error, MissingExtraError
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.series import runs
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
-from g1_flight_recorder.replay.parity.wire import WireParity, check_wire
+from g1_flight_recorder.replay.parity.wire import WireParity
 
 LEAST_AGES = 5
 
 
 def wire_parity(view: IncidentView) -> WireParity:
-    """Ask for it through `view.shared`."""
-    if not view.deployment:
-        raise NotCheckedError(view.why_no_deployment)
-    try:
-        return check_wire(view.reading.recorded, view.deployment)
-    except MissingExtraError:
-        raise
-    except G1Error as error:
-        raise NotCheckedError(as_clause(str(error))) from error
+    """The check of the commands against the deployment."""
+    if view.reading.wire:
+        return view.reading.wire
+    failures = [note.partition("not rebuilt. ")[2] for note in view.reading.notes if "not rebuilt. " in note]
+    raise NotCheckedError(as_clause(failures[0]) if failures else "no deployment was given with --deploy")
 
 
 def sensor_ages(view: IncidentView) -> tuple[Array, Array]:
@@ -31,7 +26,7 @@ def sensor_ages(view: IncidentView) -> tuple[Array, Array]:
         told = view.signal("sensor_age")
         if np.isfinite(told.values).sum() >= LEAST_AGES:
             return told.time_s, np.asarray(told.values, np.float64)
-    parity = view.shared(wire_parity)
+    parity = wire_parity(view)
     if np.isfinite(parity.sensor_ages_s).sum() < LEAST_AGES:
         why = why_unchecked(parity) if parity.ok is None else "no recorded state gives the policy's targets"
         raise NotCheckedError(why)

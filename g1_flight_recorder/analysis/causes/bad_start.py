@@ -27,6 +27,7 @@ class BadStart(Detector):
     name, title = "bad_start", "a bad start"
     brings = ("slip", "trip", "push", "tether", "imu_offset", "encoder_offset", "joint_friction", "payload")
     follows_a_fall = True
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)
@@ -35,7 +36,12 @@ class BadStart(Detector):
 
     def explains(self, cause: Cause, other: Cause) -> bool:
         # A robot that starts askew leans on its stops and its gantry, which look like forces and offsets.
-        return other.name in self.brings and (other.confidence != "high" or other.name in ("slip", "trip", "push"))
+        return other.name in self.brings and other.start_s < cause.start_s + 1
+
+    def follows_from(self, cause: Cause, other: Cause) -> bool:
+        if other.name != "imu_offset" or other.confidence != "high" or cause.size != cause.details["tilt_rad"]:
+            return False
+        return abs(abs(other.size or 0) - cause.details["tilt_rad"]) < TILTED_RAD / 2  # It only seemed tilted.
 
     def came_too_late(self, cause: Cause, view: IncidentView) -> bool:
         # A tilted start looks like a fall that is under way.

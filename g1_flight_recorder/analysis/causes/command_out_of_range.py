@@ -27,8 +27,9 @@ class CommandOutOfRange(Detector):
     """A policy that is losing its balance asks for wild targets too, so this counts only if it came first."""
 
     name, title = "command_out_of_range", "a command out of range"
-    brings = ("slip", "trip", "joint_friction", "controller_stall")
+    brings = ("slip", "trip", "push", "tether", "joint_friction", "controller_stall")
     follows_a_fall = follows_a_stumble = True
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent, robot = view.shared(commands), view.reading.robot
@@ -55,6 +56,11 @@ class CommandOutOfRange(Detector):
         if other.name in ("weak_motor", "motor_fault"):
             return other.joint == cause.joint and other.start_s >= cause.start_s
         return super().explains(cause, other)
+
+    def follows_from(self, cause: Cause, other: Cause) -> bool:
+        """A policy answers a reading that jumps with a target that jumps."""
+        jumped = other.name in ("encoder_offset", "imu_offset", "sensor_dropout") and other.time_s is not None
+        return jumped and 0 <= cause.start_s - other.start_s <= (other.end_s or other.start_s) - other.start_s + 0.3
 
     def disturbances(self, cause: Cause) -> Sequence[Disturbance]:
         if cause.unit != "rad" or not cause.joint or cause.size is None:

@@ -40,6 +40,7 @@ class ControllerStall(Detector):
 
     name, title = "controller_stall", "a stalled controller"
     brings = OF_A_LATE_LOOP
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)

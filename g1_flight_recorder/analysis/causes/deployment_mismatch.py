@@ -24,9 +24,10 @@ class DeploymentMismatch(Detector):
     name, title = "deployment_mismatch", "the policy and its config"
     brings = ("slip", "trip")
     follows_a_fall = True
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
-        parity = view.shared(wire_parity)
+        parity = wire_parity(view)
         if parity.ok is None:
             raise NotCheckedError(why_unchecked(parity))
         if parity.ok:
@@ -36,6 +37,8 @@ class DeploymentMismatch(Detector):
         mistake = parity.mistake
         fits = bool(mistake and mistake.deployment)
         confidence: Confidence = "high" if fits else "medium"
+        if not fits and parity.mismatch_from_s is not None and not view.fell:
+            confidence = "low"  # A controller may have a mode that its description leaves out, as for standing still.
         name = view.deployment.name if view.deployment else "the deployment"
         targets_differ = parity.differing_ticks > 0
         errors = {"largest error": np.asarray(parity.error_rad, np.float64)}

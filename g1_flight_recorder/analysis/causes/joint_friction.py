@@ -76,8 +76,8 @@ class JointFriction(Detector):
 
         angles_rad, speeds_rad_s = frames.angles_rad[rows, joint], frames.speeds_rad_s[rows, joint]
         if _is_locked(angles_rad[3:], speeds_rad_s[3:], lost[3:]):
-            # A steady torque on a joint at rest may just as well be the model's error.
-            if lost.std() < least_nm / 2 and not start:
+            # A steady torque on a joint at rest may be the model's error, and a healthy gear holds a little.
+            if not start and (lost.std() < least_nm / 2 or np.quantile(abs(lost), 0.95) < 1.3 * least_nm):
                 return None
             most_nm = float(abs(lost).max())
             return cause(

@@ -24,6 +24,7 @@ class LowBattery(Detector):
 
     name, title = "low_battery", "the battery"
     brings = ("slip", "trip")
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         plots = [plot for plot in (_voltage(view), _charge(view)) if plot]

@@ -17,6 +17,7 @@ class MotorFault(Detector):
 
     name, title = "motor_fault", "a motor's fault code"
     brings = ("slip", "trip")
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         if not view.has("motor_fault"):

@@ -25,6 +25,7 @@ class Overheat(Detector):
 
     name, title = "overheat", "heat"
     brings = ("slip", "trip")
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         measured = {part: view.by_joint(name) for part in LIMITS_C if view.has(name := f"{part}_temperature")}

@@ -35,6 +35,7 @@ class SecondController(Detector):
         *("deployment_mismatch", "sensor_latency", "actuator_latency", "controller_stall", "bad_start"),
         *("weak_motor", "slip", "trip"),
     )
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)
@@ -47,6 +48,9 @@ class SecondController(Detector):
     def explains(self, cause: Cause, other: Cause) -> bool:
         if other.name == "weak_motor" and other.confidence == "high" and cause.confidence == "high":
             return False
+        # Torques that switch faster than they are sampled look like forces, and like offsets.
+        if other.name in ("push", "tether", "payload", "joint_friction", "encoder_offset", "imu_offset"):
+            return other.confidence != "high" or other.start_s >= cause.start_s
         return super().explains(cause, other) or (other.name == "deployment_mismatch" and other.confidence != "high")
 
     def disturbances(self, cause: Cause) -> Sequence[Disturbance]:
@@ -124,10 +128,17 @@ def _taking_turns(view: IncidentView, sent: JointCommands) -> Cause | None:
         f"rad apart{' and other gains' if other_gains[switches].any() else ''}."
     )
     found = _cause(view, evidence, "high" if len(at) >= 2 * LEAST_SWITCHES else "medium", *time_s[at[[0, -1]]].tolist())
-    # The rival is whoever sent the commonest command: a policy's targets keep changing.
-    rival = kinds == np.bincount(kinds[at[0] - 1 : at[-1] + 2]).argmax()
-    lasted_s = np.diff(time_s, append=time_s[-1])[at[0] : at[-1] + 1]
-    row, share = rows[rival.argmax()], float(lasted_s[rival[at[0] : at[-1] + 1]].sum() / max(lasted_s.sum(), 1e-9))
+    before_fall = at[time_s[at] < view.until_s]
+    during = np.arange(at[0], (before_fall if len(before_fall) >= LEAST_SWITCHES else at)[-1] + 1)
+    # The rival has other gains than the policy had before. Failing that, its targets change less than a policy's.
+    rival = (gains[during] != gains[max(at[0] - 2, 0)]).any(axis=1) if found.time_s is not None else np.zeros(0, bool)
+    if not rival.any() or rival.all():
+        pair = at[len(at) // 4] + np.arange(2)
+        near = np.linalg.norm(whole[rows[during], None] - whole[rows[pair.clip(0, len(rows) - 1)]], axis=2)
+        sides = [near.argmin(axis=1) == side for side in (0, 1)]
+        rival = min(sides, key=lambda side: targets[during[side]].std(axis=0).sum() if side.sum() > 1 else np.inf)
+    lasted_s = np.diff(time_s, append=time_s[-1])[during]
+    row, share = rows[during[rival.argmax()]], float(lasted_s[rival].sum() / max(lasted_s.sum(), 1e-9))
     told = {"position": sent.position, "kp": sent.kp, "kd": sent.kd}
     fields = {
         name: {joint: value for joint, value in zip(view.joints, values[row].tolist(), strict=True) if abs(value) < 1e6}

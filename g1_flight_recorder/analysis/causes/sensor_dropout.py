@@ -36,6 +36,7 @@ class SensorDropout(Detector):
         *("controller_stall", "second_controller", "weak_motor"),
         *("imu_offset", "encoder_offset", "joint_friction", "push", "tether", "payload"),
     )
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         found = [*_silent(view), *_frozen(view)] or list(_unread(view))
@@ -133,7 +134,11 @@ def _missed_by_controller(view: IncidentView, name: str, start_s: float, end_s: 
     sent_s, ticks_s = (times[within(times, start_s, end_s)] for times in (sent.time_s, sent.time_s[sent.ticks]))
     if np.diff([start_s, *sent_s, end_s]).max() > 0.5 * (end_s - start_s):
         return "low", "No command came either, so it may be the recorder that paused."
-    if len(ticks_s) <= 2 and sent.policy_ran(start_s - 0.3, start_s) and end_s - start_s > 2 * LEAST_OUT_S:
+    if (
+        len(ticks_s) <= 2 < len(sent_s) / 2
+        and sent.policy_ran(start_s - 0.3, start_s)
+        and end_s - start_s > 2 * LEAST_OUT_S
+    ):
         return "high", "The controller repeated its last targets meanwhile, so it had no readings either."
     unsure = "Commands kept coming. The recording can't show whether the controller missed these readings too."
     return "medium" if view.fell_soon_after(end_s) else "low", unsure

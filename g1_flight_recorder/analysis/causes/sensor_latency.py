@@ -26,6 +26,7 @@ class SensorLatency(Detector):
     name, title = "sensor_latency", "old readings"
     brings = OF_A_LATE_LOOP
     follows_a_fall = True
+    rests_on_timing = False
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         on_the_wire = _late_on_the_wire(view)

@@ -105,6 +105,7 @@ class Detector(ABC):
         brings: The causes that this one can bring about, or be mistaken for.
         follows_a_fall: Whether any fall shows it, as with sliding feet. If it began in the fall, it is left out.
         follows_a_stumble: Whether whatever upsets a robot can bring it about, unless it is found with high confidence.
+        rests_on_timing: Whether it needs each sample's time to be right within some milliseconds.
     """
 
     name: ClassVar[str]
@@ -112,6 +113,7 @@ class Detector(ABC):
     brings: ClassVar[tuple[str, ...]] = ()
     follows_a_fall: ClassVar[bool] = False
     follows_a_stumble: ClassVar[bool] = False
+    rests_on_timing: ClassVar[bool] = True
 
     @abstractmethod
     def detect(self, view: IncidentView) -> Sequence[Cause]:
@@ -124,6 +126,10 @@ class Detector(ABC):
     def explains(self, cause: Cause, other: Cause) -> bool:
         """Whether `other` is a consequence of `cause`, which this detector found."""
         return other.name in self.brings and other.start_s >= cause.start_s - START_TOLERANCE_S
+
+    def follows_from(self, cause: Cause, other: Cause) -> bool:
+        """Whether `cause`, which this detector found, is a consequence of `other`, whatever that one's file says."""
+        return False
 
     def came_too_late(self, cause: Cause, view: IncidentView) -> bool:
         """Whether it began when the robot was already falling."""

@@ -11,6 +11,8 @@ from g1_flight_recorder.analysis.diagnosis.cause import CONFIDENCES, Cause, NotC
 from g1_flight_recorder.analysis.diagnosis.commands import commands
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 
+STUMBLE_S = 0.4
+
 
 class Ranking(NamedTuple):
     """What was found, sorted by the part that it played.
@@ -47,7 +49,7 @@ def rank(found: Sequence[Cause], view: IncidentView) -> Ranking:
     # Where two explain each other, the likelier goes first and so becomes the root.
     for index, cause in enumerate(timely):
         for other_index, other in enumerate(timely):
-            if other_index not in parents and other_index != root_of(index) and _explains(cause, other):
+            if other_index not in parents and other_index != root_of(index) and _explains(cause, other, view):
                 parents[other_index] = index
     roots = [
         replace(cause, consequences=tuple(timely[other] for other in sorted(parents) if root_of(other) == index))
@@ -68,13 +70,16 @@ def _same(first: Cause, second: Cause) -> bool:
     return first.name == second.name and lasting and first.joint is not None and first.joint == second.joint
 
 
-def _explains(cause: Cause, other: Cause) -> bool:
-    if cause.confidence == "low":
+def _explains(cause: Cause, other: Cause, view: IncidentView) -> bool:
+    of_cause, of_other = detectors()[cause.name], detectors()[other.name]
+    if cause.confidence == "low" or of_cause.follows_from(cause, other):
         return False
-    stumbled = detectors()[other.name].follows_a_stumble and other.confidence != "high"
-    if stumbled and not cause.harmless and other.start_s >= cause.start_s:
-        return not detectors()[other.name].explains(other, cause) or detectors()[cause.name].explains(cause, other)
-    return detectors()[cause.name].explains(cause, other)
+    if of_cause.explains(cause, other) or of_other.follows_from(other, cause):
+        return True
+    # A robot that is about to fall is already stumbling.
+    stumbled = of_other.follows_a_stumble or (of_other.follows_a_fall and other.start_s > view.until_s - STUMBLE_S)
+    came_first = not cause.harmless and cause.start_s <= other.start_s
+    return stumbled and came_first and other.confidence != "high" and not of_other.explains(other, cause)
 
 
 def _while_damped(cause: Cause, view: IncidentView) -> bool:

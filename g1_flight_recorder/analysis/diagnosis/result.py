@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from g1_common.errors import G1Error, MissingExtraError
+from g1_common.errors import MissingExtraError
 from g1_flight_recorder.analysis.causes import detectors
-from g1_flight_recorder.analysis.causes._policy_inputs import as_clause, wire_parity
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.measurements import measure
 from g1_flight_recorder.analysis.diagnosis.no_cause import first_revocation, unexplained_fall
@@ -19,11 +18,11 @@ from g1_flight_recorder.analysis.diagnosis.ranking import rank
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle import Bundle
-from g1_flight_recorder.policy.deployment import Deployment
-from g1_flight_recorder.policy.deployments import load_deployment
-from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
-from g1_flight_recorder.replay.parity.wire import WireParity
-from g1_flight_recorder.sim.disturbances import Disturbance
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.policy.deployment import Deployment
+    from g1_flight_recorder.replay.parity.wire import WireParity
+    from g1_flight_recorder.sim.disturbances import Disturbance
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,12 @@ def diagnose(bundle: Bundle | str | Path, deploy: Deployment | str | Path | None
     Raises:
         G1Error: The bundle or the deployment can't be read.
     """
-    reading = Reading(bundle)
-    view = _view(reading, deploy)
+    return diagnosis_of(Reading(bundle, deploy=deploy))
+
+
+def diagnosis_of(reading: Reading) -> Diagnosis:
+    """The same for a bundle that is already being read, with the reading's deployment."""
+    view = IncidentView(reading)
     with np.errstate(all="ignore"):
         found, not_checked = _detect(view)
         roots, leads, late = rank(found, view)
@@ -110,28 +113,8 @@ def diagnose(bundle: Bundle | str | Path, deploy: Deployment | str | Path | None
         measurements,
         view.deployment.name if view.deployment else None,
         (*([f"The guard {guard} took control from the policy."] if guard and not roots else []), *view.notes),
-        _wire(view),
+        reading.wire,
     )
-
-
-def _view(reading: Reading, deploy: Deployment | str | Path | None) -> IncidentView:
-    if deploy is not None:
-        return IncidentView(
-            reading, deploy if isinstance(deploy, Deployment) else load_deployment(deploy, reading.robot)
-        )
-    view = IncidentView(reading)
-    try:
-        view.deployment = deployment_of_bundle(reading.bundle)
-    except G1Error as error:  # A bundle that was copied without its deployment still shows most causes.
-        view.why_no_deployment = as_clause(str(error))
-    return view
-
-
-def _wire(view: IncidentView) -> WireParity | None:
-    try:
-        return view.shared(wire_parity)
-    except G1Error:
-        return None
 
 
 def _detect(view: IncidentView) -> tuple[list[Cause], dict[str, str]]:
@@ -139,7 +122,10 @@ def _detect(view: IncidentView) -> tuple[list[Cause], dict[str, str]]:
     not_checked = {}
     for name, detector in detectors().items():
         try:
-            found += detector.detect(view)
+            causes = detector.detect(view)
+            # The times in a recording that keeps pausing are too far off for what rests on them.
+            doubtful = detector.rests_on_timing and view.keeps_pausing
+            found += [replace(cause, confidence="low") if doubtful else cause for cause in causes]
         except NotCheckedError as error:
             not_checked[name] = str(error)
         except MissingExtraError as error:

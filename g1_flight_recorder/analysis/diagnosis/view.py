@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.series import usual_step_s, within
-from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.reading import REBUILT, Reading
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.signals import Signal
-
-if TYPE_CHECKING:
-    from g1_flight_recorder.policy.deployment import Deployment
 
 T = TypeVar("T")
 
@@ -26,6 +23,7 @@ SHOWS_WITHIN_S = 0.15
 UPSET_TILT_RAD, UPSET_RAD_S = 0.12, 2.0
 # A robot that is still up this long after something ended has recovered from it.
 RECOVERED_S = 2.0
+PAUSE_S, MANY_PAUSES = 0.06, 3
 
 
 class IncidentView:
@@ -39,10 +37,9 @@ class IncidentView:
         notes: Sentences for the result.
     """
 
-    def __init__(self, reading: Reading, deployment: Deployment | None = None) -> None:
+    def __init__(self, reading: Reading) -> None:
         self.reading = reading
-        self.deployment = deployment
-        self.why_no_deployment = "no deployment was given with --deploy"
+        self.deployment = reading.deployment
         self.measurements: dict[str, Any] = {}
         self.notes: list[str] = []
         self._shared: dict[Callable[[IncidentView], Any], Any] = {}
@@ -66,7 +63,9 @@ class IncidentView:
         return signal
 
     def has(self, name: str) -> bool:
-        """Whether the bundle gives this signal."""
+        """Whether the bundle gives this signal. What is only rebuilt from a deployment doesn't count."""
+        if name in REBUILT and name not in self.reading.recorded:
+            return False
         return self.reading.signal(name) is not None
 
     @property
@@ -110,6 +109,14 @@ class IncidentView:
         """The time of the last state or command, whichever is later."""
         names = filter(self.has, ("joint_position", "orientation", "commanded_position", "applied_action"))
         return max((float(self.signal(name).time_s[-1]) for name in names), default=0.0)
+
+    @cached_property
+    def keeps_pausing(self) -> bool:
+        """Whether states and commands go missing together again and again, as from an overloaded recorder."""
+        if not (self.has("joint_position") and self.has("commanded_position")):
+            return False
+        time_s = np.sort(np.append(self.time_s, self.signal("commanded_position").time_s))
+        return bool((np.diff(time_s) > max(PAUSE_S, 3 * usual_step_s(self.time_s))).sum() >= MANY_PAUSES)
 
     def time_uncertainty_s(self, name: str) -> float:
         """How far a sample of a recorded signal may be from the time that it is given."""
