@@ -89,7 +89,12 @@ def diagnose(bundle: Bundle | str | Path, deploy: Deployment | str | Path | None
 
 def diagnosis_of(reading: Reading) -> Diagnosis:
     """The same for a bundle that is already being read, with the reading's deployment."""
-    view = IncidentView(reading)
+    return diagnose_view(IncidentView(reading))
+
+
+def diagnose_view(view: IncidentView) -> Diagnosis:
+    """The same for a caller that goes on to use what the view has worked out."""
+    reading = view.reading
     with np.errstate(all="ignore"):
         found, not_checked = _detect(view)
         roots, leads, late = rank(found, view)
