@@ -21,6 +21,12 @@ def share_dir(name: str) -> Path:
     raise G1Error(f"This install of g1_flight_recorder lacks its {name}/ directory. Install it again.")
 
 
+def user_cache() -> Path:
+    """Where results and unpacked files are kept. It may be deleted at any time."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "g1_flight_recorder"
+    return Path(os.environ.get("G1_CACHE") or default).expanduser().resolve()
+
+
 def load_packaged_messages() -> None:
     """Do for a pip install what sourcing does for a workspace. setup.py makes `msg` and `srv` call this on import.
 

@@ -8,13 +8,16 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from g1_common.errors import G1Error
 from g1_common.files import sha256_file
+from g1_flight_recorder.bundle.archive import ArchiveError, is_zip, unpacked
 from g1_flight_recorder.bundle.manifest import FORMAT_VERSION, FileRecord, Manifest
 
 MCAP = "incident.mcap"
@@ -22,6 +25,7 @@ METADATA = "metadata.yaml"
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
 MAX_BYTES = {MCAP: 8 << 30, METADATA: 16 << 20, MANIFEST: 64 << 20, SUMS: 4096}
+BAG_FILE = re.compile(r"(?!\._)(.*?)(?:_(\d{1,9}))?\.(?:mcap|db3)(?:\.zstd?)?", re.IGNORECASE | re.DOTALL)
 
 
 class BundleError(G1Error):
@@ -40,15 +44,53 @@ def is_bundle(directory: Path) -> bool:
     return bool(named) or all(os.path.lexists(directory / name) for name in (MANIFEST, SUMS))
 
 
+def bags_in(folder: Path) -> list[Path]:
+    """The recordings in a folder that is no bundle: the folder itself if rosbag2 wrote it, or else its bag files."""
+    files = sorted(file for file in folder.glob("[!.]*") if BAG_FILE.fullmatch(file.name) and file.is_file())
+    is_one = (folder / METADATA).exists() or any(file.name.startswith(f"{folder.name}_0.") for file in files)
+    return [folder] if files and is_one else files
+
+
+def bag_advice(bags: Sequence[Path]) -> str:
+    """What to do with bags that were given in place of bundles."""
+    bag = shlex.quote(str(bags[0]))
+    return f"`g1-incident cut {bag}` makes bundles of a bag, and `g1-incident diagnose {bag}` cuts and diagnoses it."
+
+
+def refuse_a_bag(path: Path) -> None:
+    """Raise BundleError if a path that is no bundle is a bag."""
+    if bags_in(path) == [path] or (path.is_file() and BAG_FILE.fullmatch(path.name)):
+        raise BundleError(f"{path} is a bag, not a bundle. {bag_advice([path])}")
+
+
+def bundles_in_zip(path: Path) -> list[Path]:
+    """The bundles in a .zip, unpacked, oldest first. There is at least one."""
+    try:
+        found = {file.parent for file in unpacked(path).rglob(MCAP) if not file.parent.parent.name.startswith(".")}
+    except ArchiveError as error:
+        raise BundleError(str(error)) from None
+    if not found:
+        raise BundleError(f"{path} holds no bundle. Give a .zip that `g1-incident export --with-policy` made.")
+    return sorted(found, key=lambda bundle: (bundle.name, bundle))
+
+
 def bundle_dir(path: str | Path) -> Path:
-    """The bundle that `path` is, or is a file of."""
+    """The bundle that `path` is, is a file of, or is a .zip of."""
     path = Path(path).expanduser()
+    if is_zip(path):
+        if len(inside := bundles_in_zip(path)) > 1:
+            raise BundleError(f"{path} holds {len(inside)} bundles. Give one of them, such as {inside[-1]}")
+        return inside[0]
     directory = path.parent if path.name in MAX_BYTES and not path.is_dir() else path
+    if not is_bundle(directory):
+        refuse_a_bag(directory)
     if not directory.is_dir():
         raise BundleError(f"{path} is not a directory. Give a bundle, such as incidents/<incident id>")
     if not (is_bundle(directory) or any((directory / name).exists() for name in (MANIFEST, SUMS))):
         inside = sorted(found.parent for found in directory.glob(f"[!.]*/{MANIFEST}"))
         hint = f" It holds {len(inside)}; the newest is {inside[-1]}" if inside else ""
+        if not inside and (bags := bags_in(directory)):
+            hint = f" {bag_advice(bags)}"
         raise BundleError(f"{path} is not an incident bundle: it has no {MANIFEST}.{hint}")
     return directory
 

@@ -5,11 +5,19 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
+from g1_flight_recorder.bundle.archive import is_zip
 from g1_flight_recorder.bundle.bag_reader import Contents, as_evidence, read_contents
 from g1_flight_recorder.bundle.continuity import Continuity, continuity
 from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.fall import find_fall
-from g1_flight_recorder.bundle.files import BundleError, bundle_dir, is_bundle, read_manifest
+from g1_flight_recorder.bundle.files import (
+    BundleError,
+    bundle_dir,
+    bundles_in_zip,
+    is_bundle,
+    read_manifest,
+    refuse_a_bag,
+)
 from g1_flight_recorder.bundle.manifest import Fall, Manifest
 from g1_flight_recorder.signals import Signals
 
@@ -53,7 +61,7 @@ class Bundle:
 
 
 def open_bundle(path: Bundle | str | Path) -> Bundle:
-    """Open a bundle by its directory, or by one of its files. CRCs are checked; for the hashes, use `verify`.
+    """Open a bundle by its directory, one of its files or its .zip. CRCs are checked; for the hashes, use `verify`.
 
     A Bundle is given back as it is.
 
@@ -73,18 +81,27 @@ def bundle_paths(directory: str | Path, *, nested: bool = False) -> list[Path]:
         nested: Look in the folders within it too, at any depth.
     """
     directory = Path(directory).expanduser()
-    if not directory.is_dir():
-        raise BundleError(f"{directory} is not a directory. Give the recorder's output directory, such as incidents")
+    if is_zip(directory):
+        return bundles_in_zip(directory)
     if is_bundle(directory):
         return [directory]
-    found, folders = [], [directory]
-    while folders:
-        for folder in folders.pop().glob("[!.]*/"):
-            if is_bundle(folder):
-                found.append(folder)
-            elif nested and folder.is_dir() and not folder.is_symlink():
-                folders.append(folder)
+    if not directory.is_dir():
+        refuse_a_bag(directory)
+        raise BundleError(f"{directory} is not a directory. Give the recorder's output directory, such as incidents")
+    folders = folders_below(directory) if nested else [directory]
+    found = [each for folder in folders for each in folder.glob("[!.]*/") if is_bundle(each)]
+    if not found:
+        refuse_a_bag(directory)
     return sorted(found, key=lambda path: (path.name, path))
+
+
+def folders_below(directory: Path) -> list[Path]:
+    """A folder and all within it that may hold bundles: not bundles themselves, hidden folders or links."""
+    folders = [directory] if directory.is_dir() and not is_bundle(directory) else []
+    for folder in folders:
+        inside = sorted(folder.glob("[!.]*/"))
+        folders += [each for each in inside if each.is_dir() and not (each.is_symlink() or is_bundle(each))]
+    return folders
 
 
 def list_bundles(directory: str | Path, *, nested: bool = False) -> tuple[list[Bundle], list[str]]:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
 
-from g1_common.errors import G1Error
-from g1_common.files import OutputExistsError
-from g1_common.program import FILE, PATH, json_option, overwrite_option, print_json
-from g1_common.terminal import print_notes, progress
+from g1_common.errors import G1Error, MissingExtraError
+from g1_common.files import OutputExistsError, atomic_file
+from g1_common.program import FILE, PATH, UNUSABLE, json_option, overwrite_option, print_json
+from g1_common.terminal import print_notes, progress, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundle_argument, file_in, sensitive_option
 
@@ -50,6 +54,8 @@ def command(
 ) -> None:
     """Write a bundle's signals as Parquet or CSV, or pack it with its policy.
 
+    A folder stands for every bundle in and below it. One that can't be exported is named, and the rest go on.
+
     \b
     Examples:
       g1-incident export incidents/20261225T201608.123Z-7f3a --out ticks.csv
@@ -57,6 +63,7 @@ def command(
       g1-incident export incidents/20261225T201608.123Z-7f3a --with-policy --out for-a-colleague.zip
     """
     from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.bundle.paths import find_bundles, is_one_bundle, outside_bundles
 
     if with_policy and (kind or by or overwrite or (out and out.suffix[1:].lower() in FORMATS)):
         raise G1Error(
@@ -64,15 +71,71 @@ def command(
         )
     if policies and not with_policy:
         raise G1Error("--policy is for --with-policy.")
-    with progress("Exporting"):
-        reading = Reading(bundle, deploy=deploy, terms=terms, include_sensitive=include_sensitive)
-        written = [_pack(reading, out, policies)] if with_policy else _tables(reading, out, kind, by, overwrite)
-    notes = [] if with_policy else reading.notes
-    print_notes(notes, err=True)
+    notes: list[str] = []
+
+    def export(path: Path, place: Path | None) -> list[Path]:
+        reading = Reading(path, deploy=deploy, terms=terms, include_sensitive=include_sensitive)
+        paths = [_pack(reading, place, policies)] if with_policy else _tables(reading, place, kind, by, overwrite)
+        notes.extend(note for note in ([] if with_policy else reading.notes) if note not in notes)
+        return paths
+
+    found, problems = find_bundles([bundle]), list[str]()
+    if is_one_bundle(bundle, found):
+        with progress("Exporting"):
+            written = export(found[0], out)
+    elif with_policy:
+        out = outside_bundles(out or f"{bundle.resolve().name}.zip")
+        with _folder_for(out) as folder:
+            if not _each(found, lambda path: export(path, folder), problems):
+                raise G1Error(f"None of the {len(found)} bundles can be packed. {problems[0]}")
+        written = [out]
+    else:
+        tables = out or Path()
+        if tables.suffix[1:].lower() in (*FORMATS, "zip") and not tables.is_dir():
+            raise G1Error(f"{bundle} is a folder of bundles, so give --out a directory, not {out}, and --format.")
+        ending = "" if by == "channel" else f".{kind or FORMATS[0]}"
+        written = _each(found, lambda path: export(path, _place(tables, path, ending, found, bundle)), problems)
+    print_notes([*notes, *(f"Left out: {problem}" for problem in problems)], err=True)
     if as_json:
-        print_json({"paths": list(map(str, written)), "notes": notes})
+        print_json({"paths": list(map(str, written)), "notes": notes, "problems": problems})
     else:
         click.echo("\n".join(map(str, written)))
+    if problems:
+        raise SystemExit(UNUSABLE)
+
+
+def _each(bundles: list[Path], export: Callable[[Path], list[Path]], problems: list[str]) -> list[Path]:
+    written = []
+    for path in with_progress("Exporting", bundles):
+        try:
+            written += export(path)
+        except MissingExtraError:
+            raise
+        except (G1Error, OSError) as error:
+            problems.append(f"{path}: {error}")
+    return written
+
+
+def _place(out: Path, bundle: Path, ending: str, bundles: list[Path], top: Path) -> Path:
+    """Bundles of one name, as copies are, keep their folders apart."""
+    if top.is_dir() and sum(other.name == bundle.name for other in bundles) > 1:
+        out /= bundle.parent.relative_to(top)
+    return out / f"{bundle.name}{ending or '-tables'}"
+
+
+@contextmanager
+def _folder_for(out: Path) -> Iterator[Path]:
+    """A folder to pack into, which becomes `out`."""
+    if out.suffix.lower() != ".zip":
+        yield out
+        return
+    if out.exists():
+        raise G1Error(str(OutputExistsError(out)))
+    with atomic_file(out) as staged, TemporaryDirectory(prefix=".pack-", dir=staged.parent) as scratch:
+        yield Path(scratch)
+        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for file in sorted(file for file in Path(scratch).rglob("*") if file.is_file()):
+                archive.write(file, file.relative_to(scratch))
 
 
 def _pack(reading: Reading, out: Path | None, policies: tuple[Path, ...]) -> Path:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from g1_common.errors import G1Error
 from g1_common.program import json_option, print_json
 from g1_common.terminal import print_notes, print_table, printable, say, with_progress
 from g1_flight_recorder.cli._options import directory_argument
@@ -39,17 +41,22 @@ def command(
 ) -> None:
     """List the incidents in a directory and the folders within it, oldest first.
 
-    FAILED names the gates that fail, as one does if a file is missing. Only verify runs a policy again.
+    FAILED names the gates that fail, as one does if a file is missing. Only verify runs a policy again. CAUSE is what
+    label recorded, or else what diagnose or summary last found. A column with nothing to show may be left out.
 
     \b
     Example:
       g1-incident ls incidents --reason base_tilt --since 2026-12-01
     """
     from g1_flight_recorder.bundle import list_bundles
+    from g1_flight_recorder.bundle.files import bag_advice
+    from g1_flight_recorder.bundle.paths import find_bags
 
     bundles, problems = list_bundles(directory, nested=True)
     for problem in problems:
         say(f"Left out: {problem}")
+    if not bundles and (bags := find_bags(directory)):
+        say(f"{directory} holds bags. {bag_advice(bags)}")
     wanted = [
         bundle
         for bundle in bundles
@@ -66,6 +73,8 @@ def command(
 
 def _row(listed: Bundle) -> dict[str, Any]:
     from g1_flight_recorder.bundle import Bundle, BundleError
+    from g1_flight_recorder.bundle.known import policy_name, recall
+    from g1_flight_recorder.bundle.labels import Label, label_of
     from g1_flight_recorder.bundle.verdict import failed_gates
     from g1_flight_recorder.recorder.retention import is_pinned
 
@@ -77,29 +86,59 @@ def _row(listed: Bundle) -> dict[str, Any]:
         fell = fell if damage else bundle.fall.fell
     except (BundleError, OSError) as error:
         failed, damage = ["identity_integrity"], [str(error)]
+    try:
+        label = label_of(bundle.path)
+    except G1Error as error:
+        label = Label()
+        say(str(error))
+    known = recall(bundle.path)
     return {
         "incident_id": manifest.incident_id,
         "path": str(bundle.path.absolute()),
         "first_reason": manifest.trigger.first_reason,
         "status": manifest.status,
         "time": manifest.trigger.wall_time,
-        "fell": fell,
+        "fell": fell if label.fell is None else label.fell,
+        "policy": known.policy or policy_name(bundle),
+        "cause": label.cause or known.cause,
+        "joint": label.joint if label.cause else known.joint,
+        "labelled": label.cause is not None,
+        "robot": label.robot,
+        **_place_in_training(manifest),
         "failed_gates": failed,
         "damage": damage,
         "rollback": manifest.rollback.result,
-        "note": next(filter(None, (entry.note for entry in manifest.trigger.reasons)), ""),
+        "note": next(filter(None, [label.note, *(entry.note for entry in manifest.trigger.reasons)]), ""),
         "pinned": is_pinned(bundle.path.resolve()),
     }
 
 
+def _place_in_training(manifest: Manifest) -> dict[str, int | None]:
+    """The environment, and how many steps the training had made at the trigger."""
+    if manifest.origin.kind == "embedded" and (run := manifest.identity):
+        with suppress(KeyError, ValueError, ArithmeticError):
+            steps = round(manifest.window.t0_ns / 1e9 / run.control_period_s)
+            return {"env_id": int(run.extra["env_id"]), "step": int(run.extra["episode_start_step"]) + steps}
+    return {"env_id": None, "step": None}
+
+
 def _print(rows: list[dict[str, Any]], directory: Path) -> None:
     folders = [os.path.relpath(Path(row["path"]).parent, directory) for row in rows]
+
+    def if_any(cells: list[Any]) -> list[Any]:
+        return ["" if cell is None else cell for cell in cells] if any(cell is not None for cell in cells) else []
+
     columns = {
         "INCIDENT ID": [row["incident_id"] for row in rows],
         "FOLDER": folders if set(folders) - {".", ".."} else [],
+        "ROBOT": if_any([row["robot"] for row in rows]),
+        "ENV": if_any([row["env_id"] for row in rows]),
+        "STEP": if_any([row["step"] for row in rows]),
         "STATUS": [row["status"] for row in rows],
         "FIRST REASON": [row["first_reason"] for row in rows],
         "FELL": [{True: "yes", False: "no", None: "unknown"}[row["fell"]] for row in rows],
+        "POLICY": [row["policy"] or "" for row in rows],
+        "CAUSE": [" at ".join(filter(None, (row["cause"], row["joint"]))) for row in rows],
         "FAILED": [", ".join(row["failed_gates"]) for row in rows],
         "PINNED": [row["pinned"] for row in rows],
         "NOTE": [row["note"] for row in rows],

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from g1_common.errors import G1Error
 from g1_common.program import json_option, print_json
 from g1_common.terminal import printable
 from g1_flight_recorder.cli._options import bundles_argument
@@ -22,9 +23,12 @@ def command(bundles: tuple[Path, ...], remove: bool, as_json: bool) -> None:
     Example:
       g1-incident pin incidents/20261225T201608.123Z-7f3a
     """
+    from g1_flight_recorder.bundle.archive import is_zip
     from g1_flight_recorder.bundle.files import bundle_dir
     from g1_flight_recorder.recorder.retention import set_pinned
 
+    if zipped := next(filter(is_zip, bundles), None):
+        raise G1Error(f"{zipped} needs no pin: the recorder deletes only bundles in its own output directory.")
     paths = [bundle_dir(bundle).resolve() for bundle in bundles]
     for path in paths:
         set_pinned(path, not remove)

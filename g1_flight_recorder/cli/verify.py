@@ -36,18 +36,18 @@ def command(
     """Check a bundle's files and gates, from its messages.
 
     offline_parity runs the policy again if it and its runtime are at hand, and otherwise says what is missing.
-    A directory stands for every bundle in it and in the folders within it. Exits with 1 if a gate fails.
+    A directory or a .zip stands for every bundle in it and in the folders within it. Exits with 1 if a gate fails.
 
     \b
     Example:
       g1-incident verify incidents/20261225T201608.123Z-7f3a
     """
     from g1_flight_recorder.bundle import BundleError, Gate, Verdict
-    from g1_flight_recorder.bundle.paths import find_bundles
+    from g1_flight_recorder.bundle.paths import find_bundles, is_one_bundle
     from g1_flight_recorder.replay import verify_with_parity
 
     paths, verdicts = find_bundles(bundles), []
-    alone = len(bundles) == 1 and paths[0] in (bundles[0], bundles[0].parent)
+    alone = len(bundles) == 1 and is_one_bundle(bundles[0], paths)
     for path in with_progress("Verifying", paths):
         try:
             verdicts.append(verify_with_parity(path, policies, normalizer, deploy=deploy, terms=terms))

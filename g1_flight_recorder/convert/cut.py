@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from g1_flight_recorder.bundle.incident import MANUAL, Incident, Origin, Reason, Run
+from g1_flight_recorder.bundle.control_time import CONTROL_DIR, NotedIncident, watches_for_falls
+from g1_flight_recorder.bundle.files import MCAP, is_bundle
+from g1_flight_recorder.bundle.incident import HEALTHY, MANUAL, Incident, Origin, Reason, Run
 from g1_flight_recorder.bundle.opening import cut_short, group_requests, open_incident
 from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.convert.bags.bag import Bag, open_bag
 from g1_flight_recorder.convert.bags.recordings import BagRecording
 from g1_flight_recorder.convert.bags.storage import BagError
-from g1_flight_recorder.convert.cutting import fitting
+from g1_flight_recorder.convert.cutting import control, fitting
 from g1_flight_recorder.convert.cutting.guard_pass import GuardPass
 from g1_flight_recorder.convert.cutting.moments import find_moment
 from g1_flight_recorder.convert.cutting.names import rename_topics
@@ -24,6 +26,8 @@ from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.policy.deployments.kept import keep_with_profile
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.recorder.requests import Request
+from g1_flight_recorder.signals.channel_roles import role_of
+from g1_flight_recorder.signals.role import NO_ROLE
 
 BAG_CLOCK = "bag"
 WHOLE_RUN = "whole_run"
@@ -112,6 +116,7 @@ def cut_bag(
             cutter.cut_at_trips(fitted, progress)
         if whole_if_quiet and not cutter.result.bundles:
             cutter.cut_whole_run()
+        cutter.save_control_time()
         result = cutter.result
         result.profile_name = fitted.name
         result.notes = list(dict.fromkeys([*fitted.notes, *fitted.missing.values(), *opened.notes(), *notes]))
@@ -123,6 +128,7 @@ class _Cutter:
         self.result = CutResult(bag.length_ns / 1e9)
         self._bag, self._profile, self._out, self._notes = bag, profile, out, notes
         self._guards: GuardPass | None = None
+        self._written: dict[BagRecording, list[Path]] = {}
 
     def cut_at(self, times: Sequence[str | float], note: str) -> None:
         moments = {find_moment(self._bag, str(given)) for given in times}
@@ -158,6 +164,25 @@ class _Cutter:
         reason = Reason(reason=WHOLE_RUN, time_ns=recording.end_ns - recording.origin_ns)
         self._write(recording, self._open(recording, reason, profile))
 
+    def save_control_time(self) -> None:
+        """Only where the guards looked for falls. A span with no bundle leaves a sample of its policy and joints."""
+        if not (self._guards and watches_for_falls(self._guards.examined)):
+            return
+        if is_bundle(self._bag.path) or self._bag.path.name == MCAP:  # It was kept for its incident: no fair sample.
+            return
+        for recording, spans in self._guards.control.items():
+            if not spans:
+                continue
+            log = control.control_log(recording, spans, self._profile, self._written.get(recording, ()))
+            kept = tuple(c for c in self._profile.channels if not c.sensitive and role_of(c, c.type) is not NO_ROLE)
+            for time_ns in control.sample_times_ns(log) if kept else ():
+                profile = fitting.with_windows(self._profile.model_copy(update={"channels": kept}), control.SAMPLE_S, 0)
+                sample = self._open(recording, Reason(reason=HEALTHY, time_ns=time_ns - recording.origin_ns), profile)
+                sample.healthy = True
+                path, _ = save(read_window(self._bag, recording, sample, [], []), self._out / CONTROL_DIR)
+                log.incidents.append(NotedIncident(incident_id=path.name, time_ns=time_ns, fell=False))
+            log.save(self._out)
+
     def _open(self, recording: BagRecording, reason: Reason, profile: Profile) -> Incident:
         log_ns = recording.log_ns(reason.time_ns + recording.origin_ns)
         run = Run(
@@ -186,5 +211,6 @@ class _Cutter:
             own_notes.append(f"The window at {at_s:.3f} s holds no message.")
         self._notes += own_notes
         path, existed = save(evidence, self._out)
+        self._written.setdefault(recording, []).append(path)
         first = incident.reasons[0].reason
         self.result.bundles.append(CutBundle(incident.incident_id, path, first, incident.status, at_s, existed))

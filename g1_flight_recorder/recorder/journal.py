@@ -10,7 +10,7 @@ import math
 import os
 import shutil
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -92,9 +92,14 @@ class _Thinner:
 
 
 class Journal:
-    """Call `update` every PERIOD_S, in the writer process. It reads the rings, so the recorder never waits for it."""
+    """Call `update` every PERIOD_S, in the writer process. It reads the rings, so the recorder never waits for it.
 
-    def __init__(self, root: Path, output_dir: Path) -> None:
+    Args:
+        show: Is shown the run, a channel's number and its new records, before they are thinned.
+    """
+
+    def __init__(self, root: Path, output_dir: Path, show: Callable[[Run, int, Scan], None] = lambda *_: None) -> None:
+        self._show = show
         self._root, self._directory = root, output_dir / JOURNAL_DIR
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._thinners: dict[int, _Thinner] = {}
@@ -118,6 +123,8 @@ class Journal:
         news = self._read_rings(run)
         if not news:
             return
+        for number, thinner in news.items():
+            self._show(run, number, thinner.new)
         times_ns = [int(thinner.new.rows["receive_ns"][end]) for thinner in news.values() for end in (0, -1)]
         keep_ns = max(MIN_FILE_NS, *(run.profile.hold_ns(run.profile.recorded[n]) for n in self._thinners))
         span_s = min(max((max(times_ns) - min(times_ns)) / 1e9, PERIOD_S), keep_ns / 1e9)

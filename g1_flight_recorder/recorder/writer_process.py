@@ -21,6 +21,7 @@ from pathlib import Path
 
 from g1_common.errors import G1Error
 from g1_common.files import sync
+from g1_flight_recorder.bundle.files import read_manifest
 from g1_flight_recorder.bundle.incident import Incident
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.records import scan
@@ -29,6 +30,7 @@ from g1_flight_recorder.bundle.writer import DIRECTORY_MODE, STAGING_PREFIX, com
 from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.host import die_with_parent, give_way
 from g1_flight_recorder.recorder import journal
+from g1_flight_recorder.recorder.control_tally import ControlTally
 from g1_flight_recorder.recorder.retention import Retention
 from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, remove_spool, save_incident
 from g1_flight_recorder.recorder.spooled_evidence import load_spool
@@ -46,9 +48,10 @@ class Worker:
     def __init__(self, root: Path, output_dir: Path) -> None:
         self._root = root
         self._output_dir = output_dir
-        self._profile = read_run(root).profile
+        self._profile = (run := read_run(root)).profile
         self._store = Retention(output_dir, self._profile.store, lambda line: self.report(log=line))
-        self._journal = journal.Journal(root, output_dir)
+        self._control = ControlTally(run, output_dir)
+        self._journal = journal.Journal(root, output_dir, self._control.take)
         self._journal_problem: str | None = None
         self._policies_in_use: set[str] = set()
         self._pruned_s = -PRUNE_PERIOD_S
@@ -102,6 +105,7 @@ class Worker:
             with suppress(OSError):
                 copies[1].parent.rmdir()
         try:
+            self._control.note(read_manifest(path))
             return {"failed_gates": verify(path).failed}
         except G1Error:  # Past the reader's limits.
             return {"failed_gates": ["identity_integrity"]}
@@ -158,6 +162,7 @@ class Worker:
             pass  # The rings' files were removed, and the recorder is about to put them back.
         except OSError as error:
             problem = f"A power cut would lose the last window, since it can't be written to the disk: {error}"
+        self._control.save_if_due()
         if problem != self._journal_problem:
             self._journal_problem = problem
             self.report(journal=problem)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
@@ -10,14 +9,14 @@ from tempfile import mkdtemp
 import yaml
 import zstandard
 
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA
+from g1_flight_recorder.bundle.archive import is_zip
+from g1_flight_recorder.bundle.files import BAG_FILE, MANIFEST, MCAP, METADATA, is_bundle
 from g1_flight_recorder.convert.bags import mcap_file, sqlite_file
 from g1_flight_recorder.convert.bags.storage import BagError, BagFile
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MAX_METADATA_BYTES = 16 << 20
 
-_NAME = re.compile(r"(?!\._)(.*?)(?:_(\d{1,9}))?\.(?:mcap|db3)(?:\.zstd?)?", re.IGNORECASE | re.DOTALL)
 _WHAT_TO_GIVE = "Give a bag's directory, an .mcap file or a .db3 file."
 
 
@@ -27,12 +26,12 @@ def is_bag(path: str | Path) -> bool:
     folder = path if path.is_dir() else path.parent
     if (folder / MANIFEST).exists() and (folder / MCAP).exists():
         return False
-    return bool(_inside(folder)) if path.is_dir() or path.name == METADATA else bool(_NAME.fullmatch(path.name))
+    return bool(_inside(folder)) if path.is_dir() or path.name == METADATA else bool(BAG_FILE.fullmatch(path.name))
 
 
 def split_place(name: str) -> tuple[str, int]:
     """rosbag2 names the files of a split recording NAME_0, NAME_1 and so on. This gives NAME and the number, or -2."""
-    match = _NAME.fullmatch(name)
+    match = BAG_FILE.fullmatch(name)
     return (match[1], int(match[2])) if match and match[2] else (name, -2)
 
 
@@ -43,10 +42,14 @@ def find_files(path: Path, notes: list[str]) -> tuple[list[Path], set[str]]:
     """
     if not path.exists():
         raise BagError(f"{path} doesn't exist. {_WHAT_TO_GIVE}")
+    if is_zip(path):
+        raise BagError(f"{path} is a .zip. If it holds a bag, unpack it. If bundles, `g1-incident diagnose` opens it.")
     if not path.is_dir():
         return [path], set()
     if not (files := _inside(path)):
         below = sorted(folder.name for folder in path.iterdir() if folder.is_dir() and _inside(folder))
+        if below and all(is_bundle(path / name) for name in below):
+            raise BagError(f"{path} holds bundles, which need no cutting. Run `g1-incident summary {path}`.")
         hint = f"It holds {len(below)}; give one of them, such as {path / below[-1]}." if below else _WHAT_TO_GIVE
         raise BagError(f"{path} is not a ROS 2 bag. {hint}")
     listed, present = _listed(path / METADATA), {file.name.removesuffix(".zstd"): file.name for file in files}
@@ -76,7 +79,7 @@ def open_file(path: Path, scratch: Path) -> BagFile:
 
 
 def _inside(folder: Path) -> list[Path]:
-    files = (file for file in folder.glob("*") if _NAME.fullmatch(file.name) and file.is_file())
+    files = (file for file in folder.glob("*") if BAG_FILE.fullmatch(file.name) and file.is_file())
     return sorted(files, key=lambda file: (split_place(file.name), file.name))
 
 

@@ -6,6 +6,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator
 from operator import itemgetter
 
+import numpy as np
+
+from g1_flight_recorder.bundle.control_time import ControlCounter, ControlSpan, targets_name
 from g1_flight_recorder.bundle.incident import MAX_NOTE_CHARS, Reason
 from g1_flight_recorder.convert.bags.bag import Bag
 from g1_flight_recorder.convert.bags.pieces import BagMessage
@@ -17,6 +20,7 @@ from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.safety.watch import GuardWatch
+from g1_flight_recorder.signals.role import Role
 
 # The guards judge this much at once. Most of their cost is per batch, not per message.
 BATCH_NS = 1_000_000_000
@@ -31,6 +35,7 @@ class GuardPass:
 
     Attributes:
         events: By recording, on its window clock.
+        control: By recording, when a policy was in control.
         examined: The guards that had their input at some time.
         not_examined: Why each of the others had none.
         unreadable: The required topics that they read, and of which nothing can be decoded.
@@ -41,6 +46,8 @@ class GuardPass:
         self.notes: list[str] = []
         self.unreadable: list[str] = []
         self.events: dict[BagRecording, list[Event]] = {}
+        self.control: dict[BagRecording, list[ControlSpan]] = {}
+        self._commands: dict[BagTopic, Role] = {}
         self._bag, self._progress = bag, progress
         self._undecodable: dict[BagTopic, int] = {}
         watch, why = GuardWatch(profile), {}
@@ -75,7 +82,9 @@ class GuardPass:
         for channel in watch.profile.channels:
             for topic in topics_for(self._bag, channel):
                 route = watch.route(topic.name, topic.facts.type or "")
-                if route.urgent + route.patient and topic not in found:
+                if topic.count and targets_name(route.role) and all(t.name == topic.name for t in self._commands):
+                    self._commands[topic] = route.role
+                if (route.urgent + route.patient or topic in self._commands) and topic not in found:
                     found.append(topic)
                     if schema := topic.facts.reading_schema():
                         self.notes += [f"The guard {problem}." for problem in watch.meet(topic.name, schema)]
@@ -89,6 +98,7 @@ class GuardPass:
         origin_ns, events = recording.origin_ns, []
         schemas = {topic: schema for topic in self._topics if (schema := topic.facts.reading_schema())}
         ours = any(topic.name in (RUN_IDENTITY, CONTROLLER_EVENTS) for topic in schemas)
+        counter = ControlCounter(watch.profile, self.control.setdefault(recording, []), marked=True)
         for batch in _batches(recording, schemas, CONTROLLER_BATCH_NS if ours else BATCH_NS):
             streams: dict[BagTopic, tuple[list[bytes], list[int]]] = {topic: ([], []) for topic in schemas}
             for time_ns, topic, payload in batch:
@@ -98,6 +108,8 @@ class GuardPass:
             for topic in _in_order(watch, streams):
                 payloads, times_ns = streams[topic]
                 watch.feed(topic.name, schemas[topic], payloads, times_ns)
+                if role := self._commands.get(topic):
+                    counter.feed(role, schemas[topic], payloads, np.array(times_ns, np.int64) + origin_ns)
                 if lost := len(payloads) - len(schemas[topic].columns(payloads)):
                     self._undecodable[topic] = self._undecodable.get(topic, 0) + lost
             events += watch.advance(batch[-1][0] - origin_ns)
