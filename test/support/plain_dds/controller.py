@@ -15,12 +15,13 @@ from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 from g1_dds import LowState, participant
 
+from g1_flight_recorder.robots import shipped_robot
 from g1_flight_recorder.safety.arbiter import Arbiter
 from g1_flight_recorder.safety.tap import Input, Policy, Tap
-from support.g1 import G1
 
 assert not any(importlib.util.find_spec(name) for name in ("rclpy", "pydantic", "yaml", "onnx", "rosbags"))
 
+G1 = shipped_robot("g1_29dof")
 run = dict(np.load(sys.argv[1]))
 member = participant()
 reader = DataReader(member, Topic(member, "rt/lowstate", LowState))
