@@ -6,7 +6,7 @@ import importlib
 import json
 import math
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,12 +51,15 @@ class Program(click.Group):
     """A program whose commands are the `command` of each public module in a package.
 
     A command module imports its heavy dependencies inside the command, so `--help` needs no extra.
+    `--help` lists the commands under the headings of `jobs`, in that order, and any other command last.
     """
 
-    def __init__(self, name: str, package: str, description: str) -> None:
+    def __init__(
+        self, name: str, package: str, description: str, jobs: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
         super().__init__(name, help=description, context_settings=settings)
-        self._package = package
+        self._package, self._jobs = package, jobs or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         modules = pkgutil.iter_modules(importlib.import_module(self._package).__path__)
@@ -68,6 +71,16 @@ class Program(click.Group):
         command: click.Command = importlib.import_module(f"{self._package}.{cmd_name.replace('-', '_')}").command
         command.short_help = (command.help or "").partition("\n")[0]  # Click would cut it to fit one line.
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        names = self.list_commands(ctx)
+        width = max(map(len, names))
+        others = [name for name in names if not any(name in job for job in self._jobs.values())]
+        for heading, job in {**self._jobs, "Other commands" if self._jobs else "Commands": others}.items():
+            commands = {name: self.get_command(ctx, name) for name in job}
+            if rows := [(name.ljust(width), each.short_help or "") for name, each in commands.items() if each]:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

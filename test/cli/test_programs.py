@@ -154,3 +154,8 @@ def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
     piped, (document, shown) = subprocess.run(command, capture_output=True, check=True), on_a_terminal(command)
     assert json.loads(document) == json.loads(piped.stdout) != []
     assert (b"Hashing" in shown, piped.stderr) == (True, b"")
+
+
+def test_help_lists_every_command_once_under_its_job_with_diagnose_first():
+    listed = re.findall(r"^  ([a-z][a-z-]*) ", call("g1-incident --help").stdout.partition("Options:")[2], re.MULTILINE)
+    assert (listed[0], sorted(listed)) == ("diagnose", incident.main.list_commands(None))
