@@ -6,6 +6,7 @@ Figures are CPU time. Starting Python and importing are left out. G1_TEST_DATA n
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import subprocess
 import sys
@@ -42,7 +43,8 @@ def least_cpu_s(work: Callable[[], object]) -> float:
 
 
 def from_the_wire(policies: Path, kinds: list[str]) -> None:
-    import scipy.linalg  # noqa: F401
+    for module in ("onnx", "onnxruntime", "scipy.linalg"):
+        importlib.import_module(module)
 
     longest_s, wrong = {False: 0.0, True: 0.0}, 0
     for policy in ("unitree_rl_lab", "unitree_rl_mjlab"):

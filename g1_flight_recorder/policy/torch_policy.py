@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from g1_common.errors import require
 from g1_flight_recorder.checkpoint import checkpoint_sha256
-from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Vector, flatten, unflatten
+from g1_flight_recorder.policy.base import PolicyError, PolicyRunner, Rows, Vector, flatten, unflatten
 
 
 class TorchPolicy(PolicyRunner):
@@ -47,6 +48,7 @@ class TorchPolicy(PolicyRunner):
             for each in arguments
             if not each.has_default_value()
         ]
+        self._takes_batches: bool | None = None
         self._names: list[str] | None = None
         self._initial: list[Any] = []
         if self._arguments:
@@ -70,6 +72,30 @@ class TorchPolicy(PolicyRunner):
         after = rest[-len(tensors) :] if self._arguments else [self._tensor(name) for name in names]
         return _numbers(action).ravel(), flatten([_numbers(tensor) for tensor in after])
 
+    def step_many(self, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        if self._takes_batches is None:
+            rng = np.random.default_rng(0)
+            probe = rng.normal(size=(3, observations.shape[1])), rng.normal(size=(3, states.shape[1]))
+            alone, self._takes_batches = super().step_many(*probe), False
+            with suppress(Exception):  # A batch of one may be built into the model in any way.
+                pairs = zip(self._run_batch(*probe), alone, strict=True)
+                self._takes_batches = all(np.allclose(many, one, rtol=1e-4, atol=1e-4) for many, one in pairs)
+        return (self._run_batch if self._takes_batches else super().step_many)(observations, states)
+
+    def _run_batch(self, observations: Rows, states: Rows) -> tuple[Vector, Vector]:
+        """The batch is the last axis but one of an LSTM's or a GRU's state."""
+        count, names, tensors = len(observations), self._state_names(observations[0]), []
+        parts = np.split(states, np.cumsum([like.numel() for like in self._initial], dtype=int), axis=1)
+        for part, like in zip(parts, self._initial, strict=False):
+            rows = np.moveaxis(part.reshape(count, *like.shape[:-2], like.shape[-1]), 0, -2)
+            tensors.append(self._torch.tensor(rows, dtype=like.dtype))
+        for name, tensor in zip(names, tensors, strict=False):
+            self._set(name, tensor)
+        action, *rest = self._forward(observations, iter(tensors), count)
+        after = rest[-len(tensors) :] if self._arguments else [self._tensor(name) for name in names]
+        flat = [np.moveaxis(_numbers(tensor), -2, 0).reshape(count, -1) for tensor in after]
+        return _numbers(action).reshape(count, -1), np.hstack([np.zeros((count, 0)), *flat])
+
     def _state_names(self, observation: ArrayLike) -> list[str]:
         if self._names is None:
             before = {name: tensor.clone() for name, tensor in self._module.named_buffers()}
@@ -79,8 +105,8 @@ class TorchPolicy(PolicyRunner):
             self._initial = [before[name] for name in self._names]
         return self._names
 
-    def _forward(self, observation: ArrayLike, state: Iterator[Any]) -> list[Any]:
-        seen = self._torch.tensor(np.asarray(observation, np.float64).reshape(1, -1), dtype=self._dtype)
+    def _forward(self, observation: ArrayLike, state: Iterator[Any], rows: int = 1) -> list[Any]:
+        seen = self._torch.tensor(np.asarray(observation, np.float64).reshape(rows, -1), dtype=self._dtype)
         arguments = [tuple(next(state) for _ in range(size)) if size else next(state) for size in self._arguments]
         try:
             with self._torch.no_grad(), self._torch.jit.optimized_execution(False):

@@ -152,3 +152,11 @@ def test_a_changed_weight_in_the_public_lstm_fails_as_the_checkpoint(tmp_path, l
     result = check_parity(policy_bundle(tmp_path, *lstm, **TORCHSCRIPT.identity), [tmp_path / "changed.pt"])
     assert [cause.kind for cause in result.causes] == ["checkpoint"]
     assert [difference.joint for difference in result.mismatch.joints] == ["left_knee_joint"]
+
+
+def test_many_rows_at_once_give_what_each_gives_alone(test_data):
+    policy, random = load_policy(test_data / "policies/unitree_rl_gym/motion.pt"), np.random.default_rng(1)
+    seen, states = random.normal(size=(5, 47)), random.normal(size=(5, 128))
+    actions, after = policy.step_many(seen, states)
+    assert policy._takes_batches
+    assert np.hstack([actions[3], after[3]]) == pytest.approx(np.hstack(policy.step(seen[3], states[3])), abs=1e-4)
