@@ -54,5 +54,5 @@ def _best(window: Rebuild, motion: Motion, hint: Vector | None) -> tuple[float, 
     else:
         pairs = ranked(np.vstack([pairs, hint[[CLOCK, HEADING]]]), np.zeros(1))
     for count, reach_rad in ((BEST_OFFSETS, 0.8), (BEST_OFFSETS, 0.15), (1, 0.03)):
-        pairs = ranked(pairs[:count], np.linspace(-reach_rad, reach_rad, 7))
+        pairs = ranked(pairs[:count], reach_rad * np.arange(-3.0, 4.0) / 3)
     return float(pairs[0, 0]), float(pairs[0, 1])

@@ -24,11 +24,14 @@ from g1_flight_recorder.signals import Signals
 _OFF_THE_WIRE = {"linear_velocity": "the base's linear velocity", "position": "the robot's position"}
 
 
-def check_wire(signals: Signals, deployment: Deployment, atol: float | None = None) -> WireParity:
+def check_wire(
+    signals: Signals, deployment: Deployment, atol: float | None = None, *, name_mistake: bool = True
+) -> WireParity:
     """Whether the recorded commands are those that the deployment gives for the recorded states.
 
     Args:
         atol: The error of a target in rad that still counts as exact. The default is what float32 leaves.
+        name_mistake: False skips the search, so that targets which differ are quickly put down to `other_policy`.
 
     Raises:
         G1Error: The policy can't be run.
@@ -36,14 +39,14 @@ def check_wire(signals: Signals, deployment: Deployment, atol: float | None = No
     ticks = find_ticks(signals)
     result = WireParity(None, "", deployment, deployment, stretches=ticks.stretches, notes=list(deployment.notes))
     try:
-        _check(signals, ticks, result, atol)
+        _check(signals, ticks, result, atol, name_mistake=name_mistake)
     except NotOnTheWireError as error:
         result.ok, result.reason = None, f"The policy can't be checked, because {error}."
         result.not_checked.append(f"The joint targets, because {error}.")
     return result
 
 
-def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | None) -> None:
+def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | None, *, name_mistake: bool) -> None:
     deployment = result.deployment
     runs = _own_runs(signals, ticks, result)
     result.period_s, result.jitter_s = pace(runs)
@@ -60,7 +63,8 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
             result.notes.append(f"The commands show that the motion has {fps:g} rows a second, so that rate is used.")
         if given.compared.sum() < MIN_TICKS:
             raise NotOnTheWireError("too few of its ticks have their states and their history in the recording")
-        explained = None if given.is_sure or _mostly_exact(given) else explain(given, deployment, atol)
+        searched = name_mistake and not (given.is_sure or _mostly_exact(given))
+        explained = explain(given, deployment, atol) if searched else None
         best = explained.judgement if explained else given
         _fill(result, given, best, signals.t0_ns)
         if not (explained or given.differs or given.matches):
