@@ -48,17 +48,17 @@ def contender(path, bundle):
     return Contender(deployment.name, deployment)
 
 
-def candidates_truth(stored, other, cache):
+def candidates_truth(stored, other):
     """Whether the other policy falls on the lab's plant. None if it can't have the fault."""
     if any(fault.form in ("history_order", "joint_order") for fault in stored.case.faults):
         return None
-    if not (file := cache / f"{stored.case.seed}-{other}.json").exists():
+    if not (file := stored.bundle.parent / f"{other}.json").exists():
         file.write_text(json.dumps(simulate(replace(stored.case, policy=other, softness=1.0), POLICIES).fell_s))
     return json.loads(file.read_text()) is not None
 
 
 def judge(seed, cache, trials, wrong):
-    stored = stored_case(seed, POLICIES, cache)
+    stored, started_s = stored_case(seed, POLICIES, cache), time.process_time()
     if not stored.deploy or not (stored.fell or not stored.case.faults):
         return None
     bundle = open_bundle(stored.bundle)
@@ -74,15 +74,18 @@ def judge(seed, cache, trials, wrong):
         "counts": [row.count.fell for row in proof.rows],
         "came_back": proof.came_back,
         "confirmed": proof.confirmed,
+        "rightly": bool({*proof.confirmed_causes} & {*stored.causes}),
+        "late_s": proof.came_back and round(proof.as_recorded.fell_at_s - (proof.incident.fell_at_s or 0), 2),
     }
     if stored.fell:
-        result |= {"verdict": proof.verdict(proof.candidates[0]), "falls": candidates_truth(stored, other, cache)}
+        result |= {"verdict": proof.verdict(proof.candidates[0]), "falls": candidates_truth(stored, other)}
     typed = typed_cause(WRONG_CAUSES[seed % len(WRONG_CAUSES)])
-    if stored.fell and wrong and typed["kind"] not in stored.causes:
+    if stored.fell and wrong and typed["kind"] not in (*stored.causes, *result["applied"]):
         # In turn, it is added to the diagnosed causes and takes their place.
-        incident = DiagnosedIncident(bundle, ran.deployment, [typed], without_own=seed // len(WRONG_CAUSES) % 2 == 1)
+        alone, found = seed // len(WRONG_CAUSES) % 2 == 1, proof.incident.diagnosis
+        incident = DiagnosedIncident(bundle, ran.deployment, [typed], without_own=alone, diagnosis=found)
         result["wrong_confirmed"] = prove(incident, ran, trials=trials, workers=1).confirmed
-    return result
+    return result | {"cpu_s": round(time.process_time() - started_s, 1)}
 
 
 def share(flags):
@@ -111,6 +114,7 @@ def show(results, trials):
             "The same, but for those that are the policy's",
             share(each["confirmed"] for each in falls if each["truth"] != ["policy"]),
         ),
+        ("Falls confirmed, with a true cause named", share(each["rightly"] for each in falls)),
         ("Confirmed with a wrong cause", share(each["wrong_confirmed"] for each in falls if "wrong_confirmed" in each)),
         ("Good walks that stayed up in every trial", share(not fell for fell in walks)),
         ("Trials of good walks that fell", f"{sum(walks)} of {trials * len(walks)}"),
@@ -122,6 +126,7 @@ def show(results, trials):
         ),
     ):
         print(f"{label + ':':48}{figure}")
+    print(f"It took {sum(each['cpu_s'] for each in results):.0f} s of CPU, besides simulating the cases.")
 
 
 def show_speed(scratch):

@@ -29,7 +29,7 @@ from g1_flight_recorder.replay.trials.start_states import robot_of
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.sim.demo import deployment_named, with_policy
 
-BUNDLE_TRIALS, STATE_TRIALS = 16, 5
+BUNDLE_TRIALS = 16
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class TrialRequest:
             raise click.UsageError(f"Give one bundle, or else only start states. These hold {len(bundles)} bundle(s).")
         if self.sweeps and not bundles:
             raise click.UsageError("--sweep needs a bundle.")
-        trials = self.trials or (BUNDLE_TRIALS if bundles else STATE_TRIALS)
+        trials = self.trials or (BUNDLE_TRIALS if bundles else suite.STATE_TRIALS)
         if (self.save_trial or 0) >= trials:
             raise click.UsageError(f"--save-trial counts from 0, and there are {trials} trials.")
         if self.save:
@@ -122,19 +122,25 @@ class TrialRequest:
         needs_base = self.deploy or self.policy or not (self.candidates or self.controller)
         base = self._loaded(self.deploy, robot) if needs_base else None
         contenders = self._candidates(base, robot)
-        if base and (not contenders or (self.deploy and (self.candidates or self.controller))):
+        compared = bool(self.deploy and (self.candidates or self.controller))
+        if base and (compared or not contenders):
             contenders.insert(0, Contender(base.name, base))
         contenders[1:] = _named_apart(contenders[0], contenders[1:])
         states = {place: suite.edited(start, typed, without_own=self.without_fault) for place, start in states.items()}
         with output_to_stderr():
-            results = suite.try_states(states, contenders, self._settings, trials, self.workers, self.scheduler)
+            where, to_the_end = (self.workers, self.scheduler), self.duration is None
+            results = suite.try_states(states, contenders, self._settings, trials, *where, to_the_end=to_the_end)
             saved = [self._saved(result.jobs, result.trials, result.contender.name) for result in results]
-        ok, last = not any(result.count.fell for result in results), suite.last_avoidable(results)
+        # Beside a candidate, the deployment that ran is there to fall.
+        judged = [result for result in results if not (compared and result.contender is contenders[0])]
+        ok, last = not any(result.count.fell for result in judged), suite.last_avoidable(judged)
         if self.as_json:
             rows = [result.as_json() | {"saved": path} for result, path in zip(results, saved, strict=True)]
             print_json({"ok": ok, "states": rows, "last_avoidable": last})
             return ok
-        head = ("START STATE", "TIME (s)", "POLICY", "CAUSES", f"UP FOR {self._settings.seconds:g} s", "FELL AFTER (s)")
+        seconds = sorted({result.jobs[0].settings.seconds for result in results})
+        lasting = " to ".join(dict.fromkeys(f"{each:g}" for each in (seconds[0], seconds[-1])))
+        head = ("START STATE", "TIME (s)", "POLICY", "CAUSES", f"UP FOR {lasting} s", "FELL AFTER (s)")
         print_table((*head, "WORST TILT (deg)", ""), map(_state_row, results), right=(1, 4, 5, 6))
         notes = [_last_moment(incident, *moments.values()) for incident, moments in last.items()]
         if broken := sum(trial.non_finite for result in results for trial in result.trials):
@@ -143,6 +149,11 @@ class TrialRequest:
             f"{result.contender.name} can't be given the cause {each.kind}, and ran without it."
             for result in results
             for each in result.not_applied
+        ]
+        notes += [
+            f"The fall did not come back when {result.path} was saved, so staying up there shows no fix."
+            for result in results
+            if result.came_back is False
         ]
         click.echo("\n" * bool(notes), nl=False)
         for note in dict.fromkeys([*notes, *(f"Saved a trial: {path}" for path in saved if path)]):

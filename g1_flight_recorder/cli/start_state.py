@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import shlex
 from pathlib import Path
 
@@ -22,6 +23,10 @@ USUAL_S = -1.0
 def _times(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[float]:
     times: list[float] = []
     for text in texts:
+        if re.fullmatch(r"\s*[-+]?\d+,0*[1-9]\d*\s*", text):
+            one, two = text.replace(",", "."), text.replace(",", ",+")
+            raise click.BadParameter(f"{text!r} may be one time or two. Write {one} for one, or {two} for two.")
+    for text in (part for each in texts for part in re.split(r"[,\s]+", re.sub(r"\s*:\s*", ":", each.strip(", ")))):
         try:
             numbers = [float(part) for part in text.split(":")]
         except ValueError:
@@ -46,8 +51,9 @@ def _times(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     "times_s",
     multiple=True,
     callback=_times,
-    metavar="SECONDS|FROM:TO:STEP",
-    help="A time from t0, the trigger, or a range of them. Repeatable. Default: before the cause began, or else -1.",
+    metavar="TIMES",
+    help="Seconds from t0, the trigger: one, a list as in -1,-0.5, or FROM:TO:STEP. Repeatable. Default: before the "
+    "cause began, or else -1.",
 )
 @click.option("--out", required=True, type=OUT_FILE, help="The HDF5 file to write.")
 @cause_option
@@ -80,8 +86,9 @@ def command(
         from g1_flight_recorder.bundle.paths import outside_bundles
         from g1_flight_recorder.replay.moment import Moments, deployment_that_ran
         from g1_flight_recorder.replay.trials.given import typed_cause
+        from g1_flight_recorder.replay.trials.run import Contender
         from g1_flight_recorder.replay.trials.start_states import causes_of, require_unchanged, start_state
-        from g1_flight_recorder.replay.trials.suite import edited
+        from g1_flight_recorder.replay.trials.suite import came_back, edited, with_as_recorded
         from g1_flight_recorder.sim.demo import deployment_named
         from g1_state_tools.store.start_state import write_start_states
 
@@ -100,6 +107,14 @@ def command(
         times_s = times_s or (incident.start_times_s[:1] if incident.causes else [USUAL_S])
         states = [incident.state_at(time_s) for time_s in with_progress("Estimating", times_s)]
         notes = [f"Diagnosed, but can't be simulated: {name}." for name in incident.not_simulated]
+        if ran and incident.diagnosis.fell and not without_fault:
+            states = with_as_recorded(states, Contender(ran.name, ran))
+            count = "{fell} of {trials} trials".format(**states[0].provenance["as_recorded"])
+            notes.append(
+                f"The fall comes back under {ran.name}, in {count}."
+                if came_back(states[0])
+                else f"The fall does not come back under {ran.name} ({count} fell), so this file can't show a fix."
+            )
     write_start_states(out, states, overwrite=overwrite)
     sources = [state.provenance for state in states]
     if as_json:

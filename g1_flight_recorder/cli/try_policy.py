@@ -45,7 +45,7 @@ TRIALS = click.IntRange(1, 1000)
     "--duration",
     type=Number(0.02, 600),
     metavar="SECONDS",
-    help="How long to stay up. Default: until 2 s after a bundle's fall, or 5 s from a start state.",
+    help="How long to stay up. Default: until 2 s after the recorded fall, and at least 5 s from a start state.",
 )
 @click.option("--noise", type=Number(0, 100), default=1.0, metavar="X", help="Scales the changes. Default: 1.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides the changes. Default: 0.")
@@ -61,7 +61,7 @@ def command(paths: tuple[Path, ...], **options: Any) -> None:
     confirmed.
 
     Given files or folders of start states, it runs each policy from every state, against the cause that the state
-    keeps. Exits with 1 if any trial fell.
+    keeps. Exits with 1 if a trial fell. Beside a candidate, the trials of --deploy are only for comparison.
 
     \b
     Examples:

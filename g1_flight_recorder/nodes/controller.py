@@ -59,7 +59,7 @@ def control(node: Node, stop: threading.Event) -> None:
 def _receive(controller: SimController, taken: dict[str, list[Taken]], now_ns: int) -> None:
     link = controller.link
     for topic, reading in (("/imu", ImuReading), ("/joint_states", JointReading)):
-        for payload, info in taken[topic][0 if link.every_step else -1 :]:
+        for payload, info in taken[topic][0 if link.may_be_late else -1 :]:
             message = shipped_schema(TYPES[topic]).decode(payload)
             link.add(reading.of(message, info.get("publication_sequence_number") or 0))
     for payload, _ in taken["/odom"][-1:] if "linear_velocity" in controller.deployment.reads else ():

@@ -245,9 +245,9 @@ class Moments:
         ]
         link = SensorLink()
         link.suit(world.fault.disturbances(world.robot))
-        step_ns = PHYSICS_STEP_NS if link.every_step else self.period_ns
         recent = self.recording.readings(min([time_ns - link.history_ns, *newest_ns]) - 1, time_ns - 1)
         for reading in recent:
-            if not reading.capture_ns % step_ns:
+            tick_ns = (reading.capture_ns - 1) // self.period_ns * self.period_ns
+            if not reading.capture_ns % self.period_ns or reading.capture_ns in link.wanted_ns(tick_ns, self.period_ns):
                 link.add(reading)
         return link

@@ -145,6 +145,13 @@ class RobotBody:
         mujoco.mj_forward(model, data)
         return np.asarray(velocity)
 
+    def height_at(self, pose: Vector, quaternion: Vector) -> float:
+        """How high the base would be with these angles and this orientation, on the floor."""
+        posed = RobotBody(self.robot, self.model, mujoco.MjData(self.model))
+        posed.data.qpos[3:7], posed.data.qpos[self.angles] = quaternion, pose
+        posed.put_on_floor()
+        return float(posed.data.qpos[2])
+
     def _update_links(self) -> None:
         """After a step these are one step old, and after a restore they are not."""
         mujoco.mj_kinematics(self.physics, self.data)

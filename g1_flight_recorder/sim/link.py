@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from g1_common.errors import G1Error
 from g1_flight_recorder.sim.disturbances import Disturbance, FrozenSensor, SensorDelay
 from g1_flight_recorder.sim.records import PHYSICS_STEP_NS, ImuReading, JointReading, Vector
+from g1_flight_recorder.sim.timetable import Timetable
 
 HISTORY_NS = 200_000_000
 
@@ -22,7 +23,7 @@ class SensorLink:
 
     Attributes:
         history_ns: How far back the readings go. The newest is kept however old it gets.
-        every_step: Whether it needs the readings of every physics step, or only those at the end of a tick.
+        every_step: Whether it needs the readings of every physics step.
         base_velocity: The base's true velocity in its own frame, for a policy that takes a state estimator's.
     """
 
@@ -31,12 +32,31 @@ class SensorLink:
         self.joints: deque[JointReading] = deque()
         self.history_ns, self.every_step = HISTORY_NS, False
         self.base_velocity: Vector = np.zeros(3)
+        self._ages_ns: set[int] = set()
+        self._changes = Timetable(())
 
     def suit(self, disturbances: Sequence[Disturbance]) -> None:
         """Keep as many readings as these need."""
         delays_ns = [round(each.size * 1e9) for each in disturbances if isinstance(each, SensorDelay)]
-        self.every_step = any(isinstance(each, (SensorDelay, FrozenSensor)) for each in disturbances)
-        self.history_ns = max(delays_ns, default=0) + PHYSICS_STEP_NS if self.every_step else HISTORY_NS
+        own = [each for each in disturbances if isinstance(each, (SensorDelay, FrozenSensor))]
+        self.history_ns = max(delays_ns, default=0) + PHYSICS_STEP_NS if own else HISTORY_NS
+        self._ages_ns, self._changes = {-(ns // -PHYSICS_STEP_NS) * PHYSICS_STEP_NS for ns in delays_ns}, Timetable(own)
+
+    @property
+    def may_be_late(self) -> bool:
+        """Whether a tick may take another reading than the newest."""
+        return bool(self._changes.disturbances)
+
+    def wanted_ns(self, start_ns: int, period_ns: int) -> Container[int]:
+        """The times in a tick whose readings a later tick may take, besides those at the ticks themselves.
+
+        They are a delay before a tick, or anywhere in a tick in which a delay or a dropout begins or ends.
+        """
+        end_ns = start_ns + period_ns
+        self._changes.move_to(start_ns)
+        if self.every_step or self._changes.until_ns <= end_ns + PHYSICS_STEP_NS:
+            return range(start_ns, end_ns + 1)
+        return {end_ns - age_ns % period_ns for age_ns in self._ages_ns}
 
     def add(self, reading: ImuReading | JointReading | None) -> None:
         """Take a reading. None, from a sensor that is out, is ignored."""

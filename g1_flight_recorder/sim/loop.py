@@ -18,7 +18,7 @@ from g1_flight_recorder.safety.guard_set import Event
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.link import SensorLink
 from g1_flight_recorder.sim.messages import Message
-from g1_flight_recorder.sim.records import Command
+from g1_flight_recorder.sim.records import PHYSICS_STEP_NS, Command
 from g1_flight_recorder.sim.topics import TYPES
 from g1_flight_recorder.sim.world import World
 from g1_state_tools.lanes.mujoco_backend import DivergedError
@@ -111,13 +111,13 @@ class TickLoop:
         Raises:
             DivergedError: The simulation's numbers blew up.
         """
-        world, every_step = self.world, self.controller.link.every_step
+        world, now_ns = self.world, self.world.now_ns
         world.period_ns = self.controller.period_ns
-        end_ns = world.now_ns + world.period_ns
+        end_ns, wanted_ns = now_ns + world.period_ns, self.controller.link.wanted_ns(now_ns, world.period_ns)
         for ack in world.run_tick(command):
             if self.supervisor:
                 self.supervisor.publish(messages.of_step(world, ack))
-            if every_step and not ack:
+            if not ack and (now_ns := now_ns + PHYSICS_STEP_NS) in wanted_ns:
                 self._read_sensors()
         if world.now_ns != end_ns:  # MuJoCo answers a blow-up by starting over.
             raise DivergedError(f"The simulation became unstable in the tick that ends at {end_ns / 1e9:.2f} s.")

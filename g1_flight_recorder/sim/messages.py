@@ -55,15 +55,21 @@ def of_step(world: World, ack: Ack | None) -> Iterator[Message]:
 
 def of_tick(world: World) -> Iterator[Message]:
     """What the robot publishes at the end of a control period."""
-    now_ns, qpos, forces = world.now_ns, world.data.qpos, world.foot_forces()
-    pose = {"position": by_letter("xyz", qpos[:3]), "orientation": by_letter("wxyz", qpos[3:7])}
-    twist = {"linear": by_letter("xyz", world.base_velocity()), "angular": by_letter("xyz", world.data.qvel[3:6])}
-    base, feet = world.model.body(1).name, _BIPEDS_FEET if len(world.feet) == len(_BIPEDS_FEET) else world.feet
-    yield message("/odom", now_ns, "world", child_frame_id=base, pose={"pose": pose}, twist={"twist": twist})
+    now_ns, forces = world.now_ns, world.foot_forces()
+    feet = _BIPEDS_FEET if len(world.feet) == len(_BIPEDS_FEET) else world.feet
+    yield odometry(world, now_ns)
     yield message("/foot_contacts", now_ns, name=feet, in_contact=forces > 0, normal_force=forces)
     yield Message("/stop_button", encode(TYPES["/stop_button"], data=world.stop_pressed), now_ns)
     if world.tick % TICKS_PER_KEYFRAME == 0:
         yield keyframe(world)
+
+
+def odometry(world: World, now_ns: int) -> Message:
+    """The base's true pose and velocity."""
+    qpos, base = world.data.qpos, world.model.body(1).name
+    pose = {"position": by_letter("xyz", qpos[:3]), "orientation": by_letter("wxyz", qpos[3:7])}
+    twist = {"linear": by_letter("xyz", world.base_velocity()), "angular": by_letter("xyz", world.data.qvel[3:6])}
+    return message("/odom", now_ns, "world", child_frame_id=base, pose={"pose": pose}, twist={"twist": twist})
 
 
 def keyframe(world: World) -> Message:

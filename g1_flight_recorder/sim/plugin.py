@@ -13,8 +13,11 @@ from g1_flight_recorder.sim.disturbed import DisturbedController
 from g1_flight_recorder.sim.faults import Fault
 from g1_flight_recorder.sim.link import SensorLink
 from g1_flight_recorder.sim.loop import TickLoop
-from g1_flight_recorder.sim.records import Vector
+from g1_flight_recorder.sim.own_controller import OwnController
+from g1_flight_recorder.sim.records import Drive, Vector
 from g1_flight_recorder.sim.world import World
+
+PLUGIN_KEYS = frozenset({"fault", "memory", "drive", "imu", "joints", "velocities", "under_way"})
 
 
 class LanePlugin:
@@ -52,6 +55,33 @@ class LanePlugin:
         self.controller.track = VelocityTrack(rows[:, 0], rows[:, 1:]) if len(rows) else None
         self.controller.set_memory_vector(state["memory"])
         self.controller.stood_in = False
+
+
+class OwnLanePlugin:
+    """The same for a user's controller, which so meets the state's fault."""
+
+    def __init__(self, world: World, controller: OwnController) -> None:
+        self.world, self.controller, self._loop = world, controller, TickLoop(world, controller)
+        self.period_s = controller.period_ns / 1e9
+
+    def step(self, model: Any, data: Any, action: Vector | None) -> Vector:
+        """Run one control period. The controller is given `action`, and what it returns is returned."""
+        self.controller.action = action
+        self._loop.tick()
+        if self.controller.stood_in:
+            raise G1Error("The controller gave a torque that is not finite.")
+        return np.array(self.controller.used)
+
+    def get_state(self) -> dict[str, Any]:
+        """The controller's state, the readings on their way, the drive in force and the fault."""
+        sent = {"sent": np.array(self.controller.sent or self.world.drive)}
+        return plugin_state(self.world, np.zeros(0), self.controller.link, None) | sent | self.controller.get_state()
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Take over a state from `get_state`."""
+        set_plugin_state(self.world, self.controller, state)
+        self.controller.sent = Drive(*np.array(state["sent"]))
+        self.controller.set_state(state)
 
 
 def plugin_state(world: World, memory: Vector, link: SensorLink, track: VelocityTrack | None) -> dict[str, Any]:

@@ -9,19 +9,19 @@ from g1_flight_recorder.sim.disturbances import Disturbance, Same
 
 
 class Timetable:
-    """Call `move_to` with the time, and then ask `acting`."""
+    """Call `move_to` with the time, and then ask `acting`. The answer holds up to `until_ns`."""
 
     def __init__(self, disturbances: Sequence[Disturbance]) -> None:
         self.disturbances = disturbances
         self._by_kind: dict[type[Disturbance], dict[int, Disturbance]] = {}
-        self._from_ns, self._until_ns = inf, inf
+        self._from_ns, self.until_ns = inf, inf
 
     def move_to(self, now_ns: int) -> bool:
         """Returns whether other disturbances may act now than before."""
-        if self._from_ns <= now_ns < self._until_ns:
+        if self._from_ns <= now_ns < self.until_ns:
             return False
         self._from_ns = now_ns
-        self._until_ns = min((each.changes_after_ns(now_ns) for each in self.disturbances), default=inf)
+        self.until_ns = min((each.changes_after_ns(now_ns) for each in self.disturbances), default=inf)
         self._by_kind = {}
         for number, each in enumerate(self.disturbances):
             if each.acts(now_ns):

@@ -79,6 +79,7 @@ class World(RobotBody):
         robot = as_modelled(self.deployment.robot)
         model = load_model(robot) if model is None else model
         super().__init__(robot, model, mujoco.MjData(model) if data is None else data)
+        self._qpos, self._qvel, self._ctrl = self.data.qpos, self.data.qvel, self.data.ctrl
         self.period_ns = whole_steps_ns(self.deployment.period_ns)
         self._rest = Drive.to_pose(self.deployment.rest_pose, self.deployment.kp, self.deployment.kd)
         self._anchors: Anchors = {}
@@ -97,10 +98,7 @@ class World(RobotBody):
     @cached_property
     def fallen_height_m(self) -> float:
         """The robot is down when its base is lower than this."""
-        standing = RobotBody(self.robot, self.model, mujoco.MjData(self.model))
-        standing.data.qpos[self.angles] = self._rest.position
-        standing.put_on_floor()
-        return round(FALLEN_SHARE * float(standing.data.qpos[2]) * 20) / 20
+        return round(FALLEN_SHARE * self.height_at(self._rest.position, np.eye(4)[0]) * 20) / 20
 
     @property
     def tilt_deg(self) -> float:
@@ -140,7 +138,7 @@ class World(RobotBody):
     @property
     def now_ns(self) -> int:
         """Simulated time."""
-        return self.physics_step * PHYSICS_STEP_NS
+        return round(float(self.data.time) * 1e9 / PHYSICS_STEP_NS) * PHYSICS_STEP_NS
 
     @property
     def tick(self) -> int:
@@ -169,15 +167,22 @@ class World(RobotBody):
 
     def step(self) -> None:
         """One physics step under the drive in force."""
-        timetable, data, drive = self._now(), self.data, self._drive
+        self._step_at(self.now_ns)
+
+    def _step_at(self, now_ns: int) -> None:
+        """Trials spend most of their time here, so it makes as few calls of NumPy as it can."""
+        if self._timetable.move_to(now_ns):
+            self._follow_timetable()
         if self._has_forces:
-            apply_forces(self, timetable, self._anchors)
-        torque = drive.kp * (drive.position - (data.qpos[self.angles] + self._encoder_rad))
-        torque += drive.kd * (drive.velocity - data.qvel[self.speeds])
-        torque += drive.effort
-        np.maximum(np.minimum(torque, self._most_nm, out=torque), -self._most_nm, out=torque)
-        data.ctrl = torque * self._torque_share
-        mujoco.mj_step(self.physics, data)
+            apply_forces(self, self._timetable, self._anchors)
+        (position, velocity, effort, kp, kd), angles = self._drive, self._qpos[self.angles]
+        torque = kp * (position - (angles + self._encoder_rad if self._has_offsets else angles))
+        torque += kd * (velocity - self._qvel[self.speeds])
+        torque += effort
+        np.maximum(np.minimum(torque, self._most_nm), self._least_nm, out=self._ctrl)
+        if self._has_shares:
+            self._ctrl *= self._torque_share
+        mujoco.mj_step(self.physics, self.data)
 
     def run_tick(self, command: Command | None, steps: int = 0) -> Iterator[Ack | None]:
         """Run one control period, or that many physics steps.
@@ -197,7 +202,7 @@ class World(RobotBody):
                 yield self.apply(self.on_the_way.pop(0)[1])
             if has_rival and self.script is None and (ack := self._take_turns(step)):
                 yield ack
-            self.step()
+            self._step_at(step * PHYSICS_STEP_NS)
             yield None
 
     def imu(self) -> ImuReading | None:
@@ -282,15 +287,19 @@ class World(RobotBody):
 
     def _now(self) -> Timetable:
         """The disturbances that act now, with the motors and the model brought up to date."""
+        if self._timetable.move_to(self.now_ns):
+            self._follow_timetable()
+        return self._timetable
+
+    def _follow_timetable(self) -> None:
         timetable = self._timetable
-        if timetable.move_to(self.now_ns):
-            self._set_motors(timetable)
-            change_model(self, timetable)
-            self._has_forces = timetable.any_acts(*_FORCES)
-            self.data.xfrc_applied[:] = 0
-            acting = {str(number) for kind in (*_FORCES, kinds.FrozenSensor) for number in timetable.numbered(kind)}
-            self._anchors = {key: anchor for key, anchor in self._anchors.items() if key in acting}
-        return timetable
+        self._set_motors(timetable)
+        change_model(self, timetable)
+        self._has_forces, self._least_nm = timetable.any_acts(*_FORCES), -self._most_nm
+        self._has_offsets, self._has_shares = map(timetable.any_acts, (kinds.EncoderBias, kinds.TorqueShare))
+        self.data.xfrc_applied[:] = 0
+        acting = {str(number) for kind in (*_FORCES, kinds.FrozenSensor) for number in timetable.numbered(kind)}
+        self._anchors = {key: anchor for key, anchor in self._anchors.items() if key in acting}
 
     def _set_motors(self, timetable: Timetable) -> None:
         robot = self.robot

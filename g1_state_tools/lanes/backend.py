@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,12 +43,14 @@ class RestoreReport:
         worst: The entry that has it. Empty if there is no difference.
         tolerance: The largest difference that the simulator's precision explains.
         notes: What else a user should know about this restore.
+        differed: For an incident's state, the fields of the model that are not the state's, and `controller`.
     """
 
     max_abs_error: float
     worst: str
     tolerance: float
     notes: tuple[str, ...] = ()
+    differed: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, found: Mapping[str, float], tolerance: float, notes: Sequence[str] = ()) -> RestoreReport:
@@ -64,6 +66,14 @@ class RestoreReport:
         found = f"differs by {self.max_abs_error:.3g} at most, in {self.worst}" if self.worst else "is identical"
         excess = "" if self.ok else f", which is over the tolerance of {self.tolerance:g}"
         return " ".join([f"Read back, the state {found}{excess}.", *self.notes])
+
+
+class FittedState(NamedTuple):
+    """A start state as a back end can load it, with what `RestoreReport` is to say of the changes."""
+
+    start: StartState
+    differed: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,6 +135,10 @@ class Backend(ABC):
     @abstractmethod
     def probe_action(self, rng: np.random.Generator) -> NDArray[np.float64] | None:
         """A mild action that exercises the simulator in a check."""
+
+    def fit(self, start: StartState) -> FittedState:
+        """Adapt a state that was saved in another scene, where the back end can. It changes nothing in the lane."""
+        return FittedState(start)
 
     def make_start(self) -> Any:
         """Like `save`, for the moment that a restore has just reached and that `restart` goes back to."""

@@ -71,14 +71,16 @@ class Lane:
             G1Error: The state is unusable or of another scene. The lane keeps its state, start and checkpoints.
         """
         state = start if isinstance(start, StartState) else read_start_state(start, index)
-        check_scene(state.scene, self.backend.scene)
+        with as_lane_error("Fitting the state to the lane"):
+            fitted = self.backend.fit(state)
+        check_scene(fitted.start.scene, self.backend.scene)
         try:
             before = self.backend.save()
         except LaneError:  # OmniGibson can't save every step, and that must not stand in the way of a load.
             before = None
         try:
             with as_lane_error("The restore"):
-                report = self.backend.restore(state, grasps or {})
+                report = self.backend.restore(fitted.start, grasps or {})
                 self._start = self.backend.make_start()
         except BaseException:
             self.backend.undo_load(self._start if before is None else before, self._start)
@@ -87,7 +89,8 @@ class Lane:
             raise
         self._provenance = state.provenance
         self._begin_rollout()
-        return replace(report, notes=(*report.notes, *_caveats(state, self.backend.scene)))
+        notes = (*fitted.notes, *report.notes, *_caveats(state, self.backend.scene))
+        return replace(report, notes=notes, differed=fitted.differed)
 
     def reset(self) -> None:
         """Return to the start. The rollout ends, and its checkpoints with it."""

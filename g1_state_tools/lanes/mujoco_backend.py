@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from g1_state_tools.lanes.backend import Backend, LaneError, RestoreReport, StepResult
+from g1_state_tools.lanes import mujoco_transfer as transfer
+from g1_state_tools.lanes.backend import Backend, FittedState, LaneError, RestoreReport, StepResult
 from g1_state_tools.lanes.controller import Controller
 from g1_state_tools.lanes.mujoco_state import joint_places, model_fields, model_sha256, restore_state, save_state
 from g1_state_tools.store.compare import differences
@@ -21,6 +22,7 @@ import mujoco  # isort: skip  # After mujoco_state, which says what to install i
 
 CONTROLLER = "controller."
 _SLEEP = int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0))
+_ON_A_JOINT = int(mujoco.mjtTrn.mjTRN_JOINT)
 _BLOWN_UP = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{what}")) for what in ("QPOS", "QVEL", "QACC")]
 
 
@@ -52,9 +54,43 @@ class MuJoCoBackend(Backend):
         self.exact = not self.model.opt.enableflags & _SLEEP
         self.scene = scene_of(self.model)
         self._parts = _parts(self.model)
+        self._first_memory = _entries({}, np.empty(0), self.controller.get_state())
 
     def read(self) -> Entries:
         return _entries(self._parts, save_state(self.model, self.data), self.controller.get_state())
+
+    def fit(self, start: StartState) -> FittedState:
+        """An incident's state loads in any model of its robot, and under any controller."""
+        if start.scene.simulator != "mujoco" or not transfer.incident_of(start):
+            return FittedState(start)
+        now = scene_of(self.model)  # People change a model's friction or masses in place.
+        self.scene.identity.update(now.identity)
+        self.scene.recipe.update(now.recipe)
+        differed, saved = transfer.differing_fields(start.scene, now), controller_state(start.entries)
+        entries, notes = start.entries, list[str]()
+        if differed:
+            targets = saved["drive"][0] if saved.keys() >= transfer.SIMULATORS_KEYS else None
+            data, notes = transfer.posed(start, now, self.model, targets)
+            memory = {name: value for name, value in entries.items() if name.startswith(CONTROLLER)}
+            entries = _entries(self._parts, save_state(self.model, data), {}) | memory
+        handed, about_controller = self.hand_over(replace(start, entries=entries))
+        differed += ["controller"] if about_controller else []
+        return FittedState(replace(handed, scene=self.scene), tuple(differed), (*notes, *about_controller))
+
+    def hand_over(self, start: StartState) -> tuple[StartState, list[str]]:
+        """An incident's state with a memory that suits this lane's controller, and sentences on any change."""
+        fresh, saved = controller_state(self._first_memory), controller_state(start.entries)
+        if not saved.keys() >= transfer.SIMULATORS_KEYS or saved.keys() == fresh.keys():
+            return start, []
+        memory, notes = transfer.with_recorded_memory(start, fresh)
+        physics = {name: start.entries[name] for name in self._parts}
+        physics["xfrc_applied"] = np.zeros_like(physics["xfrc_applied"])  # Nothing here would end a push.
+        if (cause := (transfer.incident_of(start) or {}).get("fault", "none")) != "none":
+            notes.append(
+                f"The incident's cause ({cause}) does not act here. To meet it, give your controller with the scene "
+                f"{start.scene.recipe.get('made_by', 'that the state names')}."
+            )
+        return replace(start, entries=physics | _entries({}, np.empty(0), memory)), notes
 
     def restore(self, start: StartState, grasps: Mapping[str, str]) -> RestoreReport:
         self.refuse_grasps(grasps)
@@ -127,12 +163,18 @@ def load_model(path: Path, compiled: bytes | None = None, version: str = "") -> 
 def scene_of(model: mujoco.MjModel) -> Scene:
     """How a start state names a model."""
     identity = {"bodies": model.nbody, "joints": model.njnt, "actuators": model.nu, "model": model_fields(model)}
+    transmissions = zip(model.actuator_trntype, model.actuator_trnid[:, 0], strict=True)
     return Scene(
         simulator="mujoco",
         name=model.names.split(b"\0", 1)[0].decode(errors="replace"),
         version=mujoco.__version__,
         identity=identity,
-        recipe={"model_sha256": model_sha256(model), "joints": joint_places(model)},
+        recipe={
+            "model_sha256": model_sha256(model),
+            "joints": joint_places(model),
+            "actuated": [model.joint(joint).name if kind == _ON_A_JOINT else "" for kind, joint in transmissions],
+            "facts": transfer.model_facts(model),
+        },
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pkgutil
 import runpy
 import sys
@@ -31,7 +32,8 @@ def open_backend(scene: str | Path, controller: str = "", deploy: str | Path = "
         scene: A MuJoCo model file, a trajectory, a ManiSkill file, an OmniGibson demo, `maniskill:TASK`,
             `maniskill:TASK:CONTROL_MODE`, `omnigibson:CONFIG.yaml`, or a function that returns a back end, as
             `MODULE:FUNCTION` or `FILE.py:FUNCTION`.
-        controller: For a MuJoCo model or trajectory, a function that takes the model and returns its controller.
+        controller: A function that takes a MuJoCo model and returns its controller. A scene that is a function is
+            passed this name.
         deploy: For a function that takes it, such as `g1_flight_recorder.replay.lane:g1`, the deployment to run.
     """
     with as_lane_error(f"Opening the scene {scene}"):
@@ -43,7 +45,8 @@ def open_backend(scene: str | Path, controller: str = "", deploy: str | Path = "
         kind, _, rest = str(scene).partition(":")
         if not rest:
             raise LaneError(f"The scene {str(scene)!r} is not a file. Give {FORMS}.")
-        _refuse_controller(controller)
+        if kind in ("maniskill", "omnigibson"):
+            _refuse_controller(controller)
         if kind == "maniskill":
             from g1_state_tools.lanes.maniskill_backend import ManiSkillBackend
 
@@ -53,7 +56,10 @@ def open_backend(scene: str | Path, controller: str = "", deploy: str | Path = "
             from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
 
             return OmniGibsonBackend.from_config(rest)
-        backend = _load_function(str(scene))(**({"deploy": deploy} if deploy else {}))
+        make = _load_function(str(scene))
+        if "controller" not in inspect.signature(make).parameters:
+            _refuse_controller(controller)
+        backend = make(**{key: value for key, value in (("deploy", deploy), ("controller", controller)) if value})
         if not isinstance(backend, Backend):
             raise LaneError(f"{scene} returned a {type(backend).__name__}. It must return a back end.")
         backend.scene.recipe["made_by"] = str(scene)
@@ -125,4 +131,7 @@ def _load_function(name: str) -> Callable[..., Any]:
 
 def _refuse_controller(controller: str) -> None:
     if controller:
-        raise LaneError(f"The controller {controller} can be given only with a MuJoCo model file or trajectory.")
+        raise LaneError(
+            f"The controller {controller} can be given only with a MuJoCo model file or trajectory, or with a "
+            "function that takes a controller."
+        )

@@ -72,6 +72,11 @@ class Trajectory:
         """The compiled model of a MuJoCo lane. Empty for ManiSkill, whose scene comes from its task and seeds."""
         return read_array(self._file["scene_file"]).tobytes()
 
+    def values(self, name: str) -> NDArray[Any]:
+        """An entry at every row. It has to be there throughout, in one shape."""
+        (track,) = (track for track in self._file["tracks"].values() if track.attrs["name"] == name)
+        return read_array(track["values"])[np.searchsorted(track["frames"][()], np.arange(self.rows), "right") - 1]
+
     def states(self, frames: Sequence[int]) -> list[StartState]:
         """The state at each frame, in the order given, with the provenance of the rollout's own start."""
         for frame in frames:

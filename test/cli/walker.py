@@ -6,6 +6,8 @@ import mujoco
 import numpy as np
 import onnxruntime
 
+from g1_flight_recorder.sim import assets
+
 LEG, ARM = [-0.312, 0, 0, 0.669, -0.363, 0], np.array([0.2, 0.2, 0, 0.6, 0, 0, 0])
 POSE = np.array([*LEG, *LEG, 0, 0, 0, *ARM, *ARM * [1, -1, 1, 1, 1, 1, 1]])
 
@@ -13,8 +15,8 @@ POSE = np.array([*LEG, *LEG, 0, 0, 0, *ARM, *ARM * [1, -1, 1, 1, 1, 1, 1]])
 class Walker:
     period_s = 0.02
 
-    def __init__(self, model, policy):
-        self.policy = onnxruntime.InferenceSession(policy)
+    def __init__(self, model, policy=None):
+        self.policy = onnxruntime.InferenceSession(policy or assets.fetch(assets.POLICY))
         facts = self.policy.get_modelmeta().custom_metadata_map
         self.kp, self.kd = (np.array(json.loads(facts[key])) for key in ("kp", "kd"))
         self.memory = np.zeros(33)

@@ -171,7 +171,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
         ("-9", "It has from -2.9"),
         ("soon", "neither seconds"),
         ("nan", "neither seconds"),
-        ("-1,5", "neither seconds"),
+        ("-1,5", "Write -1.5 for one, or -1,+5 for two"),
         ("0:-1:0.1", "earlier to a later"),
         ("-1:0:0", "steps above 0"),
         ("-1:0:1e-320", "at most 500"),
@@ -181,6 +181,11 @@ def test_an_unusable_time_leaves_nothing_behind(weak_knee, tmp_path, at, cause):
     result = g1_incident("start-state", weak_knee, "--at", "-1", "--at", at, "--out", tmp_path / "start.h5")
     assert result.exit_code == 2 and cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_times_may_be_listed_with_commas(weak_knee, tmp_path):
+    made = g1_incident("start-state", weak_knee, "--at=-1,-0.5, -0.2:0:0.2,", "--out", tmp_path / "a.h5", "--json")
+    assert [state["time_s"] for state in made.json["states"]] == pytest.approx([-1, -0.5, -0.2, 0], abs=0.021)
 
 
 def test_the_bundle_is_neither_written_to_nor_trusted_once_changed(weak_knee, moments, tmp_path):

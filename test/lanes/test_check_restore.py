@@ -68,7 +68,7 @@ def test_a_controller_that_forgets_its_random_state_fails(model):
         (["--scene", __file__], "can't load the model"),
         (["--scene", "support.toy_lane:nothing"], "can't be loaded"),
         (["--scene", "support.toy_lane:Wiggler"], "must return a back end"),
-        (["--scene", "support.toy_lane:toy", "--controller", "a:b"], "only with a MuJoCo model"),
+        (["--scene", "maniskill:PickCube-v1", "--controller", "a:b"], "only with a MuJoCo model"),
     ],
 )
 def test_a_bad_call_exits_with_2_and_its_cause(start, model, arguments, cause):

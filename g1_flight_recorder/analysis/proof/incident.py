@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from g1_flight_recorder.analysis.diagnosis.result import diagnose, disturbances_of
+from g1_flight_recorder.analysis.diagnosis.result import Diagnosis, diagnose, disturbances_of
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.replay.moment import Moments
 from g1_flight_recorder.replay.trials import given
-from g1_flight_recorder.replay.trials.start_states import require_unchanged, start_state
+from g1_flight_recorder.replay.trials.run import PAST_THE_FALL_S
+from g1_flight_recorder.replay.trials.start_states import fell_at_s, require_unchanged, start_state
 from g1_flight_recorder.sim import disturbances as kinds
+from g1_flight_recorder.sim.records import whole_steps_ns
 from g1_state_tools.lanes import StartState
 
 # Trials start this long before the cause, since its measured start may be late.
@@ -23,8 +25,8 @@ LEADS_S = (0.3, 0.5, 0.7, 0.9)
 # Where the cause was there throughout, they start this long after the earliest sound state.
 LAGS_S = (0.0, 0.1, 0.2, 0.3)
 LONGEST_LEAD_S = 5.0
-# A trial lasts this long past the recorded fall, and this long past the start of the last cause.
-PAST_THE_FALL_S, PAST_THE_CAUSE_S = 2.0, 3.5
+# A trial lasts this long past the start of the first cause.
+PAST_THE_CAUSE_S = 3.5
 # What a healthy robot has. Anything beyond is a cause, which the trials without it must not keep.
 HEALTHY_DELAY_S, USUAL_DELAY_S = 0.015, 0.005
 HEALTHY_KP_SHARE, HEALTHY_KD_SHARE = (0.85, 1.2), (0.4, 1.9)
@@ -63,6 +65,7 @@ class DiagnosedIncident:
         deployment: The one that ran, if it is known.
         typed: Causes to change or add, as `typed_cause` gives them.
         without_own: Leave the diagnosed causes out.
+        diagnosis: The bundle's, if the caller has it.
 
     Attributes:
         not_simulated: The diagnosed causes that no disturbance stands for.
@@ -78,10 +81,11 @@ class DiagnosedIncident:
         typed: Sequence[Mapping[str, Any]] = (),
         *,
         without_own: bool = False,
+        diagnosis: Diagnosis | None = None,
     ) -> None:
         require_unchanged(bundle)
         self.bundle, self.deployment = bundle, deployment
-        self.diagnosis = diagnose(bundle, deployment)
+        self.diagnosis = diagnosis or diagnose(bundle, deployment)
         self.moments = Moments(bundle, deployment, self.diagnosis.wire)
         self.causes: list[AppliedCause] = []
         self.not_simulated: list[str] = []
@@ -97,8 +101,7 @@ class DiagnosedIncident:
     @property
     def fell_at_s(self) -> float | None:
         """When the recorded robot was down."""
-        fall = self.bundle.fall
-        return (fall.time_ns - self.bundle.signals.t0_ns) / 1e9 if fall.fell and fall.time_ns is not None else None
+        return fell_at_s(self.bundle)
 
     @property
     def disturbances(self) -> list[kinds.Disturbance]:
@@ -113,7 +116,9 @@ class DiagnosedIncident:
         measured, traits = self.diagnosis.measurements, list[kinds.Disturbance]()
         for kind, key in ((kinds.ActuatorDelay, "actuator_delay_s"), (kinds.SensorDelay, "sensor_age_s")):
             if (delay_s := measured.get(key)) and delay_s > 0:
-                traits.append(kind(size=delay_s if delay_s <= HEALTHY_DELAY_S else USUAL_DELAY_S))
+                # A reading is taken from the step before, which would round a few ms up by half as much again.
+                healthy_ns = whole_steps_ns(1e9 * (delay_s if delay_s <= HEALTHY_DELAY_S else USUAL_DELAY_S))
+                traits.append(kind(size=healthy_ns / 1e9))
         blamed = {cause.joint for cause in self.diagnosis.causes}
         for joint, fit in (measured.get("joints") or {}).items():
             kp, kd = _within(fit.get("kp_share"), HEALTHY_KP_SHARE), _within(fit.get("kd_share"), HEALTHY_KD_SHARE)

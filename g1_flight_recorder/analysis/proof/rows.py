@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Any
 
 from g1_flight_recorder.analysis.proof.incident import AppliedCause, DiagnosedIncident
-from g1_flight_recorder.replay.trials.counts import FallCount
+from g1_flight_recorder.replay.trials.counts import COMES_BACK_SHARE, FallCount
 from g1_flight_recorder.replay.trials.run import (
     Contender,
     Trial,
@@ -24,8 +24,6 @@ from g1_flight_recorder.replay.trials.start_states import with_causes
 from g1_state_tools.lanes import StartState
 
 AS_RECORDED, WITHOUT_CAUSE, CANDIDATE = "as recorded", "without the cause", "candidate"
-# A marginal fall comes back in some trials only. Below this share it is as likely the estimate's doing.
-COMES_BACK_SHARE = 0.25
 # An estimated start topples even a sound policy now and then.
 HOLDS_SHARE = 0.125
 
@@ -120,8 +118,16 @@ class Proof:
     @property
     def needed(self) -> dict[str, bool]:
         """Of several causes, whether the fall goes away without each alone."""
-        pairs = zip(self.tested, self.without_each, strict=False)
-        return {cause.name: self.came_back and self._goes_away(row) for cause, row in pairs}
+        needed = dict.fromkeys((cause.name for cause in self.tested[: len(self.without_each)]), False)
+        for cause, row in zip(self.tested, self.without_each, strict=False):
+            needed[cause.name] |= self.came_back and self._goes_away(row)
+        return needed
+
+    @property
+    def confirmed_causes(self) -> list[str]:
+        """The causes without each of which the fall goes away. If it goes away only without all, they are all."""
+        names = list(dict.fromkeys(cause.name for cause in self.tested)) if self.confirmed else []
+        return [name for name in names if self.needed.get(name)] or names
 
     def verdict(self, row: TrialRow) -> str:
         """Of a candidate: `holds`, `helps`, `falls`, or `untested` where the trials can't show a fix."""
@@ -129,7 +135,7 @@ class Proof:
             return "untested"
         if row.count.is_below(self.as_recorded.count):
             return "holds" if row.count.share <= HOLDS_SHARE else "helps"
-        return "falls" if row.count.fell else "untested"
+        return "falls" if row.count.share > HOLDS_SHARE else "untested"
 
     @property
     def ties(self) -> list[tuple[str, str]]:

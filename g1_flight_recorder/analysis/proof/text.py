@@ -10,6 +10,7 @@ from g1_flight_recorder.analysis.proof.sweep import Margin
 from g1_flight_recorder.replay.trials.counts import FallCount
 
 HEAD = ("ROW", "POLICY", "CAUSES", "FELL", "CHANCE", "AT (s)", "")
+SAME_FALL_S = 1.0
 
 
 def headline(proof: Proof) -> str:
@@ -21,6 +22,9 @@ def headline(proof: Proof) -> str:
         return f"No fall to bring back. The robot {seen}, and it falls in {count.fell} of {count.trials} trials."
     if not proof.came_back:
         return "The fall does not come back, so nothing is confirmed and no candidate can be called a fix."
+    if proof.confirmed and 0 < len(needed := proof.confirmed_causes) < len(proof.needed):
+        idle = " and ".join(name for name in proof.needed if name not in needed)
+        return f"Confirmed for {' and '.join(needed)}, without which the fall goes away. Without {idle} it remains."
     if proof.confirmed:
         return f"Confirmed. The fall comes back with {causes}, and goes away without it."
     if not proof.tested:
@@ -68,13 +72,16 @@ def chance(count: FallCount) -> str:
 def notes(proof: Proof, margins: Sequence[Margin]) -> list[str]:
     """All else that a reader has to know."""
     incident, lines = proof.incident, []
-    if len(proof.needed) > 1 and proof.confirmed:
-        needed = [name for name, is_needed in proof.needed.items() if is_needed]
-        lines.append(
-            f"Taking out only {' or only '.join(needed)} is enough to keep it up."
-            if needed
-            else "Taking out only one of the causes is not enough to keep it up."
-        )
+    if len(proof.needed) > 1 and proof.confirmed and len(set(proof.needed.values())) == 1:
+        enough = "any one of the causes is" if all(proof.needed.values()) else "only one of the causes is not"
+        lines.append(f"Taking out {enough} enough to keep the robot up.")
+    if proof.came_back and None not in (times_s := (proof.as_recorded.fell_at_s, incident.fell_at_s)):
+        late_s = (times_s[0] or 0.0) - (times_s[1] or 0.0)
+        if abs(late_s) > SAME_FALL_S:
+            when, how = ("later", "milder") if late_s > 0 else ("sooner", "harsher")
+            lines.append(f"The trials fall {abs(late_s):.1f} s {when} than the robot did, so they may be {how}.")
+    if proof.candidates and any(cause.name == "deployment_mismatch" for cause in proof.as_recorded.causes):
+        lines.append("Candidates run with the controller's mistake too. The row without it is a corrected controller.")
     lines += [f"These trials can't tell {one} from {other}. More --trials may." for one, other in proof.ties]
     lines += [line for row in proof.rows for line in _row_notes(row)]
     lines += [_margin(margin) for margin in margins]
@@ -93,6 +100,7 @@ def as_json(proof: Proof, margins: Sequence[Margin]) -> dict[str, Any]:
     return {
         "ok": proof.ok,
         "confirmed": proof.confirmed,
+        "confirmed_causes": proof.confirmed_causes,
         "came_back": proof.came_back,
         "headline": headline(proof),
         "path": str(incident.bundle.path),

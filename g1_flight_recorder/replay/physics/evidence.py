@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from math import radians
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from g1_flight_recorder.profile.safety import Guards
 from g1_flight_recorder.sim.loop import Supervisor
 from g1_flight_recorder.sim.records import PHYSICS_STEP_NS
 from g1_flight_recorder.sim.topics import TYPES
+from g1_flight_recorder.sim.world import FALLEN_TILT_DEG, World
 
 NO_TRIP = "replay"
 
@@ -33,6 +35,12 @@ def simulated_profile(robot: RobotSettings, guards: Mapping[str, Any], **authori
     demo = load_profile("demo")
     changes = {"guards": Guards(**guards), "authority": demo.authority.model_copy(update=authority), "robot": robot}
     return demo.model_copy(update=changes)
+
+
+def fall_guards(world: World) -> dict[str, Any]:
+    """Guards that record a fall as trials count one, and don't step in."""
+    limits = {"base_tilt": radians(FALLEN_TILT_DEG), "base_height": world.fallen_height_m}
+    return dict(Guards.model_validate({name: {"limit": limit, "action": "record"} for name, limit in limits.items()}))
 
 
 def save_run(

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 Z_95 = 1.96
 SIGNIFICANCE = 0.05
+# A marginal fall comes back in some trials only. Below this share it is as likely the estimate's doing.
+COMES_BACK_SHARE = 0.25
 
 
 class FallCount(NamedTuple):

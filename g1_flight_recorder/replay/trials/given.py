@@ -16,6 +16,12 @@ _USUAL: dict[str, dict[str, Any]] = {
     "controller_stall": {"duration_s": 0.2},
     "sensor_dropout": {"duration_s": 0.2},
 }
+# Causes of a diagnosis that act as another kind.
+_ACTS_AS: dict[str, dict[str, Any]] = {
+    "overheat": {"kind": "weak_motor"},
+    "low_battery": {"kind": "weak_motor"},
+    "motor_fault": {"kind": "weak_motor", "size": 0},
+}
 
 
 def typed_value(text: str) -> Any:
@@ -44,7 +50,8 @@ def typed_pairs(pairs: Iterable[str], option: str) -> dict[str, Any]:
 def typed_cause(text: str) -> dict[str, Any]:
     """The fields in `KIND KEY=VALUE ...`, such as `push size=300 direction=1,0,0`."""
     kind, *pairs = re.split(r"[\s,:]+(?=\w+\s*=)", text.strip())
-    return {"kind": kind.replace("-", "_")} | typed_pairs(pairs, "--cause")
+    kind = kind.replace("-", "_").lower()
+    return _ACTS_AS.get(kind, {"kind": kind}) | typed_pairs(pairs, "--cause")
 
 
 def is_changed_by(disturbance: Disturbance, fields: Mapping[str, Any]) -> bool:

@@ -13,19 +13,18 @@ from g1_common.errors import G1Error
 from g1_common.terminal import with_progress
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.profile.base import to_ns
-from g1_flight_recorder.profile.safety import Guards
 from g1_flight_recorder.replay.lane import DeploymentBackend
-from g1_flight_recorder.replay.physics.evidence import save_run, simulated_profile
+from g1_flight_recorder.replay.physics.evidence import fall_guards, save_run, simulated_profile
 from g1_flight_recorder.replay.physics.loops import run_until, supervisor_for
-from g1_flight_recorder.replay.trials.own_controller import OwnController
 from g1_flight_recorder.replay.trials.start_states import fault_of, robot_of, robot_settings, traits_of
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from g1_flight_recorder.sim import disturbances as kinds
 from g1_flight_recorder.sim.controller import PastTicks, SimController
 from g1_flight_recorder.sim.loop import TickLoop
+from g1_flight_recorder.sim.own_controller import INSIDE_A_DEPLOYMENT, OwnController
 from g1_flight_recorder.sim.plugin import plugin_state, set_plugin_state
 from g1_flight_recorder.sim.records import Drive
-from g1_flight_recorder.sim.world import FALLEN_TILT_DEG, RobotAtRest, World
+from g1_flight_recorder.sim.world import FALLEN_SHARE, FALLEN_TILT_DEG, RobotAtRest, World
 from g1_state_tools.batch import run_batch
 from g1_state_tools.lanes import StartState
 from g1_state_tools.lanes.lane import check_scene
@@ -44,6 +43,8 @@ FRICTION = (0.6, 1.0)
 # A real robot has cables, covers and a computer that its model lacks.
 MOST_LOAD_SHARE = 0.05
 AFTER_THE_FALL_S = 1.0
+# Unless the user says otherwise, a trial lasts at least this long past the recorded fall.
+PAST_THE_FALL_S = 2.0
 
 _backends: dict[str, DeploymentBackend] = {}
 
@@ -104,7 +105,7 @@ class Trial:
 def meets(contender: Contender, disturbance: kinds.Disturbance) -> bool:
     """Whether a contender can be given a disturbance. Those that act inside a deployment may not suit it."""
     if not contender.deployment:
-        return not isinstance(disturbance, (kinds.ChangedDeployment, kinds.NonFiniteInput, kinds.ActionDrift))
+        return not isinstance(disturbance, INSIDE_A_DEPLOYMENT)
     try:
         if isinstance(disturbance, kinds.ChangedDeployment):
             contender.deployment.changed(disturbance.changes)
@@ -119,8 +120,7 @@ def run_trial(job: TrialJob) -> Trial:
     loop, start_ns, max_tilt_deg = TickLoop(world, controller), world.now_ns, 0.0
     while True:
         max_tilt_deg, after_s = max(max_tilt_deg, world.tilt_deg), (world.now_ns - start_ns) / 1e9
-        tipped = world.tilt_deg > FALLEN_TILT_DEG + _meant_tilt_deg(controller)
-        if controller.stood_in or tipped or world.data.qpos[2] < world.fallen_height_m:
+        if controller.stood_in or _is_down(world, controller):
             return Trial(job.number, after_s, max_tilt_deg, controller.stood_in)
         if after_s >= job.settings.seconds - 1e-9:
             return Trial(job.number, None, max_tilt_deg)
@@ -133,9 +133,7 @@ def run_trial(job: TrialJob) -> Trial:
 def save_trial(job: TrialJob, trial: Trial, out: Path, remark: str) -> Path:
     """Run a trial again and commit it as a bundle, which ends a second after any fall."""
     (world, controller), source = prepare(job), job.start.provenance
-    limits = {"base_tilt": np.radians(FALLEN_TILT_DEG), "base_height": world.fallen_height_m}
-    guards = dict(Guards.model_validate({name: {"limit": limit, "action": "record"} for name, limit in limits.items()}))
-    run = supervisor_for(world, controller, simulated_profile(robot_settings(job.start), guards))
+    run = supervisor_for(world, controller, simulated_profile(robot_settings(job.start), fall_guards(world)))
     lasts_s = job.settings.seconds if trial.fell_after_s is None else trial.fell_after_s + AFTER_THE_FALL_S
     t0_ns = world.now_ns - to_ns(source.get("time_s") or 0.0)
     run_until(TickLoop(world, controller, run), world.now_ns + to_ns(lasts_s))
@@ -182,13 +180,18 @@ def prepare(job: TrialJob) -> tuple[World, SimController | OwnController]:
     return world, controller
 
 
-def _meant_tilt_deg(controller: SimController | OwnController) -> float:
-    """How far the motion that a policy tracks leans now."""
+def _is_down(world: World, controller: SimController | OwnController) -> bool:
+    """A policy that tracks a motion may lean as far as that motion does besides, and crouch with it."""
+    tilt_deg, height_m = world.tilt_deg, float(world.data.qpos[2])
+    if tilt_deg <= FALLEN_TILT_DEG and height_m >= world.fallen_height_m:
+        return False
     if not (isinstance(controller, SimController) and (motion := controller.deployment.motion)):
-        return 0.0
-    return float(
-        np.degrees(tilt_rad(motion.root_orientation[min(max(int(controller.memory.tick), 0), len(motion) - 1)]))
-    )
+        return True
+    row, deployment = min(max(int(controller.memory.tick), 0), len(motion) - 1), controller.deployment
+    pose = world.robot.in_joint_order(motion.joint_position[row], deployment.joints, deployment.rest_pose)
+    turn = motion.root_orientation[row]
+    lowest_m = min(world.fallen_height_m, FALLEN_SHARE * world.height_at(pose, turn))
+    return bool(tilt_deg > FALLEN_TILT_DEG + np.degrees(tilt_rad(turn)) or height_m < lowest_m)
 
 
 def _under_own_controller(start: StartState, contender: Contender) -> tuple[World, OwnController]:

@@ -22,14 +22,19 @@ from g1_flight_recorder.sim.faults import NO_FAULT, Fault
 from g1_flight_recorder.sim.plugin import plugin_state
 from g1_state_tools.lanes import StartState
 from g1_state_tools.lanes.mujoco_backend import CONTROLLER, MuJoCoBackend, controller_state, with_controller_state
-
-MEMORY = ("controller_state", "recurrent_state")
+from g1_state_tools.lanes.mujoco_transfer import MEMORY
 
 
 def require_unchanged(bundle: Bundle) -> None:
     """Raises BundleError if the bundle's files differ from their hashes."""
     if problems := file_problems(bundle.path, bundle.manifest):
         raise BundleError(f"{bundle.path} is not as it was recorded: {'; '.join(problems)}.")
+
+
+def fell_at_s(bundle: Bundle) -> float | None:
+    """When the recorded robot was down, in seconds from t0."""
+    fall = bundle.fall
+    return (fall.time_ns - bundle.signals.t0_ns) / 1e9 if fall.fell and fall.time_ns is not None else None
 
 
 def start_state(
@@ -64,6 +69,7 @@ def start_state(
         else next((p.checkpoint_sha256 for p in policies), None),
         "deployment": deployment and deployment.identity(),
         "time_s": moment.time_s,
+        "fell_at_s": fell_at_s(moments.bundle),
         "estimated": moment.estimated,
         "assumptions": moment.assumptions,
         "memory": _recorded_memory(moments.bundle.signals, moment.time_ns),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ import h5py
 
 from g1_common.errors import G1Error
 from g1_flight_recorder.replay.trials import given
-from g1_flight_recorder.replay.trials.counts import FallCount
+from g1_flight_recorder.replay.trials.counts import COMES_BACK_SHARE, FallCount
 from g1_flight_recorder.replay.trials.run import (
+    PAST_THE_FALL_S,
     Contender,
     Trial,
     TrialJob,
@@ -32,6 +33,7 @@ from g1_state_tools.lanes.start_files import start_state_indices
 SUFFIXES = (".h5", ".hdf5")
 # A cause that is added by hand begins this long after the state, unless it says otherwise.
 LEAD_S = 0.5
+STATE_TRIALS = 5
 
 States = dict[tuple[Path, int], StartState]
 
@@ -72,6 +74,11 @@ class StateResult:
         ran, tried = self.start.provenance.get("policy_sha256"), self.contender.deployment
         return ran == tried.policy_sha256 if ran and tried else None
 
+    @property
+    def came_back(self) -> bool | None:
+        """Whether the fall came back under the deployment that ran, when the state was saved. None if not tried."""
+        return came_back(self.start)
+
     def as_json(self) -> dict[str, Any]:
         """Plain values."""
         source, count = self.start.provenance, self.count
@@ -82,6 +89,8 @@ class StateResult:
             "estimated": bool(source.get("estimated")),
             "policy": self.contender.as_json(),
             "same_policy": self.same_policy,
+            "came_back": self.came_back,
+            "seconds": self.jobs[0].settings.seconds,
             "causes": [each.as_json() for each in self.causes],
             "not_applied": [each.kind for each in self.not_applied],
             "trials": [asdict(trial) for trial in self.trials],
@@ -137,6 +146,29 @@ def edited(start: StartState, typed: Sequence[Mapping[str, Any]], *, without_own
     return with_causes(start, causes)
 
 
+def with_as_recorded(states: Sequence[StartState], ran: Contender) -> list[StartState]:
+    """An incident's states, with how often its fall comes back from the earliest under the deployment that ran."""
+    first = min(states, key=lambda start: start.provenance["time_s"])
+    jobs = [TrialJob(first, ran, at, past_the_fall(first, TrialSettings())) for at in range(STATE_TRIALS)]
+    falls = [trial.fell_after_s is not None for trial in run_all(run_trial, jobs, "Trials", 1, None)]
+    count = FallCount(sum(falls), len(falls))._asdict()
+    return [replace(start, provenance=start.provenance | {"as_recorded": count}) for start in states]
+
+
+def came_back(start: StartState) -> bool | None:
+    """Whether `with_as_recorded` saw the fall again. None if it was not tried."""
+    count = start.provenance.get("as_recorded")
+    return FallCount(**count).share >= COMES_BACK_SHARE if count else None
+
+
+def past_the_fall(start: StartState, settings: TrialSettings) -> TrialSettings:
+    """The settings, with trials long enough for a cause that took its time to bring the robot down."""
+    time_s, fall_s = map(start.provenance.get, ("time_s", "fell_at_s"))
+    if time_s is None or fall_s is None:
+        return settings
+    return replace(settings, seconds=max(settings.seconds, round(fall_s + PAST_THE_FALL_S - time_s, 1)))
+
+
 def try_states(
     states: States,
     contenders: Sequence[Contender],
@@ -144,8 +176,14 @@ def try_states(
     trials: int,
     workers: int | None = None,
     scheduler: str | None = None,
+    *,
+    to_the_end: bool = True,
 ) -> list[StateResult]:
-    """Run that many trials of each contender from each state, in parallel."""
+    """Run that many trials of each contender from each state, in parallel.
+
+    Args:
+        to_the_end: Whether a trial goes on past the seconds in `settings`, if the recorded fall came later.
+    """
     results = []
     for ((path, index), start), contender in product(states.items(), contenders):
         try:
@@ -154,9 +192,8 @@ def try_states(
             prepare(TrialJob(own, contender))
         except G1Error as error:
             raise G1Error(f"{path}, state {index}: {error}") from error
-        results.append(
-            StateResult(path, index, [TrialJob(own, contender, at, settings) for at in range(trials)], unmet)
-        )
+        lasting = past_the_fall(start, settings) if to_the_end else settings
+        results.append(StateResult(path, index, [TrialJob(own, contender, at, lasting) for at in range(trials)], unmet))
     done = run_all(run_trial, [job for result in results for job in result.jobs], "Trials", workers, scheduler)
     for at, result in enumerate(results):
         result.trials.extend(done[at * trials : (at + 1) * trials])

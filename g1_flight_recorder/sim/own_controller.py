@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from g1_common.errors import G1Error, require
-from g1_flight_recorder.replay.trials.start_states import MEMORY
+from g1_flight_recorder.sim import disturbances as kinds
 from g1_flight_recorder.sim import reports
 from g1_flight_recorder.sim.body import RobotBody
 from g1_flight_recorder.sim.disturbed import DisturbedController
@@ -30,12 +30,17 @@ from g1_flight_recorder.sim.records import (
 )
 from g1_flight_recorder.sim.world import World
 from g1_state_tools.lanes.backend import as_lane_error
+from g1_state_tools.lanes.mujoco_transfer import MEMORY
 from g1_state_tools.lanes.scenes import load_controller
 
 mujoco = require("mujoco", extra="sim")
 
 # Gains are taken for the controller's own once two ticks in a row give them this closely.
 SAME_GAINS = 0.01
+NO_FIT = -1.0
+OWN = "own."
+# These act on an observation or a memory that we build, so a user's controller can't be given them.
+INSIDE_A_DEPLOYMENT = (kinds.ChangedDeployment, kinds.NonFiniteInput, kinds.ActionDrift)
 
 
 class OwnController(DisturbedController):
@@ -46,6 +51,7 @@ class OwnController(DisturbedController):
 
     Attributes:
         stood_in: Whether it has given a torque that is not finite.
+        action: What its next step is given in place of its policy's output, and `used` what the last one returned.
     """
 
     def __init__(self, world: World, name: str, arguments: Mapping[str, Any]) -> None:
@@ -53,8 +59,10 @@ class OwnController(DisturbedController):
         self._world, self._copy = world, RobotBody(world.robot, world.model, mujoco.MjData(world.model))
         self._own = load_controller(name, world.model, arguments)
         self.period_ns, self.stood_in = whole_steps_ns(self._own.period_s * 1e9), False
-        self._gains: Vector | None = None
-        self._last_fit: Vector = np.full((2, len(world.robot.joints)), np.nan)
+        self.action: Vector | None = None
+        self.used: Vector = np.zeros(len(world.robot.joints))
+        self._gains: Vector = np.zeros(0)
+        self._last_fit: Vector = np.full((2, len(world.robot.joints)), NO_FIT)
         self._command: Command | None = None
 
     def remember(self, recorded: Mapping[str, list[float]]) -> None:
@@ -76,6 +84,17 @@ class OwnController(DisturbedController):
         with as_lane_error("The controller's set_state"):
             self._own.set_state(state)
 
+    def get_state(self) -> dict[str, Any]:
+        """The gains that were found, and the controller's own state under keys that begin with OWN."""
+        found = {"gains": self._gains.copy(), "last_fit": self._last_fit.copy(), "used": np.array(self.used, float)}
+        return found | {OWN + key: value for key, value in self._own.get_state().items()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """The inverse of `get_state`."""
+        self._gains, self._last_fit, self.used = (np.array(state[key]) for key in ("gains", "last_fit", "used"))
+        self._own.set_state({key.removeprefix(OWN): value for key, value in state.items() if key.startswith(OWN)})
+        self.stood_in = False
+
     def command(self, now_ns: int) -> Command | None:
         self._command = super().command(now_ns)
         return self._command
@@ -94,8 +113,8 @@ class OwnController(DisturbedController):
         weights = unclipped | ~unclipped.any(axis=0)
         fit = _fitted_gains(angles, speeds, torques, weights)
         agreed = np.isclose(fit, self._last_fit, SAME_GAINS, SAME_GAINS).all(axis=0) & (fit > -SAME_GAINS).all(axis=0)
-        before = np.array([in_force.kp, in_force.kd]) if self._gains is None else self._gains
-        self._gains, self._last_fit = np.where(agreed, fit.clip(0), before), fit
+        before = np.array([in_force.kp, in_force.kd]) if not self._gains.size else self._gains
+        self._gains, self._last_fit = np.where(agreed, fit.clip(0), before), np.nan_to_num(fit, nan=NO_FIT)
         kp, kd = self._gains
         # torque = pull - kp * angle - kd * speed
         pull = np.average(torques + kp * angles + kd * speeds, axis=0, weights=weights)
@@ -120,7 +139,7 @@ class OwnController(DisturbedController):
         mujoco.set_mjcb_control(note)
         try:
             with as_lane_error("The controller's step"):
-                self._own.step(copy.model, data, None)
+                self.used = self._own.step(copy.model, data, self.action)
         finally:
             mujoco.set_mjcb_control(None)
         # A robot whose physics barely moves on would stay up under any controller.
