@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -18,6 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+BROWSER_PATIENCE_MS = 60_000
 
 # The files that import ROS or drive a browser, directly or through their support.
 NEEDS_ROS_OR_A_BROWSER = re.compile(
@@ -83,3 +85,37 @@ def dask_scheduler():
         LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
     ):
         yield cluster.scheduler_address
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Real Chromium. Playwright keeps an event loop running while it is open, which other modules must not meet."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed: run .ci/viewers.sh")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=BROWSER_PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file with no network, given Playwright's options. Any error, dialog or request fails the test."""
+    pages, trouble = [], []
+
+    def visit(path, **options):
+        page = browser.new_page(**{"viewport": {"width": 1366, "height": 768}, "offline": True} | options)
+        pages.append(page)
+        page.set_default_timeout(BROWSER_PATIENCE_MS)
+        page.on("pageerror", lambda error: trouble.append(error.message))
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert trouble == []

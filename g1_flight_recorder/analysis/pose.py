@@ -2,27 +2,64 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from g1_flight_recorder.analysis.derived import Array, table
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.robots.kinematics import Kinematics, Poses
+from g1_flight_recorder.robots.kinematics import ORIGIN, Kinematics, Point, Poses
+from g1_flight_recorder.robots.quaternions import multiply, rotate
 from g1_flight_recorder.signals import Signal
 
+if TYPE_CHECKING:
+    from g1_flight_recorder.analysis.diagnosis.cause import Cause
+
 FRAME_NS = 20_000_000
+# A link is on one side if it is this share of the robot's size away from the middle.
+SIDE_SHARE = 0.03
+# A briefer force is shown for this long, so that it can be seen in playback.
+LEAST_SHOWN_S = 0.3
 
 
 class Motion(NamedTuple):
-    """The joint angles and the pose of every link, frame by frame. `assumed` is what wasn't measured."""
+    """The joint angles and the pose of every link, frame by frame.
+
+    Attributes:
+        assumed: What wasn't measured, in sentences.
+        measured_by: The signals that the poses rest on.
+    """
 
     body: Kinematics
     time_ns: NDArray[np.int64]
     angles_rad: Array
     poses: Poses
     assumed: list[str]
+    measured_by: list[Signal]
+
+
+class CausePlace(NamedTuple):
+    """Where on the robot a cause acts.
+
+    Attributes:
+        point_m: Fixed in `link`.
+        bones: The numbers of the bones that it concerns.
+        direction: Of its force or slide, along the axes of the poses. None if it has none.
+        span_s: From when to when it is shown, from the trigger. Either end may be infinite.
+    """
+
+    link: str
+    point_m: Point
+    bones: list[int]
+    label: str
+    direction: Array | None
+    span_s: tuple[float, float]
+
+    @property
+    def pulls(self) -> bool:
+        """Whether its arrow begins at the link. One that ended there would come up through the robot or the floor."""
+        return self.direction is not None and bool(self.direction[2] > 0.5)
 
 
 def motion(reading: Reading, max_frames: int) -> Motion | None:
@@ -59,7 +96,49 @@ def motion(reading: Reading, max_frames: int) -> Motion | None:
         radii_m = np.array([bone.radius_m for bone in body.bones])[:, None]
         poses.position_m[..., 2] -= (body.bone_ends(poses)[..., 2] - radii_m).min(axis=(1, 2))[:, None]
         assumed.append("No position was recorded, so the robot stays in place, with its lowest point on the floor.")
-    return Motion(body, time_ns, angles_rad, poses, assumed)
+    return Motion(body, time_ns, angles_rad, poses, assumed, [each for each in (joints, turn, place) if each])
+
+
+def size_m(body: Kinematics) -> float:
+    """The longest side of the box around the robot, with its joints at zero."""
+    return float(np.ptp(_ends_at_zero(body), axis=(0, 1)).max() + 2 * max(bone.radius_m for bone in body.bones))
+
+
+def sides(body: Kinematics) -> list[str]:
+    """For each bone "left", "right" or "middle", by where its link is while the joints are at zero."""
+    links, across_m = np.array([bone.link for bone in body.bones]), _ends_at_zero(body)[..., 1].mean(axis=1)
+    across = np.where(links == body.links[0].name, 0, across_m / size_m(body))
+    shares = [across[links == link].mean() for link in links]
+    return ["middle" if abs(share) < SIDE_SHARE else "left" if share > 0 else "right" for share in shares]
+
+
+def _ends_at_zero(body: Kinematics) -> Array:
+    return np.asarray(body.bone_ends(body.link_poses(np.zeros((1, len(body.joint_names)))))[0])
+
+
+def place_of(cause: Cause, moving: Motion, reading: Reading) -> CausePlace | None:
+    """The cause's joint, or the link that its force acts on. None if it has neither."""
+    body, details = moving.body, cause.details
+    if link := next((link for link in body.links if link.joint and link.joint == cause.joint), None):
+        joints = {cause.joint, *details.get("losses", ())}
+        bones = [number for number, bone in enumerate(body.bones) if joints & {*bone.joints}]
+        return CausePlace(link.name, ORIGIN, bones, str(cause.joint), None, (cause.start_s, np.inf))
+    if "direction" not in details:
+        return None
+    named = [link for link in body.links if link.name == details.get("link")]
+    link = max(named or body.links, key=lambda link: link.mass_kg)
+    point_m = next((foot.sole_m for foot in body.feet if foot.link == link.name), link.centre_of_mass_m)
+    direction = np.array(details["direction"], np.float64)
+    # It is given along the IMU's axes, and the poses may have odometry's.
+    if imu := _of_width(reading, "orientation", 4):
+        at = np.abs((moving.time_ns - reading.t0_ns) / 1e9 - (cause.time_s or 0)).argmin(0, keepdims=True)
+        seen = body.root_turn(moving.angles_rad[at], _sampled(imu, moving.time_ns[at], between=False))
+        direction = rotate(multiply(moving.poses.quaternion[at, 0], seen * [1, -1, -1, -1]), direction)[0]
+    size = "" if cause.name == "slip" or cause.size is None else f", {cause.size:.3g} {cause.unit}"
+    end_s = np.inf if cause.end_s is None else max(cause.end_s, cause.start_s + LEAST_SHOWN_S)
+    bones = [number for number, bone in enumerate(body.bones) if bone.link == link.name]
+    point_m = details.get("point_m") or point_m
+    return CausePlace(link.name, point_m, bones, cause.name + size, direction, (cause.start_s, end_s))
 
 
 def _of_width(reading: Reading, name: str, width: int) -> Signal | None:

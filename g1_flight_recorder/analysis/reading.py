@@ -58,8 +58,9 @@ class Reading:
         self.sources = {topic: track.source for topic, track in self.tracks.items() if track.source}
         self.recorded = Signals(self.manifest.profile, list(self.sources.values()), self.t0_ns)
         self.robot = self.recorded.robot
-        left_out = f"Left out as sensitive: {', '.join(self.withheld)}. To have them, add --include-sensitive."
-        self.notes = [left_out] if self.withheld else []
+        hidden = [c.topic for c in self.manifest.channels if c.count and c.topic in self.withheld]
+        left_out = f"Left out as sensitive: {', '.join(hidden)}. To have them, add --include-sensitive."
+        self.notes = [left_out] if hidden else []
         self._found: dict[str, Signal | None] = {}
         self._derived: dict[tuple[str, ...], dict[str, Signal]] = {}
         self.deployment = self._load(deploy, terms) if deploy or self.manifest.profile.deploy_sha256 else None

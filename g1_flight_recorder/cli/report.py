@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 
 import click
 
-from g1_common.program import PATH, json_option, overwrite_option, print_json
-from g1_common.terminal import progress
+from g1_common.errors import G1Error, MissingExtraError
+from g1_common.program import PATH, UNUSABLE, json_option, overwrite_option, print_json
+from g1_common.terminal import print_notes, printable, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import (
     baseline_option,
-    bundle_argument,
+    bundles_argument,
     file_in,
     judging_profile_option,
     sensitive_option,
@@ -19,7 +21,7 @@ from g1_flight_recorder.cli._options import (
 
 
 @click.command()
-@bundle_argument
+@bundles_argument
 @click.option("--out", type=PATH, help="An .html file, or a directory. Default: here, named by the incident's id.")
 @baseline_option
 @judging_profile_option
@@ -28,7 +30,7 @@ from g1_flight_recorder.cli._options import (
 @overwrite_option
 @json_option
 def command(
-    bundle: Path,
+    bundles: tuple[Path, ...],
     out: Path | None,
     baselines: tuple[Path, ...],
     profile: str | None,
@@ -38,32 +40,60 @@ def command(
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Write one HTML page about an incident.
+    """Write one HTML page that says why the robot fell.
 
-    The page needs no network. An earlier report is replaced, and any other file only with --overwrite.
+    The page needs no network. An earlier report is replaced, and any other file only with --overwrite. A folder
+    stands for every bundle in it and in the folders within it, and each gets a page.
 
     \b
-    Example:
+    Examples:
       g1-incident report incidents/20261225T201608.123Z-7f3a --out fall.html
+      g1-incident report incidents --deploy policies/walk --out reports
     """
     from g1_flight_recorder.analysis.report import write_report
-    from g1_flight_recorder.bundle import open_bundle
-    from g1_flight_recorder.bundle.paths import find_bundles
+    from g1_flight_recorder.bundle.paths import find_bundles, is_one_bundle
     from g1_flight_recorder.profile import load_profile
 
-    opened = open_bundle(bundle)
-    with progress("Writing the report"):
-        written = write_report(
-            opened,
-            file_in(out, bundle=opened.path, suffix=".html"),
-            baselines=find_bundles(baselines),
-            profile=load_profile(profile) if profile else None,
-            deploy=deploy,
-            terms=terms,
-            include_sensitive=include_sensitive,
-            overwrite=overwrite,
-        )
+    paths = find_bundles(bundles)
+    alone = len(bundles) == 1 and is_one_bundle(bundles[0], paths)
+    healthy, judged_by = find_bundles(baselines), load_profile(profile) if profile else None
+    reports, problems = [], []
+    for path, page in with_progress("Writing the report", _pages(paths, out).items()):
+        try:
+            written = write_report(
+                path,
+                page,
+                baselines=healthy,
+                profile=judged_by,
+                deploy=deploy,
+                terms=terms,
+                include_sensitive=include_sensitive,
+                overwrite=overwrite,
+            )
+        except G1Error as error:
+            if alone or isinstance(error, MissingExtraError):
+                raise
+            problems.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+        else:
+            reports.append({"bundle": str(path), "path": str(written)})
     if as_json:
-        print_json({"path": str(written)})
+        print_json({"path": reports[0]["path"]} if alone else {"reports": reports, "problems": problems})
     else:
-        click.echo(written)
+        for report in reports:
+            click.echo(printable(report["path"]))
+    print_notes([f"Error: {problem}" for problem in problems], err=True)
+    if problems:
+        raise SystemExit(UNUSABLE)
+
+
+def _pages(bundles: list[Path], out: Path | None) -> dict[Path, Path]:
+    """Each bundle's page. Copies of a bundle have one name, so the later ones get a number."""
+    if len(bundles) > 1 and out and out.suffix.lower() in (".html", ".htm") and not out.is_dir():
+        raise G1Error(f"There are {len(bundles)} bundles, and {out} can hold one. Give a directory with --out.")
+    if len(bundles) == 1:
+        return {bundles[0]: file_in(out, bundle=bundles[0], suffix=".html")}
+    pages, seen = {}, Counter[str]()
+    for bundle in bundles:
+        seen[name := bundle.resolve().name] += 1
+        pages[bundle] = (out or Path()) / (f"{name}.html" if seen[name] == 1 else f"{name}-{seen[name]}.html")
+    return pages

@@ -27,7 +27,7 @@ COMMANDS = {
 }
 OUTPUTS = {"catalog": "jsonl", "export": "csv", "view": "mcap", "report": "html"}
 READERS = {"numpy", "pydantic", "mcap", "yaml"}
-HEAVY = {"h5py", "rclpy", "mujoco", "onnx", "onnxruntime", "plotly", "pyarrow", "torch", "rich", "rosbags", "jinja2"}
+HEAVY = {"h5py", "rclpy", "mujoco", "onnx", "onnxruntime", "pyarrow", "torch", "rich", "rosbags", "jinja2"}
 
 
 def call(line):

@@ -251,7 +251,7 @@ def test_bad_settings_name_their_cause(tmp_path, options, signals, words):
 def test_it_needs_no_ros_and_no_extra_and_a_crash_keeps_the_open_incident(tmp_path):
     script = """
 import sys
-sys.modules.update(dict.fromkeys("rclpy torch gymnasium mujoco onnx onnxruntime jinja2 plotly pyarrow".split()))
+sys.modules.update(dict.fromkeys("rclpy torch gymnasium mujoco onnx onnxruntime jinja2 pyarrow".split()))
 from g1_flight_recorder.embedded import Recorder
 recorder = Recorder(sys.argv[1], period_s=0.02)
 recorder.step({"raw_action": [float("nan")]})

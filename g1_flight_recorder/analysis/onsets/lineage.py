@@ -15,6 +15,8 @@ from g1_flight_recorder.signals.inferred_ack import infer_acks
 from g1_flight_recorder.signals.roles.control import tells_capture
 
 SOURCES = ("none", "baseline", "candidate", "damping")
+# For the signals whose values stand for states, the name of each value from 0.
+STATE_NAMES = {"authority_state": ("waiting", "granted", "revoked"), "action_source": SOURCES}
 ACTIONS = ("raw_action", "composed_action", "applied_action")
 
 

@@ -1,63 +1,95 @@
 "use strict";
-// One chosen time, shared by the slider, the skeleton, the plots and the table of onsets.
+// One chosen time, shared by the slider, the robot, the plots and the table of onsets.
 
-{
-  const byId = (id) => document.getElementById(id);
-  const data = JSON.parse(byId("data").textContent), slider = byId("slider");
-  if (slider) {
-    const skeleton = data.skeleton && new Skeleton(byId("skeleton"), data.skeleton, data.onsets);
-    const plots = new Plots(data, (time) => choose(time));
-    const rows = [...document.querySelectorAll(".onsets tbody tr")];
-    const readouts = data.readouts.map((readout) => {
-      const [pair, term, value] = ["div", "dt", "dd"].map((tag) => document.createElement(tag));
-      term.textContent = readout.name;
-      pair.append(term, value);
-      byId("readouts").append(pair);
-      return { ...readout, value };
-    });
-    let now = 0, playing = false;
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const plots = byId("slider") && new Plots(data, (time) => player.choose(time));
+const player = plots && new (class {
+  now = 0;
+  frame = null;
+  skeleton = data.robot && new Skeleton(byId("skeleton"), byId("stale"), data.robot);
+  rows = [...document.querySelectorAll(".onsets tbody tr")];
+  readouts = data.readouts.map(({ line, unit }) => ({ line: new Line(data, line), unit, shown: element("dd", "") }));
 
-    const show = (time) => {
-      now = Math.min(data.end, Math.max(data.start, time));
-      slider.value = now;
-      byId("now").value = `${now < -5e-4 ? "−" : "+"}${Math.abs(now).toFixed(3)} s`;
-      skeleton?.show(now);
-      plots.point(now);
-      for (const { value, values, unit } of readouts) value.textContent = `${values[skeleton.frameAt(now)] ?? "–"} ${unit}`;
-      const current = rows.findLast((row) => Number(row.dataset.t) <= now + 5e-4);
-      rows.forEach((row) => row.classList.toggle("current", row.dataset.t === current?.dataset.t));
-    };
-    const setPlaying = (on) => {
-      playing = on;
-      byId("play").textContent = on ? "Pause" : "Play";
-    };
-    const choose = (time) => {
-      setPlaying(false);
-      show(time);
-    };
-    const advance = (before) => requestAnimationFrame((after) => {
-      if (!playing) return;
-      show(now + (Math.max(after - before, 0) / 1000) * byId("speed").value);
-      if (now < plots.range[1]) advance(after);
-      else setPlaying(false);
-    });
-
-    byId("play").onclick = () => {
-      setPlaying(!playing);
-      if (playing && now >= plots.range[1]) show(plots.range[0]);
-      advance(performance.now());
-    };
-    slider.oninput = () => choose(Number(slider.value));
+  constructor() {
+    for (const { line, shown } of this.readouts) {
+      byId("readouts").appendChild(element("div", "")).append(element("dt", "", line.name), shown);
+    }
+    byId("play").onclick = () => (this.frame === null ? this.play() : this.pause());
+    byId("slider").oninput = (event) => this.choose(Number(event.target.value));
     byId("unzoom").onclick = () => plots.zoom(null);
     byId("whole")?.addEventListener("click", () => plots.zoom(data.whole));
     byId("zoom").onclick = () => {
       const half = (plots.range[1] - plots.range[0]) / 8;
-      plots.zoom([now - half, now + half]);
+      plots.zoom([this.now - half, this.now + half]);
     };
-    for (const element of document.querySelectorAll("[data-t]")) {
-      element.onclick = () => choose(Number(element.dataset.t));
-      element.onkeydown = (event) => event.key === "Enter" && element.click();
+    // An onset is a link to its plot, so the keyboard works, and Back returns to the table.
+    for (const each of document.querySelectorAll("[data-t]")) {
+      each.addEventListener("click", () => {
+        this.choose(Number(each.dataset.t));
+        if (!each.hash) return;
+        byId(each.hash.slice(1)).closest("details")?.setAttribute("open", "");
+        plots.choose(Number(each.dataset.onset));
+      });
     }
-    show(0);
+    for (const row of this.rows) {
+      row.addEventListener("click", (event) => event.target.closest("a") || getSelection().toString() || row.querySelector("a").click());
+    }
+    this.show(data.opens);
   }
+
+  show(time) {
+    const now = (this.now = Math.min(data.end, Math.max(data.start, time)));
+    byId("slider").value = now;
+    byId("now").value = seconds(now);
+    this.skeleton?.show(now);
+    plots.follow(now);
+    for (const { line, unit, shown } of this.readouts) {
+      const { value, blank, age } = line.at(now);
+      shown.textContent = blank ?? `${line.held ? rounded(value) : minus(value.toFixed(2))} ${unit}`;
+      shown.classList.toggle("stale", Boolean(age));
+      if (age) shown.append(element("small", "", `stale, ${age.toFixed(2)} s old`));
+    }
+    const timeOf = (row) => Number(row?.querySelector("a").dataset.t), current = this.rows.findLast((row) => timeOf(row) <= now + 5e-4);
+    for (const row of this.rows) row.classList.toggle("current", timeOf(row) === timeOf(current));
+  }
+
+  choose(time) {
+    this.pause();
+    this.show(time);
+  }
+
+  pause() {
+    cancelAnimationFrame(this.frame);
+    this.frame = null;
+    byId("play").textContent = "Play";
+  }
+
+  play() {
+    const advance = (before) => (this.frame = requestAnimationFrame((after) => {
+      this.show(this.now + (Math.max(after - before, 0) / 1000) * byId("speed").value);
+      if (this.now < data.end) advance(after);
+      else this.pause();
+    }));
+    if (this.now >= data.end - 1e-3) this.show(data.start);
+    byId("play").textContent = "Pause";
+    advance(performance.now());
+  }
+})();
+
+for (const button of document.querySelectorAll("button.copy")) {
+  button.onclick = async () => {
+    const code = button.previousElementSibling;
+    getSelection().selectAllChildren(code);
+    button.textContent = await Promise.resolve(code.textContent).then((text) => navigator.clipboard.writeText(text)).then(() => "Copied", () => "Selected");
+  };
 }
+
+// Paper has no folds, and nothing on it is near the screen.
+let folded = [];
+addEventListener("beforeprint", () => {
+  folded = [...document.querySelectorAll("details:not([open])")];
+  for (const each of folded) each.open = true;
+  plots?.refresh(plots.figures);
+});
+addEventListener("afterprint", () => folded.forEach((each) => (each.open = false)));

@@ -1,105 +1,181 @@
 "use strict";
-// Plots on one time axis. A plot is drawn, and follows a zoom, only while it is near the screen.
+// Plots on one time axis. All in a plot is placed in shares of its box and coloured by the style sheet, so it needs no
+// redrawing for another width, for dark mode or for paper. A plot is drawn only while it is near the screen.
 
-const MARGIN = { l: 46, r: 8, t: 4, b: 22 };
-// Plotly reads a few tags in its labels, and names come from the bundle.
-const asText = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/%\{/g, "% {");
+const SIZE = 1000, DRAG_PX = 8, DOUBLE_CLICK_MS = 250, LEAST_RANGE_S = 0.005;
+
+// Round values in a range, at most about this many.
+function ticks([from, to], most) {
+  const power = 10 ** Math.floor(Math.log10((to - from) / most));
+  const step = power * [1, 2, 5, 10].find((factor) => (to - from) / (power * factor) <= most), first = Math.ceil(from / step - 1e-9);
+  return Array.from({ length: Math.floor(to / step + 1e-9) - first + 1 }, (_, count) => (first + count) * step);
+}
+
+const percent = (share) => `${100 * share}%`;
 
 class Plots {
   constructor(data, onPick) {
-    Object.assign(this, { data, onPick, range: [data.start, data.end], time: 0, near: new Set(), axes: [] });
+    Object.assign(this, { data, onPick, range: [data.start, data.end], time: 0, chosen: null, near: new Set() });
     this.figures = [...document.querySelectorAll("figure[data-figure]")];
+    this.tip = element("div", "tip");
     const watcher = new IntersectionObserver((entries) => {
       for (const entry of entries) this.near[entry.isIntersecting ? "add" : "delete"](entry.target);
       this.refresh();
     }, { rootMargin: "300px" });
-    this.figures.forEach((figure) => watcher.observe(figure));
-    addEventListener("resize", () => this.refresh());
-    addEventListener("beforeprint", () => this.figures.filter((f) => f.checkVisibility()).forEach((f) => this.draw(f)));
+    for (const figure of this.figures) {
+      watcher.observe(figure);
+      this.listen(figure, figure.querySelector(".plot"));
+    }
   }
 
+  share = (time) => (time - this.range[0]) / (this.range[1] - this.range[0]);
+
   zoom(range) {
-    this.range = range || [this.data.start, this.data.end];
+    const [from, to] = range ?? [this.data.start, this.data.end], [first, last] = this.data.whole;
+    const length = Math.min(Math.max(to - from, LEAST_RANGE_S), last - first);
+    const start = Math.max(first, Math.min(from, last - length));
+    this.range = [start, start + length];
     this.refresh();
   }
 
-  refresh() {
-    this.near.forEach((figure) => this.draw(figure));
-    this.point(this.time);
+  // Move the cursor, and the range too if the cursor would leave it.
+  follow(time) {
+    this.time = time;
+    const share = this.share(time), length = this.range[1] - this.range[0], from = time - length * (share > 1 ? 0.2 : 0.8);
+    if (share < -1e-9 || share > 1 + 1e-9) this.zoom([from, from + length]);
+    else this.refresh();
   }
 
-  point(time) {
-    this.time = time;
-    const share = (time - this.range[0]) / (this.range[1] - this.range[0]);
-    for (const figure of this.near) {
-      const { style } = figure.querySelector(".cursor");
-      style.display = share >= 0 && share <= 1 ? "block" : "none";
-      style.left = `calc(${MARGIN.l}px + (100% - ${MARGIN.l + MARGIN.r}px) * ${share})`;
+  choose(onset) {
+    this.chosen = onset;
+    this.refresh();
+  }
+
+  refresh(figures = this.near) {
+    const share = this.share(this.time);
+    for (const figure of figures) {
+      this.draw(figure);
+      Object.assign(figure.cursor.style, { left: percent(share), display: share > -1e-9 && share < 1 + 1e-9 ? "" : "none" });
     }
   }
 
-  traces(figure, spec) {
-    const palette = [colour("blue"), colour("orange"), colour("green"), "#9b59d0", colour("grey"), "#d6559d"];
-    return spec.lines.map((line, index) => {
-      const color = palette[index % palette.length], x = (this.axes[line.t] ??= unpack(this.data.times[line.t]));
-      if (line.name) {
-        const key = Object.assign(document.createElement("em"), { textContent: line.name });
-        key.style.color = color;
-        figure.querySelector("figcaption").append(key);
-      }
-      return {
-        x, y: unpack(line.y), name: asText(line.name), mode: x.length < 30 ? "lines+markers" : "lines",
-        line: { color, width: 1.4, shape: line.held ? "hv" : "linear" }, marker: { size: 4 },
-        hovertemplate: line.name ? "%{y:.4g}" : "%{y:.4g}<extra></extra>",
-      };
-    });
+  linesOf(figure) {
+    return (figure.lines ??= this.data.figures[figure.dataset.figure].lines.map((number) => new Line(this.data, number)));
   }
 
   // The vertical range follows what the zoom shows.
-  extent(traces, spec) {
+  extent(lines, spec) {
     if (spec.states.length) return [-0.4, spec.states.length - 0.6];
-    let [least, greatest] = [Infinity, -Infinity];
-    for (const { x, y } of traces) {
-      for (let row = 0; row < x.length; row++) {
-        const shown = (x[row + 1] ?? Infinity) >= this.range[0] && (x[row - 1] ?? -Infinity) <= this.range[1];
-        if (shown && Number.isFinite(y[row])) [least, greatest] = [Math.min(least, y[row]), Math.max(greatest, y[row])];
-      }
-    }
-    if (least > greatest) return [-1, 1];
-    const pad = Math.max((greatest - least) * 0.08, Math.abs(greatest) * 0.01) || 0.01;
+    const ends = [...lines.flatMap((line) => line.extent(this.range)), spec.limit].filter(Number.isFinite);
+    if (!ends.length) return [-1, 1];
+    const [least, greatest] = [Math.min(...ends), Math.max(...ends)];
+    const pad = Math.max((greatest - least) * 0.08, Math.abs(greatest) * (greatest - least < 1e-6 * Math.abs(greatest) ? 0.1 : 0)) || 0.01;
     return [least - pad, greatest + pad];
   }
 
-  shapes(spec) {
-    const upright = (t, color, dash) => ({ type: "line", x0: t, x1: t, yref: "paper", y0: 0, y1: 1, line: { color, width: 1.2, dash } });
-    const level = (y) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: colour("dim"), width: 1, dash: "dot" } });
-    const [x0, x1] = this.data.healthy;
-    return [
-      { type: "rect", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: colour("green"), opacity: 0.07, line: { width: 0 }, layer: "below" },
-      upright(0, colour("red"), "solid"),
-      ...spec.marks.flatMap((mark) => [upright(mark.t, colour("orange"), "dash"), ...(mark.level === null ? [] : [level(mark.level)])]),
-    ];
+  draw(figure) {
+    const state = `${this.range} ${this.chosen}`;
+    if (figure.state === state) return;
+    figure.state = state;
+    const spec = this.data.figures[figure.dataset.figure], lines = this.linesOf(figure), [low, high] = this.extent(lines, spec);
+    const down = (value) => (high - value) / (high - low), parts = [];
+    const band = ([from, to], kind, text) => {
+      const [left, right] = [this.share(from ?? -Infinity), this.share(to ?? Infinity)];
+      if (right < 0 || left > 1) return;
+      const made = element("i", `band ${kind}${left > 0.7 ? " late" : ""}`, "", { left: percent(Math.max(left, 0)), right: percent(1 - Math.min(right, 1)) });
+      if (text) made.append(element("span", "", text));
+      parts.push(made);
+    };
+    const level = (value, kind, text) => {
+      if (value < low || value > high) return;
+      parts.push(element("i", `level ${kind}`, "", { top: percent(down(value)) }));
+      parts.at(-1).append(element("span", "", text));
+    };
+
+    for (const time of ticks(this.range, 6)) band([time, time], "tick", `${rounded(time, 6)} s`);
+    const step = Math.ceil(Math.log10(Math.max(-low, high) / (high - low)));
+    if (spec.states.length) spec.states.forEach((name, value) => level(value, "tick", name));
+    else for (const value of ticks([low, high], 5)) level(value, "tick", Math.abs(value) >= 1e7 && step < 3 ? minus(value.toExponential(2)) : rounded(value, 7));
+    if (!spec.cause) band(this.data.healthy, "healthy");
+    else band(spec.cause, "acted", "the cause");
+    // Of each kind of span, the longest in view has the label.
+    const spans = [...new Map(lines.flatMap((line) => line.spans).map((span) => [`${span}`, span])).values()];
+    const shown = spans.filter(([from, to]) => to >= this.range[0] && from <= this.range[1]).sort((a, b) => b[1] - b[0] - (a[1] - a[0]));
+    for (const span of shown) {
+      const kind = { [NO_DATA]: "silent", "no stiffness": "limp" }[span[2]] ?? "broken";
+      band(span, kind, shown.find((other) => other[2] === span[2]) === span ? span[2] : "");
+    }
+    band([0, 0], "trigger");
+    if (spec.limit !== null) level(spec.limit, "limit", `limit ${rounded(spec.limit, 3)}`);
+    for (const [number, threshold] of spec.marks) {
+      const { t, name } = this.data.onsets[number], chosen = number === this.chosen;
+      band([t, t], chosen ? "onset chosen" : "onset", chosen ? `${name} ${seconds(t)}` : "");
+      if (threshold !== null) level(threshold, "limit", "");
+    }
+
+    const svg = shape("svg", { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" });
+    const place = (share) => Math.round(10 * SIZE * Math.max(-1e3, Math.min(1e3, share))) / 10;
+    // The first line is drawn last, on top.
+    svg.append(...lines.map((line, index) => shape("path", {
+      class: `c${index % 6}${line.wide ? " wide" : ""}${line.t.length < 3 && !line.held ? " few" : ""}`,
+      d: line.path(this.range, (time) => place(this.share(time)), (value) => place(down(value))),
+    })).sort((a, b) => b.classList.contains("wide") - a.classList.contains("wide") || -1));
+    figure.cursor ??= element("i", "cursor");
+    figure.querySelector(".plot").replaceChildren(...parts, svg, figure.cursor);
   }
 
-  draw(figure) {
-    const plot = figure.querySelector(".plot"), spec = this.data.figures[figure.dataset.figure];
-    const state = `${this.range} ${plot.clientWidth}`, first = !figure.traces;
-    if (figure.state === state || !plot.clientWidth) return;
-    figure.state = state;
-    figure.traces ??= this.traces(figure, spec);
-    const axis = { gridcolor: colour("rule"), zeroline: false, automargin: false };
-    const states = spec.states.length ? { tickvals: [...spec.states.keys()], ticktext: spec.states, tickfont: { size: 9 } } : {};
-    Plotly.react(plot, figure.traces, {
-      width: plot.clientWidth, height: plot.clientHeight, margin: MARGIN, showlegend: false, hovermode: "x unified",
-      paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)", font: { color: colour("dim"), size: 10.5, family: "inherit" },
-      hoverlabel: { bgcolor: colour("panel"), font: { color: colour("text") }, namelength: 40 },
-      xaxis: { ...axis, range: [...this.range], ticksuffix: " s", hoverformat: "+.3f" },
-      yaxis: { ...axis, ...states, range: this.extent(figure.traces, spec), fixedrange: true, nticks: 6 },
-      shapes: this.shapes(spec),
-    }, { displayModeBar: false, doubleClick: false, showTips: false });
-    if (!first) return;
-    plot.on("plotly_relayout", () => setTimeout(() => this.zoom([...plot.layout.xaxis.range])));
-    plot.on("plotly_doubleclick", () => this.zoom(null));
-    plot.on("plotly_click", (event) => this.onPick(event.points[0].x));
+  showValues(figure, time) {
+    const { states } = this.data.figures[figure.dataset.figure], share = this.share(time);
+    this.tip.replaceChildren(element("b", "", seconds(time)), ...this.linesOf(figure).map((line, index) => {
+      const { value, blank, age } = line.at(time);
+      const text = blank ?? states[value] ?? `${line.thinned ? "≈ " : ""}${rounded(value)}`;
+      const said = age ? `${NO_DATA} for ${age.toFixed(3)} s, last ${text}` : text;
+      return element("div", `key c${index % 6}`, line.name ? `${line.name}: ${said}` : said);
+    }));
+    Object.assign(this.tip.style, share < 0.5 ? { left: percent(share + 0.03), right: "" } : { left: "", right: percent(1.03 - share) });
+    figure.querySelector(".plot").append(this.tip);
+  }
+
+  // Dragging zooms, a click picks the time, and a double click zooms out. The style sheet leaves upward swipes to the page.
+  listen(figure, plot) {
+    const timeOf = (event) => {
+      const { left, width } = plot.getBoundingClientRect();
+      return this.range[0] + Math.max(0, Math.min(1, (event.clientX - left) / width)) * (this.range[1] - this.range[0]);
+    };
+    let drag = null, dragged = false, pending, before;
+    const stop = () => {
+      drag?.band.remove();
+      drag = null;
+    };
+    plot.addEventListener("pointerdown", (event) => {
+      if (event.button) return;
+      [drag, dragged] = [{ x: event.clientX, time: timeOf(event), band: element("i", "band dragged") }, false];
+      plot.setPointerCapture(event.pointerId);
+    });
+    plot.addEventListener("pointermove", (event) => {
+      this.showValues(figure, timeOf(event));
+      if (!drag || !(dragged ||= Math.abs(event.clientX - drag.x) > DRAG_PX)) return;
+      drag.range = [drag.time, timeOf(event)].sort((a, b) => a - b);
+      Object.assign(drag.band.style, { left: percent(this.share(drag.range[0])), right: percent(1 - this.share(drag.range[1])) });
+      plot.append(drag.band);
+    });
+    plot.addEventListener("pointerup", () => {
+      if (drag?.range) this.zoom(drag.range);
+      stop();
+    });
+    plot.addEventListener("pointercancel", stop);
+    plot.addEventListener("pointerleave", () => this.tip.remove());
+    plot.addEventListener("click", (event) => {
+      if (dragged || event.detail > 1) return;
+      const time = timeOf(event);
+      before = this.time;
+      this.showValues(figure, time);
+      pending = setTimeout(() => this.onPick(time), DOUBLE_CLICK_MS);
+    });
+    plot.addEventListener("dblclick", () => {
+      clearTimeout(pending);
+      this.zoom(null);
+      if (before !== undefined && before !== this.time) this.onPick(before);
+    });
   }
 }

@@ -1,81 +1,77 @@
 "use strict";
-// Draws the robot as capsules on a canvas. The poses come ready-made from robot/kinematics.py.
+// Draws the robot as capsules. robot.py gives its points, scaled so that it always fits between -1 and 1.
 
-const unpack = (text) => new Float32Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const ARROW = 0.55;
 
 class Skeleton {
-  constructor(canvas, data, onsets) {
-    Object.assign(this, { canvas, bones: data.bones, times: unpack(data.t), ends: unpack(data.ends) });
-    this.onsets = onsets.filter((onset) => onset.joint);
-    this.yaw = data.heading + 0.65;
-    this.pitch = 0.22;
-    this.time = 0;
-    canvas.addEventListener("pointerdown", (event) => canvas.setPointerCapture(event.pointerId));
-    canvas.addEventListener("pointermove", (event) => {
-      if (!canvas.hasPointerCapture(event.pointerId)) return;
-      this.yaw -= event.movementX / 100;
-      this.pitch = Math.min(1.5, Math.max(0, this.pitch + event.movementY / 150));
+  constructor(svg, caption, data) {
+    Object.assign(this, data, { svg, caption, pitch: 0.25, time: 0 });
+    Object.assign(this, { t: unpack(data.t), centre: unpack(data.centre), ends: unpack(data.ends, Int16Array) });
+    this.marks = data.marks.map((mark) => ({ ...mark, points: unpack(mark.points) }));
+    let last;
+    svg.addEventListener("pointerdown", (event) => svg.setPointerCapture((last = event).pointerId));
+    svg.addEventListener("pointermove", (event) => {
+      if (!svg.hasPointerCapture(event.pointerId)) return;
+      this.yaw -= (event.clientX - last.clientX) / 100;
+      this.pitch = Math.min(1.5, Math.max(0, this.pitch + (event.clientY - last.clientY) / 150));
+      last = event;
       this.show(this.time);
     });
-    new ResizeObserver(() => this.show(this.time)).observe(canvas);
   }
 
-  frameAt(time) {
-    const step = this.times[1] - this.times[0] || 1;
-    return Math.min(this.times.length - 1, Math.max(0, Math.round((time - this.times[0]) / step)));
-  }
-
-  point(frame, bone, end) {
-    const at = ((frame * this.bones.length + bone) * 2 + end) * 3;
-    return [...this.ends.subarray(at, at + 3)];
-  }
-
-  colourOf(bone) {
-    const onset = this.onsets.find((each) => bone.joints.includes(each.joint));
-    if (onset && onset.t <= this.time + 5e-4) return onset.joint === this.onsets[0].joint ? "red" : "orange";
-    return bone.link.startsWith("left") ? "blue" : bone.link.startsWith("right") ? "grey" : "dim";
+  // To the right, down and towards the viewer, in hundredths.
+  project([x, y, z]) {
+    const [cosYaw, sinYaw, cosPitch, sinPitch] = [this.yaw, this.pitch].flatMap((a) => [Math.cos(a), Math.sin(a)]);
+    const near = x * cosYaw + y * sinYaw;
+    return [y * cosYaw - x * sinYaw, near * sinPitch - z * cosPitch, near * cosPitch + z * sinPitch].map((value) => 100 * value);
   }
 
   show(time) {
     this.time = time;
-    const { canvas } = this, frame = this.frameAt(time), pen = canvas.getContext("2d");
-    const width = canvas.clientWidth, height = canvas.clientHeight, scale = Math.min(width, height) / 1.5;
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.lineCap = "round";
+    const frame = Math.max(rowAt(this.t, time + 0.01), 0), three = (values, at) => [...values.subarray(3 * at, 3 * at + 3)];
+    const [cx, cy, cz] = three(this.centre, frame), floor = [], limbs = [];
+    const stroke = ([x1, y1], [x2, y2], kind, width) => shape("line", { x1, y1, x2, y2, class: kind, "stroke-width": width });
+    const onFloor = ([x, y]) => this.project([x, y, -cz]);
 
-    const [cx, cy, cz] = this.point(frame, 1, 1), eye = 0.3 + 0.45 * cz;
-    const [cosYaw, sinYaw, cosPitch, sinPitch] = [this.yaw, this.pitch].flatMap((a) => [Math.cos(a), Math.sin(a)]);
-    const project = ([x, y, z]) => {
-      const near = (x - cx) * cosYaw + (y - cy) * sinYaw, across = (y - cy) * cosYaw - (x - cx) * sinYaw;
-      const up = (z - eye) * cosPitch - near * sinPitch;
-      return [width / 2 + across * scale, height / 2 - up * scale, near * cosPitch + z * sinPitch];
-    };
-    const stroke = (from, to, style, thickness) => {
-      Object.assign(pen, { strokeStyle: style, lineWidth: thickness });
-      pen.beginPath();
-      pen.moveTo(from[0], from[1]);
-      pen.lineTo(to[0] + 0.01, to[1]);
-      pen.stroke();
-    };
-
-    const rule = colour("rule"), [gx, gy] = [cx, cy].map((value) => Math.round(value * 4) / 4);
-    for (let step = -1.25; step <= 1.25; step += 0.25) {
-      stroke(project([gx + step, gy - 1.25, 0]), project([gx + step, gy + 1.25, 0]), rule, 1);
-      stroke(project([gx - 1.25, gy + step, 0]), project([gx + 1.25, gy + step, 0]), rule, 1);
+    for (let count = -Math.floor(1.4 / this.tile); count * this.tile <= 1.4; count++) {
+      const [x, y] = [cx, cy].map((middle) => count * this.tile - (middle % this.tile));
+      floor.push(stroke(onFloor([x, -1.7]), onFloor([x, 1.7]), "floor", 0.5), stroke(onFloor([-1.7, y]), onFloor([1.7, y]), "floor", 0.5));
     }
-    const parts = this.bones.map((bone, index) => {
-      const ends = [0, 1].map((end) => this.point(frame, index, end));
-      const shadow = ends.map(([x, y]) => project([x, y, 0])), thickness = 2 * bone.radius * scale;
-      stroke(...shadow, rule, thickness * (0.4 + 0.6 * sinPitch));
-      return { bone, thickness, ends: ends.map(project) };
+    const acting = this.marks.filter(({ span: [from, to] }) => time >= (from ?? -Infinity) - 5e-4 && time <= (to ?? Infinity));
+    this.bones.forEach((bone, number) => {
+      const ends = [0, 1].map((end) => three(this.ends, (frame * this.bones.length + number) * 2 + end).map((value) => value / this.steps));
+      const [from, to] = ends.map((end) => this.project(end)), width = 200 * bone.radius;
+      const blamed = acting.some((mark) => mark.bones.includes(number));
+      const upset = !this.marks.length && bone.onset !== null && bone.onset <= time + 5e-4;
+      const body = stroke(from, to, `bone ${bone.side}${blamed ? " blamed" : upset ? " upset" : ""}`, width);
+      body.dataset.link = bone.link;
+      const shine = [from, to].map(([x, y]) => [x - width / 7, y - width / 7]);
+      floor.push(stroke(...ends.map(onFloor), "floor", width * (0.4 + 0.6 * Math.sin(this.pitch))));
+      limbs.push({ depth: from[2] + to[2], parts: [stroke(from, to, "edge", width + 1), body, stroke(...shine, "shine", width / 2.5)] });
     });
-    parts.sort((a, b) => a.ends[0][2] + a.ends[1][2] - b.ends[0][2] - b.ends[1][2]);
-    for (const { bone, thickness, ends } of parts) {
-      stroke(...ends, colour("panel"), thickness + 1.5);
-      stroke(...ends, colour(this.colourOf(bone)), thickness);
-      stroke(...ends.map(([x, y]) => [x - thickness / 7, y - thickness / 7]), "#ffffff2c", thickness / 2.5);
+    const robot = shape("g", {});
+    robot.append(...limbs.sort((a, b) => a.depth - b.depth).flatMap((limb) => limb.parts));
+    this.svg.replaceChildren(...floor, robot, ...acting.flatMap((mark, count) => this.marked(mark, three(mark.points, frame), count)));
+
+    const silent = this.stale.find(([from, to]) => time > from + SAME_S && time < to);
+    robot.classList.toggle("stale", Boolean(silent));
+    this.caption.textContent = silent ? `No data on ${silent[2]}: this pose is a guess.` : "";
+  }
+
+  // A ring around a joint, or an arrow for a force. Its label stands in a corner, clear of the robot.
+  marked({ label, direction, pulls }, point, count) {
+    const [x, y] = this.project(point), parts = [];
+    if (direction) {
+      const along = (share) => this.project(point.map((value, axis) => value + share * ARROW * direction[axis]));
+      const [[x1, y1], [x2, y2]] = pulls ? [along(0), along(1)] : [along(-1), along(0)], angle = Math.atan2(y2 - y1, x2 - x1);
+      const [left, right] = [0.5, -0.5].map((turn) => `${x2 - 11 * Math.cos(angle + turn)} ${y2 - 11 * Math.sin(angle + turn)}`);
+      const d = `M${x1} ${y1}L${x2} ${y2}M${left}L${x2} ${y2}L${right}`;
+      parts.push(shape("path", { d, class: "halo" }), shape("path", { d, class: "force" }));
+    } else {
+      parts.push(...["halo", "ring"].map((kind) => shape("circle", { cx: x, cy: y, r: 12, class: kind })));
     }
+    const text = shape("text", { x: -97, y: -87 + 11 * count });
+    text.textContent = label;
+    return [...parts, text];
   }
 }

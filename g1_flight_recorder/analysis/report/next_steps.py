@@ -1,0 +1,84 @@
+"""The commands that are worth running next. Each works as it stands, from any directory."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from g1_common.errors import G1Error, MissingExtraError, require
+from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.report.words import is_unsound
+from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.bundle.archive import archive_of
+from g1_flight_recorder.bundle.files import bundles_in_zip
+from g1_flight_recorder.bundle.verdict import Verdict
+
+
+class NextStep(NamedTuple):
+    """Why to run a command. With no command, it is something to do by hand."""
+
+    why: str
+    command: str = ""
+
+
+def next_steps(
+    bundle: Bundle,
+    verdict: Verdict,
+    reading: Reading | None,
+    diagnosis: Diagnosis | None,
+    deploy: str | Path | None,
+    terms: Sequence[Path],
+) -> list[NextStep]:
+    """`reading` is None if the messages can't be read. `deploy` and `terms` are as the user gave them."""
+    path, archive = bundle.path.resolve(), archive_of(bundle.path)
+    source = archive if archive and len(bundles_in_zip(archive)) == 1 else path
+    given = ["--deploy", str(Path(deploy).expanduser().resolve())] if deploy else []
+    given += [word for file in terms for word in ("--terms", str(Path(file).resolve()))]
+
+    def step(why: str, name: str, *options: str) -> NextStep:
+        return NextStep(why, shlex.join(["g1-incident", name, str(source), *given, *options]))
+
+    steps = [step("See what is wrong with the bundle.", "verify")] if is_unsound(verdict) else []
+    if not reading:
+        return steps
+    if not diagnosis:
+        steps.append(step("See why the diagnosis failed.", "diagnose"))
+    elif diagnosis.causes:
+        if any(cause.name == "deployment_mismatch" for cause in diagnosis.causes):
+            steps.append(step("See how the commands differ from the deployment's.", "parity"))
+        if obstacle := _obstacle_to_trials(reading):
+            steps.append(NextStep(obstacle))
+        else:
+            why = "Bring it back in simulation, with the cause and without. To test a fix, add --candidate PATH."
+            steps.append(step(why, "try-policy"))
+            why = "Keep the moment before it, to test later policies or to train on."
+            steps.append(step(why, "start-state", "--out", f"./{path.name}.h5"))
+    return [*steps, step("Open it in Foxglove or Lichtblick.", "view", "--out", f"./{path.name}.mcap")]
+
+
+def _obstacle_to_trials(reading: Reading) -> str:
+    """Why `try-policy` can't run on this bundle here, or nothing."""
+    try:
+        require("mujoco", extra="sim")
+        from g1_flight_recorder.replay.moment import Moments
+        from g1_flight_recorder.replay.trials.start_states import require_unchanged
+        from g1_flight_recorder.sim import assets
+
+        require_unchanged(reading.bundle)
+        # `try-policy` fetches the demo's policies by itself. Writing a page must not.
+        policies = reading.manifest.identity.policies[:1] if reading.manifest.identity else []
+        of_demo = any(each.checkpoint_sha256 in (assets.POLICY.sha256, assets.OTHER_POLICY.sha256) for each in policies)
+        if not (reading.deployment or (of_demo and not reading.manifest.profile.deploy_sha256)):
+            return (
+                "Write this report again with --deploy and the folder that you deployed. That checks the policy too, "
+                "and gives the commands that test a cause and a fix in simulation."
+            )
+        Moments(reading.bundle, reading.deployment, reading.wire).span_ns  # noqa: B018 - It raises if there is no state.
+    except MissingExtraError as error:
+        return f"A cause and a fix can be tested in simulation, with try-policy. {error}"
+    except G1Error as error:
+        return f"This incident can't be brought back in simulation. {error}"
+    return ""
