@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Write an MCAP and a layout for Foxglove or Lichtblick.
 
-    Beside the recorded topics, the MCAP has the robot in 3D, joints by name, and the onsets as log lines.
+    Beside the recorded topics, the MCAP has the cause, the robot in 3D, joints by name, and the onsets.
 
     \b
     Example:

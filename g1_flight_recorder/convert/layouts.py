@@ -2,61 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from g1_flight_recorder.analysis.diagnosis.cause import Cause
+from g1_flight_recorder.analysis.onsets.lineage import STATE_NAMES
 from g1_flight_recorder.analysis.onsets.order import Timeline
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.signals.fields import fields_of
 
-SIGNALS, EVENTS, ROBOT = "/derived/signals/", "/derived/events", "/derived/robot"
+SIGNALS, EVENTS = "/derived/signals/", "/derived/events"
+# The signal that has the lines of the cause's plot.
+CAUSE = "cause_plot"
 SUSPECTS = 2
-MAX_PLOTS = 8
+PLOTS_IN_A_TAB, MAX_OTHER_PLOTS = 4, 8
 MAX_PATHS = 6
+LEGEND_PX = 190
+# A viewer draws a line that stays at zero on a scale of ±1, which for seconds hides all that matters.
+LEAST_LATENCY_RANGE_S = 0.02
 
 Panel = tuple[str, dict[str, Any]]
+Fields = Mapping[str, Mapping[str, str]]
+
+_JOINT_PLOTS = {
+    "position (rad)": {"joint_position": "measured", "commanded_position": "commanded"},
+    "torque (N m)": {"joint_torque": "measured", "commanded_torque": "commanded"},
+    "action": {"raw_action": "raw", "composed_action": "composed", "applied_action": "applied"},
+}
+_BODY = {"tilt": "tilt (rad)", "base_height": "height (m)", "foot_gap": "foot gap (m)"}
+_LATENCY = {"sensor_age": "sensor age", "tick_latency": "tick latency", "command_delay": "command delay"}
 
 
 def for_view(
-    reading: Reading, timeline: Timeline, fields: Mapping[str, Mapping[str, str]], robot_m: list[float] | None
+    reading: Reading, timeline: Timeline, cause: Cause | None, fields: Fields, scene: dict[str, Any] | None
 ) -> dict[str, Any]:
-    """The robot and the events on the left, and plots on the right, with the suspect joints first.
+    """The robot and the diagnosis on the left, and tabs of plots on the right, with the cause's plot first.
 
     Args:
         fields: For each signal in the file, the field of each of its labels.
-        robot_m: Where the camera looks, if the file has a robot.
+        scene: The 3D panel's settings, if the file has a robot.
     """
+    left: list[Panel] = [("3D", scene)] if scene else []
+    log = {"searchTerms": [], "minLogLevel": 1, "topicToRender": EVENTS}
+    left.append(("RosOut", log | _titled("Diagnosis and onsets")))
 
-    def paths(label: str, *names: str) -> dict[str, str]:
-        return {f"{SIGNALS}{name}.{fields[name][label]}": name for name in names if label in fields.get(name, ())}
+    overview = [*_cause_plot(cause, fields), *_plot("The base", _lines(fields, "", _BODY)), *_latency(reading, fields)]
+    if states := {f"{SIGNALS}{name}.state": name.replace("_", " ") for name in STATE_NAMES if name in fields}:
+        overview.append(("StateTransitions", {"paths": _paths(states), "isSynced": True} | _titled("Who had control")))
+    tabs = {"Overview": overview}
+    suspects = [cause and cause.joint, *(onset.joint for onset in timeline.onsets), *fields.get("joint_position", ())]
+    for joint in list(dict.fromkeys(name for name in suspects if name))[:SUSPECTS]:
+        plots = (_plot(f"{joint}: {title}", _lines(fields, joint, names)) for title, names in _JOINT_PLOTS.items())
+        tabs[joint] = [panel for each in plots for panel in each]
+    others = list(_other_plots(reading))[:MAX_OTHER_PLOTS]
+    tabs |= {"Other topics": others[:PLOTS_IN_A_TAB], "More topics": others[PLOTS_IN_A_TAB:]}
 
-    suspects = [*(onset.joint for onset in timeline.onsets if onset.joint), *fields.get("joint_position", ())]
-    plots = {"Tilt, height and foot gap": paths("", "tilt", "base_height", "foot_gap")}
-    for joint in list(dict.fromkeys(suspects))[:SUSPECTS]:
-        plots[f"{joint}: position"] = paths(joint, "joint_position", "commanded_position")
-        plots[f"{joint}: torque"] = paths(joint, "joint_torque", "torque_mismatch")
-        plots[f"{joint}: action"] = paths(joint, "raw_action", "composed_action", "applied_action")
-    plots["Latency"] = paths("", "sensor_age", "tick_latency")
+    configs: dict[str, Any] = {}
+    layout = _column(left, configs)
+    if pages := [{"title": title, "layout": _column(panels, configs)} for title, panels in tabs.items() if panels]:
+        right = _column([("Tab", {"activeTabIdx": 0, "tabs": pages})], configs)
+        layout = {"first": layout, "second": right, "direction": "row", "splitPercentage": 40}
+    rest = {"globalVariables": {}, "userNodes": {}, "playbackConfig": {"speed": 0.2}}
+    return {"configById": configs, "layout": layout, **rest}
+
+
+def _cause_plot(cause: Cause | None, fields: Fields) -> list[Panel]:
+    if not (cause and (plot := cause.plot) and CAUSE in fields):
+        return []
+    lines = {f"{SIGNALS}{CAUSE}.{field}": label for label, field in fields[CAUSE].items()}
+    # A path that is a number is a level line.
+    lines |= {} if plot.limit is None else {f"{plot.limit:.4g}": "limit"}
+    return _plot(f"Cause: {cause.name}. {plot.title}" + (f" ({plot.unit})" if plot.unit else ""), lines)
+
+
+def _latency(reading: Reading, fields: Fields) -> list[Panel]:
+    signals = filter(None, map(reading.signal, _LATENCY))
+    most_s = max((each.values.max(initial=0, where=np.isfinite(each.values)) for each in signals), default=0)
+    scale = {"minYValue": 0, "maxYValue": round(max(1.1 * float(most_s), LEAST_LATENCY_RANGE_S), 4)}
+    return [(kind, config | scale) for kind, config in _plot("Latency (s)", _lines(fields, "", _LATENCY))]
+
+
+def _other_plots(reading: Reading) -> Iterator[Panel]:
     for topic, source in reading.sources.items():
         if source.role.name == "none":
             numbers = (f for f in fields_of(source, MAX_PATHS) if f.values is not None and f.values.dtype != object)
             names = [name for field in numbers for name, _ in field.columns() if "stamp." not in name]
-            plots[topic] = {f"{stored_as(topic)}.{name}": name for name in names[:MAX_PATHS]}
+            yield from _plot(topic, {f"{stored_as(topic)}.{name}": name for name in names[:MAX_PATHS]})
 
-    left: list[Panel] = []
-    if robot_m:
-        camera = {"distance": 3.5, "phi": 70, "thetaOffset": 120, "perspective": True, "targetOffset": robot_m}
-        grid = {"layerId": "foxglove.Grid", "instanceId": "grid", "visible": True, "size": 20, "divisions": 40}
-        view = {"followTf": "world", "cameraState": camera, "topics": {ROBOT: {"visible": True}}}
-        scene = {"transforms": {"showLabel": False, "axisScale": 0, "lineWidth": 0}}
-        left.append(("3D", view | {"layers": {"grid": grid}, "scene": scene}))
-    left.append(("RosOut", {"searchTerms": [], "minLogLevel": 1, "topicToRender": EVENTS}))
-    if states := paths("", "authority_state", "action_source"):
-        left.append(("StateTransitions", {"paths": _paths(states), "isSynced": True}))
-    right = [("Plot", _plot(title, lines)) for title, lines in plots.items() if lines][:MAX_PLOTS]
-    half = -(-len(right) // 2) if len(right) > 4 else len(right)
-    return _arranged([left, right[:half], right[half:]])
+
+def _lines(fields: Fields, column: str, labels: Mapping[str, str]) -> dict[str, str]:
+    """By path, the label of each of these signals that has this column."""
+    return {f"{SIGNALS}{s}.{fields[s][column]}": label for s, label in labels.items() if column in fields.get(s, ())}
 
 
 def _paths(lines: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -66,24 +105,22 @@ def _paths(lines: Mapping[str, str]) -> list[dict[str, Any]]:
     ]
 
 
-def _plot(title: str, lines: Mapping[str, str]) -> dict[str, Any]:
-    titles = {"foxglovePanelTitle": title, "lichtblickPanelTitle": title}
-    return {"paths": _paths(lines), "xAxisVal": "timestamp", "isSynced": True, "showLegend": True, **titles}
+def _titled(title: str) -> dict[str, Any]:
+    return {"foxglovePanelTitle": title, "lichtblickPanelTitle": title}
 
 
-def _arranged(columns: Sequence[Sequence[Panel]]) -> dict[str, Any]:
-    configs: dict[str, Any] = {}
-    trees = []
-    for column in filter(None, columns):
-        named = {f"{kind}!g1{len(configs) + place}": config for place, (kind, config) in enumerate(column)}
-        configs |= named
-        trees.append(_split(list(named), "column"))
-    rest = {"globalVariables": {}, "userNodes": {}, "playbackConfig": {"speed": 0.2}}
-    return {"configById": configs, "layout": _split(trees, "row"), **rest}
+def _plot(title: str, lines: Mapping[str, str]) -> list[Panel]:
+    """A plot with its legend beside it, or none if it has no lines."""
+    legend = {"showLegend": True, "legendDisplay": "left", "sidebarDimension": LEGEND_PX}
+    config = {"paths": _paths(lines), "xAxisVal": "timestamp", "isSynced": True, **legend, **_titled(title)}
+    return [("Plot", config)] if lines else []
 
 
-def _split(parts: Sequence[Any], direction: str) -> Any:
-    if len(parts) == 1:
-        return parts[0]
-    share = round(100 / len(parts), 1)
-    return {"first": parts[0], "second": _split(parts[1:], direction), "direction": direction, "splitPercentage": share}
+def _column(panels: Sequence[Panel], configs: dict[str, Any]) -> Any:
+    """Panels of equal height, one above the other. Their settings are added to `configs`."""
+    (kind, config), *rest = panels
+    configs[name := f"{kind}!g1{len(configs)}"] = config
+    if not rest:
+        return name
+    share = round(100 / len(panels), 1)
+    return {"first": name, "second": _column(rest, configs), "direction": "column", "splitPercentage": share}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,21 +15,23 @@ from numpy.typing import NDArray
 from g1_common.errors import G1Error
 from g1_common.files import atomic_file
 from g1_flight_recorder.analysis.derived import column_names, table
+from g1_flight_recorder.analysis.diagnosis.cause import CausePlot
+from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+from g1_flight_recorder.analysis.diagnosis.text import describe, headline
+from g1_flight_recorder.analysis.onsets.lineage import STATE_NAMES
 from g1_flight_recorder.analysis.onsets.order import Timeline, timeline_of
-from g1_flight_recorder.analysis.pose import Motion, motion
+from g1_flight_recorder.analysis.pose import motion, place_of
 from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.report.answer import attempt_diagnosis
 from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.bundle.paths import outside_bundles
-from g1_flight_recorder.cdr.encode import by_letter, definition_text, encode, header
-from g1_flight_recorder.convert import layouts
+from g1_flight_recorder.cdr.encode import definition_text, encode, header
+from g1_flight_recorder.convert import layouts, viewer_robot
 from g1_flight_recorder.resources import VERSION
-from g1_flight_recorder.robots.kinematics import Bone
 from g1_flight_recorder.signals import Signal
 
 MAX_FRAMES = 6000
-_SPHERE, _CYLINDER = 2, 3  # visualization_msgs/Marker
 _INFO, _WARN, _ERROR = 20, 30, 40  # rcl_interfaces/Log
-_COLOURS = {"left": (0.15, 0.39, 0.79), "right": (0.52, 0.56, 0.63), "suspect": (0.81, 0.18, 0.18)}
 _CDR = b"\0\1\0\0"
 
 
@@ -55,22 +57,29 @@ def write_view(reading: Reading, out: Path, *, overwrite: bool = False) -> tuple
         atomic_file(layout_path, overwrite=overwrite, durable=False) as staged_layout,
     ):
         timeline, signals = timeline_of(reading), reading.signals()
+        diagnosis = attempt_diagnosis(reading)
+        reading.notes += [diagnosis] if isinstance(diagnosis, str) else []
+        cause = None if isinstance(diagnosis, str) else next(iter(diagnosis.causes), None)
+        signals += [_cause_signal(cause.plot, reading)] if cause and cause.plot and cause.plot.lines else []
         topics = [
             Topic(stored_as(name), t.facts.type, t.facts.definition, t.window_ns, t.payloads, t.facts.encoding)
             for name, t in reading.tracks.items()
             if t.facts.type and t.facts.definition and t.payloads
         ]
         # Of two names that differ only in what a topic can't hold, the first is kept.
-        topics += [*{topic.name: topic for topic in map(_named, signals[::-1])}.values(), _events(reading, timeline)]
-        robot_m = None
+        topics += {topic.name: topic for topic in map(_named, signals[::-1])}.values()
+        topics.append(_events(reading, timeline, diagnosis))
+        scene = None
         with reading.attempt("The robot"):
             if moving := motion(reading, MAX_FRAMES):
-                topics += _robot(reading, moving, timeline)
-                robot_m = np.median(moving.poses.position_m[:, 0], axis=0).round(2).tolist()
+                place = place_of(cause, moving, reading) if cause else None
+                drawn = viewer_robot.topics(moving, place, _log_ns(reading, moving.time_ns), reading.t0_ns)
+                topics += [_standard(*each) for each in drawn]
+                scene = viewer_robot.scene(moving, [each.name for each in drawn if "Marker" in each.type])
                 reading.notes += moving.assumed
         _write(reading, topics, staged)
         fields = {signal.name: dict(zip(column_names(signal), _field_names(signal), strict=True)) for signal in signals}
-        layout = layouts.for_view(reading, timeline, fields, robot_m)
+        layout = layouts.for_view(reading, timeline, cause, fields, scene)
         staged_layout.write_text(json.dumps(layout, indent=2) + "\n", encoding="utf-8")
     return out, layout_path
 
@@ -112,10 +121,20 @@ def _named(signal: Signal) -> Topic:
     unit = "  # " + re.sub(r"[^\w /^%]", "", signal.unit, flags=re.ASCII) if signal.unit else ""
     definition = "".join(f"float64 {name}{unit}\n" for name in _field_names(signal))
     payloads = [_CDR + row.tobytes() for row in table(signal).astype("<f8")]
+    if states := STATE_NAMES.get(signal.name):
+        definition += "string state\n"
+        words = [dict(enumerate(states)).get(value, str(value)).encode() + b"\0" for value in signal.values.tolist()]
+        payloads = [row + len(word).to_bytes(4, "little") + word for row, word in zip(payloads, words, strict=True)]
     name = _identifier(signal.name)
     return Topic(
         layouts.SIGNALS + name, f"g1_derived/msg/{name.title().replace('_', '')}", definition, signal.time_ns, payloads
     )
+
+
+def _cause_signal(plot: CausePlot, reading: Reading) -> Signal:
+    time_ns = reading.t0_ns + (plot.time_s * 1e9).round().astype(np.int64)
+    values = np.column_stack([*plot.lines.values()])
+    return Signal(layouts.CAUSE, time_ns, plot.time_s, values, tuple(plot.lines), plot.unit, "", inferred=True)
 
 
 def _standard(name: str, type_name: str, times_ns: Any, messages: Sequence[dict[str, Any]]) -> Topic:
@@ -124,7 +143,7 @@ def _standard(name: str, type_name: str, times_ns: Any, messages: Sequence[dict[
     )
 
 
-def _events(reading: Reading, timeline: Timeline) -> Topic:
+def _events(reading: Reading, timeline: Timeline, diagnosis: Diagnosis | str) -> Topic:
     manifest = reading.manifest
     lines = [
         (onset.moment.time_ns, _ERROR if onset.kind == "guard" else _WARN, onset.signal, onset.finding)
@@ -139,72 +158,28 @@ def _events(reading: Reading, timeline: Timeline) -> Topic:
         for gap in channel.gaps
     ]
     lines += [(manifest.window.end_ns, _INFO, "rollback", f"{manifest.rollback.result}: {manifest.rollback.detail}")]
+    if isinstance(diagnosis, Diagnosis):
+        lines += [
+            (reading.t0_ns + round(cause.time_s * 1e9), _ERROR, f"cause:{cause.name}", headline(cause, diagnosis))
+            for cause in diagnosis.causes
+            if cause.time_s is not None
+        ]
+    lines = [
+        (time_ns, level, name, f"{reading.seconds(time_ns):+.3f} s {text}") for time_ns, level, name, text in lines
+    ]
+    # A viewer shows the lines up to its cursor, so the answer comes with the file's first message.
+    opens_ns = min(
+        (int(min(t.window_ns)) for t in reading.tracks.values() if t.payloads), default=manifest.window.start_ns
+    )
+    said = [diagnosis] if isinstance(diagnosis, str) else describe(diagnosis)
+    lines[:0] = [(opens_ns, _INFO, "diagnosis", text.strip()) for text in said]
     messages = [
         {
             "stamp": header(_log_ns(reading, time_ns))["stamp"],
             "level": level,
             "name": name,
-            "msg": f"{reading.seconds(time_ns):+.3f} s {text}",
+            "msg": text,
         }
         for time_ns, level, name, text in lines
     ]
     return _standard(layouts.EVENTS, "rcl_interfaces/msg/Log", [line[0] for line in lines], messages)
-
-
-def _robot(reading: Reading, moving: Motion, timeline: Timeline) -> list[Topic]:
-    stamps_ns = _log_ns(reading, moving.time_ns)
-    root, *limbs = moving.body.links
-    turns = [moving.body.link_turn(link, moving.angles_rad).tolist() for link in limbs]
-    transforms, states = [], []
-    for frame, stamp_ns in enumerate(stamps_ns):
-        links = [("world", root.name, moving.poses.position_m[frame, 0], moving.poses.quaternion[frame, 0])]
-        links += [(str(k.parent), k.name, k.offset_m, turn[frame]) for k, turn in zip(limbs, turns, strict=True)]
-        placed = [
-            {
-                "header": header(stamp_ns, parent),
-                "child_frame_id": name,
-                "transform": {"translation": by_letter("xyz", offset_m), "rotation": by_letter("wxyz", turn)},
-            }
-            for parent, name, offset_m, turn in links
-        ]
-        transforms.append({"transforms": placed})
-        states.append(
-            {"header": header(stamp_ns), "name": moving.body.joint_names, "position": moving.angles_rad[frame]}
-        )
-    suspect = next((onset.joint for onset in timeline.onsets if onset.joint), None)
-    markers = [
-        marker | {"id": number} for number, marker in enumerate(_markers(moving.body.bones, stamps_ns[0], suspect))
-    ]
-    return [
-        _standard("/derived/tf", "tf2_msgs/msg/TFMessage", moving.time_ns, transforms),
-        _standard("/derived/joint_states", "sensor_msgs/msg/JointState", moving.time_ns, states),
-        _standard(layouts.ROBOT, "visualization_msgs/msg/MarkerArray", moving.time_ns[:1], [{"markers": markers}]),
-    ]
-
-
-def _markers(bones: Sequence[Bone], stamp_ns: int, suspect: str | None) -> Iterator[dict[str, Any]]:
-    """Each bone as a cylinder and two spheres. They are locked to their links, so one message serves throughout."""
-    for bone in bones:
-        start, end, width_m = np.array(bone.start_m), np.array(bone.end_m), 2 * bone.radius_m
-        x, y, z = end - start
-        length_m = float(np.linalg.norm(end - start))
-        # The shortest turn from a cylinder's own axis, z, to the bone's, with the bone taken from its lower end.
-        turn = np.array([length_m + abs(z) or 1, *np.copysign(1, z) * np.array([-y, x]), 0])
-        rgb = _COLOURS.get("suspect" if suspect in bone.joints else bone.link.partition("_")[0], (0.36, 0.41, 0.47))
-        for kind, centre, height_m in (
-            (_CYLINDER, (start + end) / 2, length_m),
-            (_SPHERE, start, width_m),
-            (_SPHERE, end, width_m),
-        ):
-            yield {
-                "header": header(stamp_ns, bone.link),
-                "ns": "robot",
-                "type": kind,
-                "pose": {
-                    "position": by_letter("xyz", centre),
-                    "orientation": by_letter("wxyz", turn / np.linalg.norm(turn)),
-                },
-                "scale": by_letter("xyz", (width_m, width_m, height_m)),
-                "color": by_letter("rgba", (*rgb, 1)),
-                "frame_locked": True,
-            }

@@ -36,12 +36,14 @@ def parsed(path):
 def missing_paths(layout_path, topics):
     """The paths and topics of a layout that a file can't serve."""
     layout = json.loads(layout_path.read_text())
-    assert sorted(re.findall(r'"(\w+!\w+)"', json.dumps(layout["layout"]))) == sorted(layout["configById"])
+    placed = json.dumps([layout["layout"], *layout["configById"].values()])
+    assert sorted(re.findall(r'"(\w+!\w+)"', placed)) == sorted(layout["configById"])
     missing = []
     for config in layout["configById"].values():
         named = [*config.get("topics", ()), *(config[key] for key in ("topicToRender", "topicPath") if key in config)]
         missing += [topic for topic in named if topic not in topics]
-        for path in (each["value"] for each in config.get("paths", ())):
+        paths = [config.get("path", ""), *(each["value"] for each in config.get("paths", ()))]
+        for path in (path for path in paths if path.startswith("/")):
             topic, _, rest = re.sub(r"\$(\w+)", lambda name: str(layout["globalVariables"][name[1]]), path).partition(
                 "."
             )
@@ -117,9 +119,38 @@ def test_each_cylinder_of_the_robot_lies_along_its_bone(knee):
         assert abs(axis @ along) == pytest.approx(along @ along)
 
 
-def test_onsets_are_log_lines_and_the_bundle_is_untouched(knee):
-    first = decoded(knee[1], "/derived/events")[0].decoded_message
-    assert first.name == "torque_mismatch:left_knee_joint"
+def test_the_cause_is_the_first_log_line_the_first_plot_and_a_mark_on_the_robot(knee):
+    events, layout = decoded(knee[1], "/derived/events"), json.loads(knee[1].with_suffix(".layout.json").read_text())
+    with knee[1].open("rb") as file:
+        assert events[0].message.log_time == make_reader(file).get_summary().statistics.message_start_time
+    assert "left_knee_joint gave none of the torque" in events[0].decoded_message.msg
+    assert "torque_mismatch:left_knee_joint" in [each.decoded_message.name for each in events]
+    configs = layout["configById"]
+    first = configs[configs[layout["layout"]["second"]]["tabs"][0]["layout"]["first"]]
+    assert [path["label"] for path in first["paths"]] == ["asked", "given"]
+    marks = decoded(knee[1], "/derived/cause")
+    assert [marker.action for marker in marks[0].decoded_message.markers] == [3]
+    assert marks[-1].decoded_message.markers[-1].text == "left_knee_joint"
+
+
+def test_states_are_words_latency_has_its_own_scale_and_transforms_are_preloaded(knee):
+    states = [each.decoded_message.state for each in decoded(knee[1], "/derived/signals/authority_state")]
+    assert (states[0], states[-1]) == ("granted", "revoked")
+    configs = json.loads(knee[1].with_suffix(".layout.json").read_text())["configById"].values()
+    titled = {config.get("lichtblickPanelTitle"): config for config in configs}
+    assert all(path["value"].endswith(".state") for path in titled["Who had control"]["paths"])
+    assert titled["Latency (s)"]["maxYValue"] < 0.05
+    assert [config["scene"]["transforms"]["enablePreloading"] for config in configs if "scene" in config] == [True]
+
+
+def test_no_legend_floats_and_no_title_has_a_variable(knee):
+    for path in (knee[1].with_suffix(".layout.json"), *share_dir("config").glob("*.layout.json")):
+        for name, config in json.loads(path.read_text())["configById"].items():
+            assert "$" not in config.get("lichtblickPanelTitle", "")
+            assert config.get("legendDisplay") == "left" or not name.startswith("Plot!")
+
+
+def test_the_bundle_is_untouched(knee):
     assert "inside the bundle" in cli("view", knee[0], "--out", knee[0] / "v.mcap", code=2).stderr
     assert "already exists" in cli("view", knee[0], "--out", knee[1], code=2).stderr
     assert len(list(knee[0].iterdir())) == 4
