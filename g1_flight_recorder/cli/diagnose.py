@@ -40,8 +40,9 @@ def command(
     from g1_flight_recorder.analysis.diagnosis.result import diagnosis_of
     from g1_flight_recorder.analysis.reading import Reading
     from g1_flight_recorder.bundle import BundleError
+    from g1_flight_recorder.bundle.paths import is_one_bundle
 
-    bundles, notes = _bundles(paths, profile, out)
+    bundles, notes = _bundles(paths, profile, out, deploy, terms)
     print_notes(notes, err=True)
     diagnoses, problems = [], []
     for path in with_progress("Diagnosing", bundles):
@@ -51,13 +52,12 @@ def command(
             if len(bundles) == 1:
                 raise
             problems.append(str(error))
+        else:
+            _remember(diagnoses[-1])
     if as_json:
         each = [diagnosis.as_json() for diagnosis in diagnoses]
         document: dict[str, Any] = each[0] if len(bundles) == 1 else {}
-        alone = len(bundles) == len(paths) == 1 and bundles[0].resolve() in (
-            paths[0].resolve(),
-            paths[0].resolve().parent,
-        )
+        alone = len(paths) == 1 and is_one_bundle(paths[0], bundles)
         print_json(document if alone else document | {"incidents": each, "problems": problems})
     else:
         for number, diagnosis in enumerate(diagnoses):
@@ -83,7 +83,18 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         click.secho(text, bold=not number)
 
 
-def _bundles(paths: tuple[Path, ...], profile: str | None, out: Path) -> tuple[list[Path], list[str]]:
+def _remember(diagnosis: Diagnosis) -> None:
+    """So that `ls` can show the cause."""
+    from g1_flight_recorder.bundle.known import Known, remember
+
+    cause, joint = next(((each.name, each.joint) for each in diagnosis.causes), (None, None))
+    policy = diagnosis.deployment if diagnosis.wire and diagnosis.wire.ok else None
+    remember(diagnosis.path, Known(cause=cause, joint=joint, policy=policy))
+
+
+def _bundles(
+    paths: tuple[Path, ...], profile: str | None, out: Path, deploy: str | None, terms: tuple[Path, ...]
+) -> tuple[list[Path], list[str]]:
     """The bundles that the paths name or that their bags give, and what cutting those had to say."""
     from g1_flight_recorder.bundle.paths import find_bundles
     from g1_flight_recorder.convert.bags.files import is_bag
@@ -94,9 +105,10 @@ def _bundles(paths: tuple[Path, ...], profile: str | None, out: Path) -> tuple[l
     if profile and not bags:
         raise G1Error("--profile is for a bag. A bundle holds the profile that it was recorded with.")
     bundles, notes = find_bundles([path for path in paths if path not in bags]), []
+    settings = load_profile(profile) if profile else None
     for bag in bags:
-        with progress("Cutting the bag"):
-            result = cut_bag(bag, out, load_profile(profile) if profile else None, whole_if_quiet=True)
+        with progress("Cutting the bag") as update:
+            result = cut_bag(bag, out, settings, deploy=deploy, terms=terms, whole_if_quiet=True, progress=update)
         bundles += [each.path for each in result.bundles]
         notes += result.notes
     return bundles, notes

@@ -224,6 +224,38 @@ def test_a_policy_that_chatters_is_shaking_and_no_second_controller(causes_of):
     assert causes_of(run_bench(controller=controller, command_steps=10)) == ()
     shaking = causes_of.diagnosis.measurements["shaking"]
     assert (shaking["joints"], shaking["frequency_hz"], shaking["in_targets"]) == ([KNEE], 25, True)
+    assert shaking["source"] is None  # Without the deployment, old readings can't be ruled out.
+
+
+@pytest.mark.parametrize(("joints", "source"), [([KNEE], "wear"), ([KNEE, "right_knee_joint"], "gains")])
+def test_shaking_under_calm_targets_is_wear_on_one_side_and_the_gains_on_both(causes_of, joints, source):
+    def load(time_s):
+        return 60 * np.sin(2 * np.pi * 18 * time_s) * np.isin(range(29), list(map(slot, joints)))
+
+    assert causes_of(run_bench(load=load)) == ()
+    shaking = causes_of.diagnosis.measurements["shaking"]
+    assert (sorted(shaking["joints"]), shaking["frequency_hz"], shaking["source"]) == (joints, 18, source)
+
+
+@pytest.mark.parametrize("source", ["delay", "second_controller"])
+def test_shaking_is_put_down_to_the_cause_that_was_found(causes_of, source):
+    def controller(time_s, due):
+        away = changed(due, KNEE, q=due["q"][slot(KNEE)] + 0.45 * (-1) ** (int(time_s * 50 + 999.01) // 2))
+        rival = [{"q": POSE, "kp": KP / 2, "kd": KD}] * (source == "second_controller" and round(time_s * 250) % 2)
+        return [away, *rival]
+
+    causes_of(run_bench(controller=controller, delay_s=lambda _: 0.04 if source == "delay" else 0.004))
+    assert causes_of.diagnosis.measurements["shaking"]["source"] == source
+
+
+def test_one_late_motor_is_named_and_is_not_weak(causes_of):
+    wire = healthy()
+    for command in wire.commands:
+        command["q"] = command["q"].copy()
+    for command, later in zip(wire.commands, wire.commands[10:], strict=False):
+        command["q"][slot(KNEE)] = later["q"][slot(KNEE)]
+    (cause,) = causes_of(wire)
+    assert (cause.name, cause.joint, cause.size) == ("actuator_latency", KNEE, pytest.approx(0.044, abs=0.004))
 
 
 @pytest.mark.parametrize(

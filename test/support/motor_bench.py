@@ -50,13 +50,16 @@ class Wire:
         return bundle_of(out, wire_profile(), sorted(messages, key=lambda m: m[2]), t0_ns=T0_NS, clock="boot")
 
 
-def run_bench(*, delay_s=None, motor=None, controller=None, state_steps=2, command_steps=2, fall_s=None, seed=0):
+def run_bench(
+    *, delay_s=None, motor=None, controller=None, load=None, state_steps=2, command_steps=2, fall_s=None, seed=0
+):
     """Each hook takes the time first.
 
     Args:
         delay_s: Gives the delay of a command that is sent then.
         motor: Given the law's two terms, gives the torques.
         controller: Given the command that is due, gives the list of those to send.
+        load: Gives further torques on the joints, from outside.
     """
     random = np.random.default_rng(seed)
     phases, hz = random.uniform(0, 7, (2, 29)), random.uniform(1, 2.5, 29)
@@ -83,8 +86,8 @@ def run_bench(*, delay_s=None, motor=None, controller=None, state_steps=2, comma
                 | {"quaternion": [np.cos(tilt / 2), 0, np.sin(tilt / 2), 0], "gyroscope": 0.01 * noise[0, :3]}
                 | {"casing": np.full(29, 40), "winding": np.full(29, 55), "motorstate": np.zeros(29)}
             )
-        load = KP * (0.1 * np.sin(11 * time_s + phases[1]) - 0.7 * (q - POSE) - 0.02 * dq)
-        dq = dq + STEP_S * (torque + load) / (KP / 500)
+        outside = KP * (0.1 * np.sin(11 * time_s + phases[1]) - 0.7 * (q - POSE) - 0.02 * dq)
+        dq = dq + STEP_S * (torque + outside + (load(time_s) if load else 0)) / (KP / 500)
         q = q + STEP_S * dq
     wire.lose("states", -np.inf, FROM_S).lose("commands", -np.inf, FROM_S)
     return wire

@@ -39,9 +39,11 @@ class BadStart(Detector):
         return other.name in self.brings and other.start_s < cause.start_s + 1
 
     def follows_from(self, cause: Cause, other: Cause) -> bool:
-        if other.name != "imu_offset" or other.confidence != "high" or cause.size != cause.details["tilt_rad"]:
+        if other.name != "imu_offset" or other.confidence == "low" or cause.size != cause.details["tilt_rad"]:
             return False
-        return abs(abs(other.size or 0) - cause.details["tilt_rad"]) < TILTED_RAD / 2  # It only seemed tilted.
+        return (
+            abs(abs(other.size or 0) - cause.details["tilt_rad"]) < 0.25 * cause.details["tilt_rad"]
+        )  # It only seemed tilted.
 
     def came_too_late(self, cause: Cause, view: IncidentView) -> bool:
         # A tilted start looks like a fall that is under way.

@@ -104,14 +104,15 @@ def diagnose_view(view: IncidentView) -> Diagnosis:
             roots = [unexplained_fall(view, not_checked, leads), *leads]
         if roots:
             roots[0] = replace(roots[0], consequences=(*roots[0].consequences, *late))
-        measurements = measure(view)
-    named = {each.name for root in roots for each in (root, *root.consequences)}
+        named = {each.name for root in roots for each in (root, *root.consequences)}
+        ruled_out = tuple(name for name in detectors() if name not in named and name not in not_checked)
+        measurements = measure(view, roots, ruled_out)
     guard = first_revocation(view, view.until_s)
     return Diagnosis(
         reading.manifest.incident_id,
         reading.bundle.path,
         tuple(roots),
-        tuple(name for name in detectors() if name not in named and name not in not_checked),
+        ruled_out,
         {name: why for name, why in not_checked.items() if name not in named},
         view.fell,
         view.fall_s,

@@ -11,14 +11,13 @@ from g1_flight_recorder.analysis.causes import detectors
 from g1_flight_recorder.analysis.diagnosis.cause import Cause
 from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
 
-# The causes that make a robot shake, and how.
-SHAKES = {
-    "actuator_latency": "the late commands",
-    "sensor_latency": "the old readings",
-    "controller_stall": "the controller's slow or uneven ticks",
-    "second_controller": "the second controller",
-    "deployment_mismatch": "the difference from the deployment",
-    "joint_friction": "the worn joint",
+SHAKING_SOURCES = {
+    "delay": "The delay in the loop is the likeliest reason.",
+    "second_controller": "The second controller is the likeliest reason.",
+    "gains": "The gains are the likeliest reason: compare kp and kd with those of training.",
+    "deployment": "The difference from the deployment is the likeliest reason.",
+    "wear": "Wear is the likeliest reason: with the power off, feel that joint for play and drag.",
+    "policy": "The targets shake too, though they are on time and as deployed. Train with delay and sensor noise.",
 }
 
 
@@ -39,7 +38,7 @@ def describe(diagnosis: Diagnosis) -> list[str]:
     elif diagnosis.fell is False:
         lines.append("The robot did not fall.")
     if shaking := diagnosis.measurements["shaking"]:
-        lines.append(_shaking(shaking, diagnosis))
+        lines.append(_shaking(shaking))
     if measured := _measured(diagnosis.measurements):
         lines.append(f"Measured: {measured}.")
     if diagnosis.ruled_out:
@@ -64,15 +63,15 @@ def headline(cause: Cause, diagnosis: Diagnosis) -> str:
     return f"{cause.summary}, {'from ' if cause.end_s is None else 'starting '}{when}."
 
 
-def _shaking(shaking: Mapping[str, Any], diagnosis: Diagnosis) -> str:
-    text = f"Shaking: {name_some(shaking['joints'], 3)} at {shaking['frequency_hz']:.0f} Hz"
-    if known := [SHAKES[cause.name] for cause in diagnosis.causes if cause.name in SHAKES]:
-        return f"{text}, most likely from {known[0]}."
-    if shaking["in_targets"] is None or any(c.name not in ("policy", "unknown") for c in diagnosis.causes):
-        return f"{text}."
+def _shaking(shaking: Mapping[str, Any]) -> str:
+    text = f"Shaking: {name_some(shaking['joints'], 3)} at {shaking['frequency_hz']:.0f} Hz."
+    if shaking["source"]:
+        return f"{text} {SHAKING_SOURCES[shaking['source']]}"
+    if shaking["in_targets"] is None:
+        return text
     if shaking["in_targets"]:
-        return f"{text}. The targets shake too, so the policy takes part: compare its training's delay and gains."
-    return f"{text}. The targets are calm, so it is the joint's own loop: look for backlash, or too high a kp or kd."
+        return f"{text} The targets shake too, so the controller takes part."
+    return f"{text} The targets are calm, so look for play in the joint, or too high a kp or kd."
 
 
 def _measured(measurements: Mapping[str, Any]) -> str:

@@ -21,6 +21,7 @@ SHIFTS_S = (
 BLOCK_S, LEAST_BLOCK_SAMPLES = 0.1, 12
 SAMPLE_STEP_S = 0.002
 MOST_JOINTS = 12
+LAST_BLOCKS = 16
 TORQUE_NOISE_NM = 0.05
 # In the logarithm of the squared residual: how much worse a wrong shift must fit, and what counts as no worse.
 LEAST_CONTRAST, TIE = 0.6, 0.03
@@ -67,22 +68,46 @@ class DelayTrack:
 
 def track_delay(sent: JointCommands, time_s: Array, q: Array, dq: Array, torque: Array, usable: Mask) -> DelayTrack:
     """The delay in the samples that are `usable`. The arrays have a row for each time and a column for each joint."""
-    step_s = usual_step_s(time_s)
-    stride = max(round(SAMPLE_STEP_S / step_s), 1)
-    rows, joints = np.flatnonzero(usable)[::stride], _busiest(sent, torque)
-    size = max(round(BLOCK_S / (step_s * stride)), LEAST_BLOCK_SAMPLES)
-    rows = rows[: len(rows) // size * size]
+    (rows, step_s), joints = _blocks(time_s, usable), _busiest(sent, torque)
     if not (len(rows) and len(joints)):
         return DelayTrack(*np.zeros((5, 0)))
+    left, costs = _misfits(sent, time_s, q, dq, torque, rows, joints)
+    cost = costs.mean(axis=2)
+    delay_s, best = _best_shifts_s(cost, step_s), cost.argmin(axis=0)
+    variance = np.nan_to_num(torque[:, joints][rows]).var(axis=1)
+    unexplained = np.median(left[best, np.arange(len(best))] / (variance + 4 * TORQUE_NOISE_NM**2), axis=1)
+    delay_s[unexplained > 0.5] = np.nan
+    edges_s = time_s[rows]
+    return DelayTrack(edges_s[:, 0], edges_s[:, -1], delay_s, unexplained, np.sqrt(np.median(variance, axis=1)))
 
-    def blocks(values: Array) -> Array:
-        return values.reshape(-1, size, len(joints))
+
+def delays_by_joint(sent: JointCommands, time_s: Array, q: Array, dq: Array, torque: Array, usable: Mask) -> Array:
+    """Each joint's own delay in the last of the samples that are `usable`. NaN where they don't show it."""
+    rows, step_s = _blocks(time_s, usable)
+    if len(rows) < LAST_BLOCKS // 4:
+        return np.full(q.shape[1], np.nan)
+    costs = _misfits(sent, time_s, q, dq, torque, rows[-LAST_BLOCKS:], np.arange(q.shape[1]))[1]
+    return _best_shifts_s(costs.mean(axis=1), step_s)
+
+
+def _blocks(time_s: Array, usable: Mask) -> tuple[Rows, float]:
+    """The rows as (blocks, samples), and the time between those samples."""
+    step_s = usual_step_s(time_s)
+    stride = max(round(SAMPLE_STEP_S / step_s), 1)
+    rows, size = np.flatnonzero(usable)[::stride], max(round(BLOCK_S / (step_s * stride)), LEAST_BLOCK_SAMPLES)
+    return rows[: len(rows) // size * size].reshape(-1, size), step_s * stride
+
+
+def _misfits(
+    sent: JointCommands, time_s: Array, q: Array, dq: Array, torque: Array, rows: Rows, joints: Rows
+) -> tuple[Array, Array]:
+    """(shifts, blocks, joints): the mean squared residual with the best gains, and its logarithm with the noise."""
 
     def dot(a: Array, b: Array) -> Array:
-        return np.asarray(np.einsum("ksj,ksj->kj", a, b) / size)
+        return np.asarray(np.einsum("ksj,ksj->kj", a, b) / rows.shape[1])
 
     time_s = time_s[rows]
-    q, dq, torque = (blocks(np.nan_to_num(values[rows][:, joints])) for values in (q, dq, torque))
+    q, dq, torque = (np.nan_to_num(values[:, joints][rows]) for values in (q, dq, torque))
     kp, kd, pull, speed = (
         np.nan_to_num(values[:, joints], posinf=0, neginf=0)
         for values in (sent.kp, sent.kd, sent.kp * np.nan_to_num(sent.targets) + sent.effort, sent.velocity)
@@ -91,22 +116,20 @@ def track_delay(sent: JointCommands, time_s: Array, q: Array, dq: Array, torque:
     left = np.empty((len(SHIFTS_S), *power.shape))
     for index, shift_s in enumerate(SHIFTS_S):
         at = sent.rows_at(time_s - shift_s)
-        p, d = blocks(pull[at]) - blocks(kp[at]) * q, blocks(kd[at]) * (blocks(speed[at]) - dq)
+        p, d = pull[at] - kp[at] * q, kd[at] * (speed[at] - dq)
         pp, pd, dd, pt, dt = dot(p, p) + 1e-6, dot(p, d), dot(d, d) + 1e-6, dot(p, torque), dot(d, torque)
         left[index] = power - (dd * pt**2 - 2 * pd * pt * dt + pp * dt**2) / (pp * dd - pd**2)
     left = np.nan_to_num(left).clip(0)
-    cost = np.log(left + TORQUE_NOISE_NM**2 + 1e-4 * power).mean(axis=2)
+    return left, np.log(left + TORQUE_NOISE_NM**2 + 1e-4 * power)
 
-    best, each = cost.argmin(axis=0), np.arange(cost.shape[1])
+
+def _best_shifts_s(cost: Array, step_s: float) -> Array:
+    """For each column the shift that costs least, or NaN if it doesn't stand out."""
+    best, least = cost.argmin(axis=0), cost.min(axis=0)
     # Between two samples every shift fits alike, so the middle of those is taken.
-    tied = (cost <= cost[best, each] + TIE) & (abs(SHIFTS_S[:, None] - SHIFTS_S[best]) <= step_s * stride + 0.002)
-    delay_s = SHIFTS_S @ tied / tied.sum(axis=0)
-    clear = np.quantile(cost, 0.75, axis=0) - cost[best, each] >= LEAST_CONTRAST
-    variance = torque.var(axis=1)
-    unexplained = np.median(left[best, each] / (variance + 4 * TORQUE_NOISE_NM**2), axis=1)
-    edges_s = time_s.reshape(-1, size)
-    delay_s[~clear | (unexplained > 0.5)] = np.nan
-    return DelayTrack(edges_s[:, 0], edges_s[:, -1], delay_s, unexplained, np.sqrt(np.median(variance, axis=1)))
+    tied = (cost <= least + TIE) & (abs(SHIFTS_S[:, None] - SHIFTS_S[best]) <= step_s + 0.002)
+    clear = np.quantile(cost, 0.75, axis=0) - least >= LEAST_CONTRAST
+    return np.where(clear, SHIFTS_S @ tied / tied.sum(axis=0), np.nan)
 
 
 def _busiest(sent: JointCommands, torque: Array) -> Rows:

@@ -11,7 +11,7 @@ from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import JointCommands, commands
 from g1_flight_recorder.analysis.diagnosis.series import Mask, usual_step_s
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
-from g1_flight_recorder.analysis.motors.delay import DelayTrack, track_delay
+from g1_flight_recorder.analysis.motors.delay import DelayTrack, delays_by_joint, track_delay
 from g1_flight_recorder.robots import Joint
 
 # The shares of the commanded kd with which healthy joints act. On a real G1 the ankles and the waist, which two
@@ -116,6 +116,15 @@ def motor_law(view: IncidentView) -> MotorLaw:
         sent,
         inferred,
     )
+
+
+def joint_delays(view: IncidentView) -> Array:
+    """Each joint's time from command to torque, shortly before any fall, or NaN. Ask for it through `view.shared`."""
+    law = view.shared(motor_law)
+    shown_s = law.delay.end_s[np.isfinite(law.delay.delay_s)]
+    usable = law.known.any(axis=1) & (law.time_s <= min(view.until_s, shown_s.max(initial=-np.inf)))
+    q, dq = view.by_joint("joint_position"), view.by_joint("joint_velocity")
+    return delays_by_joint(law.sent, law.time_s, q, dq, law.torque, usable)
 
 
 def effective_gains(law: MotorLaw, column: int, rows: Mask) -> tuple[float | None, float | None]:

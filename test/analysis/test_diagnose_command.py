@@ -1,0 +1,60 @@
+"""`g1-incident diagnose` on each kind of input: bundles, folders, bags, and a real Go2's recording."""
+
+from pathlib import Path
+
+import pytest
+
+from g1_flight_recorder.analysis import diagnose
+from g1_flight_recorder.analysis.causes import detectors
+from g1_flight_recorder.bundle import open_bundle
+from support.commands import cli, cli_json
+from support.lab import Case, simulate, write_bag
+from support.motor_bench import run_bench, slot
+from support.real_go2 import go2_bundle, recording
+
+pytestmark = pytest.mark.slow
+KNEE = "left_knee_joint"
+
+
+def weak_knee(_, spring, damper):
+    torque = spring + damper
+    torque[slot(KNEE)] *= 0.3
+    return torque
+
+
+def test_a_cause_gives_status_1_and_every_cause_is_accounted_for(tmp_path):
+    found = cli("diagnose", run_bench(motor=weak_knee, fall_s=0.1).bundle(tmp_path), "--json", code=1).json
+    (cause,) = found["causes"]
+    assert (cause["cause"], cause["joint"], cause["time_s"], found["fell"]) == ("weak_motor", KNEE, None, True)
+    assert sorted(["weak_motor", *found["ruled_out"], *found["not_checked"]]) == sorted(detectors())
+    assert "--deploy" in found["why_not_checked"]["deployment_mismatch"]
+    assert "weak_motor" in cli("ls", tmp_path).stdout
+
+
+def test_a_damaged_bundle_in_a_folder_costs_only_itself(tmp_path):
+    sound, damaged = (run_bench(seed=seed).bundle(tmp_path) for seed in (0, 1))
+    (file,) = damaged.glob("*.mcap")
+    file.chmod(0o644)
+    file.write_bytes(file.read_bytes()[:2000])
+    found = cli("diagnose", tmp_path, "--json", code=2).json
+    assert [(Path(each["path"]), each["causes"]) for each in found["incidents"]] == [(sound, [])]
+    assert damaged.name in found["problems"][0]
+
+
+def test_a_bag_in_which_nothing_tripped_is_taken_whole_and_keeps_its_deployment(test_data, tmp_path):
+    policies = test_data / "policies"
+    bag = write_bag(
+        simulate(Case("unitree_rl_mjlab", trigger_s=1.5, post_s=0, command_hz=50), policies), tmp_path / "b"
+    )
+    found = cli_json("diagnose", bag, "--deploy", policies / "unitree_rl_mjlab", "--out", tmp_path / "incidents")
+    assert (found["causes"], found["not_checked"], found["fell"]) == ([], [], False)
+    assert open_bundle(found["path"]).manifest.profile.deploy_sha256
+
+
+@pytest.mark.parametrize("t0_s", [7.5, 9.0])
+def test_a_real_go2_has_no_weak_motor_and_a_delay_of_about_4_ms(t0_s, test_data, tmp_path):
+    found = diagnose(go2_bundle(tmp_path, recording(test_data / "go2/test_1"), t0_s))
+    assert found.causes == () and "weak_motor" in found.ruled_out
+    assert found.measurements["actuator_delay_s"] == pytest.approx(0.004, abs=0.001)
+    for joint in found.measurements["joints"].values():
+        assert (joint["kp_share"], joint["delay_s"]) == (pytest.approx(1, abs=0.08), pytest.approx(0.004, abs=0.002))
