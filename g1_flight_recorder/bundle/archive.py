@@ -33,6 +33,15 @@ def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
+def holds_a_file(archive: Path, name: str) -> bool:
+    """Whether a .zip has a file of this name in some folder. Nothing is unpacked."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            return any(PurePosixPath(member).name == name for member in opened.namelist())
+    except (zipfile.BadZipFile, OSError, RuntimeError, ValueError) as error:
+        raise ArchiveError(f"{archive} can't be read: {error}") from None
+
+
 def unpacked(archive: Path) -> Path:
     """The folder that holds a .zip's files. It is removed when it has not been used for a week."""
     store = user_cache() / _UNPACKED

@@ -66,7 +66,8 @@ class ControlLog(Stored):
         if all(each.incident_id != manifest.incident_id for each in self.incidents):
             window, fall = manifest.window, manifest.fall
             time_ns = ((fall and fall.time_ns) or window.t0_ns) + offset_ns
-            fell = fall and fall.fell and fall.time_ns is not None  # One that lay there already is no new fall.
+            # A robot that lay there already is no new fall.
+            fell = fall.fell and fall.time_ns is not None if fall else None
             self.incidents.append(NotedIncident(incident_id=manifest.incident_id, time_ns=time_ns, fell=fell))
 
     def path_in(self, output_dir: Path) -> Path:
@@ -78,6 +79,12 @@ class ControlLog(Stored):
         (path := self.path_in(output_dir)).parent.mkdir(0o750, parents=True, exist_ok=True)
         with atomic_file(path, overwrite=True) as staged:
             staged.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def output_dir_of(bundle: Path) -> Path:
+    """The directory that a bundle was written into. A sample of a good walk lies one level further down."""
+    folder = bundle.resolve().parent
+    return folder.parent if folder.name == CONTROL_DIR else folder
 
 
 def watches_for_falls(guards: Iterable[str]) -> bool:
@@ -103,7 +110,8 @@ class ControlCounter:
         self._context = Context(profile.robot.resolve())
         self._marked = marked
         self._last_ns = -SAMPLE_NS
-        self._targets = self._direction = np.zeros(0)
+        self._targets: NDArray[np.float64] = np.zeros(0)
+        self._direction: NDArray[np.float64] = np.zeros(0)
         self._kp: list[float] | None = None
         self._kp_since_ns = 0
 

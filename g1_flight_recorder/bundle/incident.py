@@ -21,6 +21,7 @@ MAX_REASONS = 128
 MANUAL = "manual"
 CRASH = "recorder_crash"
 HEALTHY = "healthy"
+WHOLE_RUN = "whole_run"
 
 Status = Literal["complete", "cut_short", "salvaged"]
 Nanoseconds = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]

@@ -127,7 +127,9 @@ def _outcome(signals: Signals, end_ns: int) -> tuple[RollbackResult, str]:
     height = heights.height_m[np.isfinite(heights.height_m)]
     if len(tilt) < 2:
         return "unknown", "The last 0.5 s of the window has no tilt to judge by."
-    state = f"tilt {tilt[-1]:.2f} rad" + (f" and height {height[-1]:.2f} m" if len(height) else "")
+    # The legs give the height over the lowest foot, which says nothing of a robot that lies on its side.
+    has_height = len(height) and not (heights.source == "legs" and tilt[-1] > FALLEN_TILT_RAD)
+    state = f"tilt {tilt[-1]:.2f} rad" + (f" and height {height[-1]:.2f} m" if has_height else "")
     low = len(height) > 0 and height.max() < heights.down_m
     # The legs of a robot that lies on its side may still move.
     level = (
@@ -138,7 +140,7 @@ def _outcome(signals: Signals, end_ns: int) -> tuple[RollbackResult, str]:
     if (low or tilt.min() > FALLEN_TILT_RAD) and level and np.ptp(tilt) < STILL_TILT_RAD:
         return "settled_fallen", f"The robot lies still, at {state}."
     if not low and level and tilt.max() < UPRIGHT_TILT_RAD and tilt[-1] - tilt[0] < MAX_UPRIGHT_LEAN_RAD:
-        return "settled_upright", f"The robot stays up, at {state}."
+        return "settled_upright", f"The robot stays level, at {state}."
     return "still_diverging", f"The robot is neither steadily up nor at rest when the window ends, at {state}."
 
 

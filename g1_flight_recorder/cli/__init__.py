@@ -18,7 +18,7 @@ JOBS = {
     "Check what was deployed": ("parity", "compare"),
     "Record": ("record", "doctor", "freeze", "rearm", "cut"),
     "Look after many incidents": ("summary", "ls", "label", "pin", "verify"),
-    "Take incidents to other tools and to training": ("view", "export", "catalog", "start-state"),
+    "Take incidents to other tools and to training": ("view", "export", "catalog", "start-state", "ranges"),
 }
 
 main = Program("g1-incident", __name__, HELP, JOBS)

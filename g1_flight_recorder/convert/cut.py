@@ -10,7 +10,7 @@ from pathlib import Path
 
 from g1_flight_recorder.bundle.control_time import CONTROL_DIR, NotedIncident, watches_for_falls
 from g1_flight_recorder.bundle.files import MCAP, is_bundle
-from g1_flight_recorder.bundle.incident import HEALTHY, MANUAL, Incident, Origin, Reason, Run
+from g1_flight_recorder.bundle.incident import HEALTHY, MANUAL, WHOLE_RUN, Incident, Origin, Reason, Run
 from g1_flight_recorder.bundle.opening import cut_short, group_requests, open_incident
 from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.convert.bags.bag import Bag, open_bag
@@ -30,7 +30,6 @@ from g1_flight_recorder.signals.channel_roles import role_of
 from g1_flight_recorder.signals.role import NO_ROLE
 
 BAG_CLOCK = "bag"
-WHOLE_RUN = "whole_run"
 MAX_WHOLE_RUN_S = 120.0
 MAX_REMARKS = 20
 

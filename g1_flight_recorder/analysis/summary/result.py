@@ -1,0 +1,131 @@
+"""The summary of many bundles."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from g1_flight_recorder.analysis.summary.collect import Collection
+from g1_flight_recorder.analysis.summary.control import stretches_of
+from g1_flight_recorder.analysis.summary.entries import Entry
+from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.joints import Series, all_series, is_dated
+from g1_flight_recorder.analysis.summary.policies import Comparison, PolicyRecord, comparisons, policy_records
+
+
+class CauseGroup(NamedTuple):
+    """The incidents with one first cause, in one joint. `cause` is None for those without any."""
+
+    cause: str | None
+    joint: str | None
+    entries: list[Entry]
+
+    @property
+    def falls(self) -> int:
+        """How many of them are falls."""
+        return sum(bool(entry.fell) for entry in self.entries)
+
+    @property
+    def robots(self) -> list[str]:
+        """The robots that it happened to."""
+        return sorted({entry.robot for entry in self.entries})
+
+
+@dataclass
+class Summary:
+    """Which causes recur, which joints change, and how the policies fared.
+
+    Attributes:
+        groups: The commonest first, and the incidents without a cause last.
+        unrecognised: The incidents and the minutes of no known policy.
+    """
+
+    found: Collection
+    groups: list[CauseGroup]
+    series: list[Series]
+    policies: dict[Policy, PolicyRecord]
+    unrecognised: PolicyRecord
+    comparisons: list[Comparison]
+
+    @property
+    def incidents(self) -> list[Entry]:
+        """Oldest first."""
+        return [entry for entry in self.found.entries if entry.is_incident]
+
+    @property
+    def changes(self) -> list[Series]:
+        """What got worse, and then what got better. The surest come first."""
+        changed = (each for each in self.series if each.verdict in ("worse", "better"))
+        return sorted(changed, key=lambda each: (each.verdict != "worse", each.chance))
+
+    @property
+    def not_checked(self) -> dict[str, int]:
+        """For each cause, in how many incidents it could not be looked for or decided."""
+        return dict(Counter(name for entry in self.incidents for name in entry.findings.not_checked).most_common())
+
+    def policy_of(self, entry: Entry) -> str | None:
+        """The name of the policy that ran."""
+        return self.policies[entry.findings.policy].name if entry.findings.policy else None
+
+    def by_joint(self) -> dict[tuple[str, str | None], dict[str, Series]]:
+        """By robot and joint, and then by measure. The joint None is the robot as a whole."""
+        found: dict[tuple[str, str | None], dict[str, Series]] = defaultdict(dict)
+        for series in self.series:
+            found[series.robot, series.joint][series.measure.key] = series
+        return found
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, as `g1-incident summary --json` prints them."""
+        parts = [
+            {"robot": robot, "joint": joint, "worse": [key for key, each in own.items() if each.verdict == "worse"]}
+            | {key: each.as_json() for key, each in own.items()}
+            for (robot, joint), own in self.by_joint().items()
+        ]
+        rest = self.unrecognised
+        return {
+            "bundles": len(self.found.entries),
+            "causes": [
+                {"cause": each.cause, "joint": each.joint, "count": len(each.entries), "falls": each.falls}
+                for each in self.groups
+                if each.cause
+            ],
+            "policies": [each.as_json() for each in self.policies.values()],
+            "unrecognised": {"incidents": rest.incidents, "falls": rest.falls, "minutes": rest.minutes or None},
+            "comparisons": [
+                {"fewer_falls": each.fewer, "more_falls": each.more, "p": each.chance, "clear": each.is_clear}
+                for each in self.comparisons
+            ],
+            "joints": [part for part in parts if part["joint"]],
+            "robots": [part for part in parts if not part["joint"]],
+            "incidents": list(map(self._incident, self.incidents)),
+            "not_checked": self.not_checked,
+            "problems": [{"path": str(each.path), "why": each.why} for each in self.found.problems],
+            "notes": self.found.notes,
+        }
+
+    def _incident(self, entry: Entry) -> dict[str, Any]:
+        return {
+            "incident_id": entry.findings.incident_id,
+            "path": str(entry.path.absolute()),
+            "report": entry.report and str(entry.report),
+            "time": entry.findings.time,
+            **{key: getattr(entry, key) for key in ("robot", "fell", "cause", "joint")},
+            "labelled": entry.label.cause is not None,
+            "policy": self.policy_of(entry),
+        }
+
+
+def summarise(found: Collection) -> Summary:
+    """It needs only the findings, so it is quick."""
+    by_cause: dict[tuple[str | None, str | None], list[Entry]] = defaultdict(list)
+    for entry in found.entries:
+        if entry.is_incident:
+            by_cause[entry.cause, entry.joint].append(entry)
+    groups = [CauseGroup(cause, joint, entries) for (cause, joint), entries in by_cause.items()]
+    groups.sort(key=lambda each: (not each.cause, -len(each.entries), -each.falls, each.cause or "", each.joint or ""))
+    if undated := sum(not is_dated(entry) for entry in found.entries):
+        found.notes.append(f"Bundles that are in no trend, because their computer did not know the date: {undated}.")
+    records, rest = policy_records(found, stretches_of(found))
+    found.problems.sort()
+    return Summary(found, groups, all_series(found.entries), records, rest, comparisons(list(records.values())))
