@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 from g1_common.errors import G1Error
@@ -33,17 +35,50 @@ def load_packaged_messages() -> None:
     Raises:
         ImportError: The ROS that the messages were compiled against is not there.
     """
+    package = Path(__file__).resolve().parent
+    _load_type_support(package)
+    # The ROS wheels keep their definitions in the venv, and set no variable.
+    wheels = [Path(sys.prefix)] if Path(sys.prefix, "share", "ament_index").is_dir() else []
+    _set_ros_prefixes([package, *_ros_prefixes(), *wheels])
+
+
+@cache
+def add_unitree_packages() -> None:
+    """Make our build of `unitree_hg` and of `unitree_go` importable, each only if the user has none of that name.
+
+    Raises:
+        ImportError: The ROS that they were compiled against is not there.
+    """
+    package = Path(__file__).resolve().parent
+    for name in ("unitree_hg", "unitree_go"):
+        builds = (prefix / "lib" / package.name / name for prefix in (package, *_ros_prefixes()))
+        if not _is_installed(name) and (build := next(filter(Path.is_dir, builds), None)):
+            _load_type_support(build)
+            sys.path.append(str(build / "python"))
+            _set_ros_prefixes([*_ros_prefixes(), build])
+
+
+def _is_installed(name: str) -> bool:
+    """A folder of sources with this name, as in a workspace's src/, can be imported too. It has no origin."""
+    found = importlib.util.find_spec(name)
+    return bool(found and found.origin)
+
+
+def _load_type_support(prefix: Path) -> None:
+    """ROS opens type support by its bare file name, which finds a library that is already loaded."""
     import ctypes
 
-    package = Path(__file__).resolve().parent
-    # ROS opens type support by its bare file name, which finds a library that is already loaded.
-    for library in sorted(package.glob("lib/*__rosidl_typesupport_*.so")):
+    for library in sorted(prefix.glob("lib/*__rosidl_typesupport_*.so")):
         try:
             ctypes.CDLL(str(library))
         except OSError as error:
             raise ImportError(f"the messages were compiled against a ROS 2 that is not here: {error}") from None
-    # Definitions are looked up along this path. The ROS wheels keep theirs in the venv, and set no variable.
-    prefixes = [str(package), *filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))]
-    if Path(sys.prefix, "share", "ament_index").is_dir():
-        prefixes.append(sys.prefix)
-    os.environ["AMENT_PREFIX_PATH"] = os.pathsep.join(dict.fromkeys(prefixes))
+
+
+def _ros_prefixes() -> list[Path]:
+    """Where definitions are looked up."""
+    return [Path(prefix) for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
+
+
+def _set_ros_prefixes(prefixes: list[Path]) -> None:
+    os.environ["AMENT_PREFIX_PATH"] = os.pathsep.join(map(str, dict.fromkeys(prefixes)))
