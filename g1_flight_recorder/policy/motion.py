@@ -108,9 +108,10 @@ def _from_csv(
     path: Path, robot: Robot, joints: Sequence[str], period_s: float, fps: float, start_s: float
 ) -> dict[str, Vector]:
     """Each row is the root's position, its quaternion x, y, z, w, and the joints in the robot's order."""
-    rows = np.loadtxt(path, np.float32, delimiter=",", encoding="utf-8-sig", ndmin=2).astype(np.float64)
-    if len(rows) < 2 or rows.shape[1] != 7 + len(robot.joints):
-        raise ValueError(f"it needs two or more rows of {7 + len(robot.joints)} numbers, and has {rows.shape}")
+    lines = [line.rstrip(", \t") for line in path.read_text("utf-8-sig").splitlines() if line.strip(", \t")]
+    if len(lines) < 2 or any(line.count(",") != 6 + len(robot.joints) for line in lines):
+        raise ValueError(f"it needs two or more rows, each of {7 + len(robot.joints)} numbers with commas between them")
+    rows = np.loadtxt(lines, np.float32, comments=None, delimiter=",", quotechar='"').astype(np.float64)
     position = rows[:, 7:][:, [robot.joint_names.index(name) for name in joints]]
     velocity = np.diff(position, axis=0)[np.minimum(np.arange(len(rows)), len(rows) - 2)] * fps
     duration_s = len(rows) / fps

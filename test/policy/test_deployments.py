@@ -112,6 +112,18 @@ def test_a_description_saved_on_windows_is_the_same(walk):
         assert load_deployment(walk).sha256 == expected
 
 
+def test_a_motion_saved_from_a_spreadsheet_is_the_same_and_a_row_with_an_error_is_not_dropped(policies, tmp_path):
+    folder = shutil.copytree(policies / "cpp_deploy_g1_mimic", tmp_path / "dance", copy_function=shutil.copyfile)
+    expected, (path,) = load_deployment(folder).sha256, folder.glob("*.csv")
+    rows = [line.split(",") for line in path.read_text().split()]
+    path.write_text("".join('"' + '","'.join(row) + '",\r\n' for row in rows) + ",,,\r\n \r\n", "utf-8-sig")
+    assert load_deployment(folder).sha256 == expected
+    rows[3][0] = "#N/A"
+    path.write_text("\n".join(map(",".join, rows)))
+    with pytest.raises(G1Error, match="#N/A"):
+        load_deployment(folder)
+
+
 def test_a_python_tag_is_not_run(walk, tmp_path):
     edit(walk, "joint_ids: null", f"joint_ids: !!python/object/apply:os.mkdir [{tmp_path / 'ran'}]")
     assert load_deployment(walk).action_size == 29

@@ -42,7 +42,7 @@ def is_gym_config(document: Mapping[str, Any]) -> bool:
 def read_gym_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """The config's numbers in the layout of its deploy_real.py. One for MuJoCo has no motors, so it is the G1's."""
     description = _shipped("unitree_rl_gym_g1")
-    legs = config.get("leg_joint2motor_idx") or list(range(config["num_actions"]))
+    legs = config.get("leg_joint2motor_idx") or list(range(int(config["num_actions"])))
     if "leg_joint2motor_idx" in config:
         arms = config["arm_waist_joint2motor_idx"]
         description |= {"robot": None, "held": dict(zip(arms, config["arm_waist_target"], strict=True))}
