@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import itertools
 import os
 import subprocess
 import sys
@@ -23,12 +24,20 @@ from g1_flight_recorder.replay import check_parity, check_wire_parity
 from g1_flight_recorder.replay.parity.policy_spans import _loaded
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
+from support import threaded_stack
 from support.lab import Case, Fault, simulate, write_bundle
 from support.lab.cases import MISTAKES
 
 MATCH_TARGET_S, SEARCH_TARGET_S = 2.0, 10.0
 # Mild enough for the robot to stay up, since a fall ends the policy's ticks.
 SIZES = {"action_scale": 1.2, "default_pose": 0.1, "gains": 0.8, "rate": 1.25, "term_scale": 2.0}
+HABITS = (
+    {"lost": 0.03},
+    {"state_hz": 500, "command_hz": None, "lost": 0.03, "command": "keyboard"},
+    {"command_hz": 500, "lost": 0.02, "age_ms": (2, 14), "command": "raw"},
+    {"state_hz": 500, "command_hz": 200, "command": "steady", "noise": 0, "torso_recorded": False},
+    {"state_hz": 500, "lost": 0.03, "hung": True},
+)
 TARGET = 50
 REPEATS = 15
 
@@ -69,6 +78,27 @@ def from_the_wire(policies: Path, kinds: list[str]) -> None:
         print(f"{what} takes at most {longest_s[searched]:.1f} s. The target is {target_s:g} s: {verdict}.")
 
 
+def every_form(policies: Path) -> None:
+    """Each form of each mistake on both stacks, under habits that take turns. Many of these runs end in a fall."""
+    wrong = count = 0
+    for stack, form in itertools.product(
+        ("unitree_rl_lab", "unitree_rl_mjlab"), (*[None] * 5, *threaded_stack.MISTAKES)
+    ):
+        kind = form and form.split("/")[0]
+        if (stack, kind) == ("unitree_rl_mjlab", "history_order"):
+            continue
+        habits = threaded_stack.Habits(stack, form, count, policy_ms=1500, **HABITS[count % len(HABITS)])
+        with tempfile.TemporaryDirectory() as scratch:
+            bundle = threaded_stack.write_bundle(habits, threaded_stack.run(habits, policies), Path(scratch))
+            result = check_wire_parity(bundle, policies / stack)
+        right = result.ok is not None and (result.mistake and result.mistake.kind) == kind
+        wrong, count = wrong + (not right), count + 1
+        print(
+            f"  {stack:17} {form or 'faithful':30} {'right' if right else 'WRONG'}  {result.reason[:100]}", flush=True
+        )
+    print(f"{count - wrong} of {count} answers are right.")
+
+
 def from_a_tap() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         demo = [sys.executable, "-m", "g1_flight_recorder.cli", "demo", "--fault", "push", "--out", scratch]
@@ -102,13 +132,16 @@ def from_a_tap() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("wire", "tap"))
+    parser.add_argument("--only", choices=("wire", "tap", "forms"), help="forms runs only when it is named.")
     parser.add_argument("--mistakes", nargs="*", choices=MISTAKES, default=MISTAKES)
     arguments = parser.parse_args()
+    if arguments.only == "forms":
+        return every_form(Path(os.environ["G1_TEST_DATA"], "policies"))
     if arguments.only != "tap":
         from_the_wire(Path(os.environ["G1_TEST_DATA"], "policies"), arguments.mistakes)
     if arguments.only != "wire":
         from_a_tap()
+    return None
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Parity from the wire, against controllers that share no code with the product.
-
-benchmarks/parity.py tries every mistake with both of Unitree's stacks, on longer runs.
-"""
+"""Parity from the wire, against controllers that share no code with the product."""
 
 import csv
 from dataclasses import replace
@@ -11,7 +8,6 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.policy.observation import ObservationBuilder, Sensors
 from g1_flight_recorder.replay import check_wire_parity, pack_with_policy, verify_with_parity
 from g1_flight_recorder.replay.parity.ticks import find_ticks
@@ -20,7 +16,6 @@ from g1_flight_recorder.sim import assets
 from support import other_stacks
 from support.commands import cli, g1_incident
 from support.lab import Case, Fault, simulate, write_bag, write_bundle
-from support.lab.cases import MISTAKES
 from support.lab.plant import FIELDS
 from support.lab.wire import time_ns
 
@@ -118,23 +113,6 @@ def test_old_states_and_terms_from_different_states_still_match(walk, policies, 
     assert np.nanmedian(result.sensor_ages_s[-20:]) == pytest.approx(0.192, abs=0.002)
 
 
-@pytest.mark.parametrize(
-    ("policy", "kind"),
-    [("unitree_rl_lab" if kind == "history_order" else "unitree_rl_mjlab", kind) for kind in MISTAKES],
-)
-def test_each_kind_of_mistake_is_named_and_explains_the_commands(policies, tmp_path, policy, kind):
-    result = check_wire_parity(write_bundle(simulate(mistaken(policy, kind), policies), tmp_path), policies / policy)
-    assert result.ok is False and result.mistake.kind == kind, result.reason
-    if kind == "other_policy":
-        assert result.mistake.deployment is None and result.sensor_age_s is None
-    else:
-        assert np.nanmedian(result.error_rad) < 1e-4
-        assert (
-            result.mistake.deployment.sha256
-            == load_deployment(policies / policy).changed(result.mistake.changes).sha256
-        )
-
-
 def test_a_command_with_the_wrong_sign_is_not_hidden_by_being_fitted(walk, policies, tmp_path):
     controller = other_stacks.WalkingController(
         policies, lambda frame: frame.update(command=frame["command"] * [1, 1, -1])
@@ -155,11 +133,10 @@ def test_commands_that_are_overwritten_fail_from_then_on(walk, policies, tmp_pat
 
 
 def test_what_is_not_on_the_wire_cannot_be_checked_and_is_no_failure(walk, policies, tmp_path):
-    deployment = load_deployment(policies / "mujoco_playground")
-    run = replace(walk, commands=[(ms, q, deployment.kp, deployment.kd) for ms, q, *_ in walk.commands])
-    result = g1_incident("parity", write_bundle(run, tmp_path), "--deploy", policies / "mujoco_playground", "--json")
+    result = g1_incident("parity", write_bundle(walk, tmp_path), "--deploy", policies / "mujoco_playground", "--json")
     assert (result.exit_code, result.json["ok"], result.json["mistake"]) == (2, None, None)
     assert "linear velocity" in result.json["not_checked"][0]
+    assert "kp was" in " ".join(result.json["incidents"][0]["notes"])
 
 
 def test_standing_up_and_damping_are_no_policy(walk, policies, tmp_path):

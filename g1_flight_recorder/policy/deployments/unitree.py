@@ -9,6 +9,7 @@ from typing import Any
 
 from g1_flight_recorder.policy.base import PolicyError
 from g1_flight_recorder.policy.deployments.documents import read_yaml
+from g1_flight_recorder.policy.terms.commands import UNITREE_STANDING_BELOW
 from g1_flight_recorder.policy.terms.registry import is_term
 
 _SWITCHES = ("scale_first", "use_gym_history")
@@ -55,6 +56,9 @@ def read_deploy_yaml(document: Mapping[str, Any], path: Path, inputs: list[str])
         description["command_ranges"] = [ranges[axis] for axis in _RANGES]
     if any(term["name"].startswith("motion_") for term in terms):
         description |= _motion(path)
+    if any("gait_phase" in group for group in groups):
+        note = "gait_phase is taken to go on while the robot stands, though some stacks set it to zero then."
+        description["notes"] = [*description.get("notes", ()), note]
     return description
 
 
@@ -94,7 +98,7 @@ def _meaning(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
         return {"name": "velocity_commands"}
     if name == "gait_phase" or (name == "gait_phase_my" and not is_term(name)):
         # The phase advances before each use, and the reset uses it once.
-        standing = {"standing_below": 0.1} if name == "gait_phase_my" else {}
+        standing = {"standing_below": UNITREE_STANDING_BELOW if name == "gait_phase_my" else None}
         return {"name": "gait_phase", "params": {"period_s": params["period"], "first_tick": 2} | standing}
     own = {key: value for key, value in params.items() if key not in ("command_name", "asset_cfg")}
     return {"name": name, "params": {} if name in _PLAIN_TERMS else own}

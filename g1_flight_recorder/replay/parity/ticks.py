@@ -35,12 +35,17 @@ class Stretch(NamedTuple):
 
 
 class PolicyRun(NamedTuple):
-    """The ticks of one sender under one set of gains. Joints are in the order of `Ticks.labels`."""
+    """The ticks of one sender under one set of gains. Joints are in the order of `Ticks.labels`.
+
+    Attributes:
+        repeats: How many messages carried each tick.
+    """
 
     time_ns: Times
     targets: Vector
     kp: Vector | None
     kd: Vector | None
+    repeats: Indices
 
 
 @dataclass(frozen=True)
@@ -90,8 +95,16 @@ def find_ticks(signals: Signals) -> Ticks:
         for kind, ticks, end in _parts(time_ns[rows], targets[rows]):
             spans.append((kind, time_ns[rows[ticks[0]]], time_ns[rows[end]]))
             if kind == "policy":
-                runs.append(PolicyRun(time_ns[rows[ticks]], targets[rows[ticks]], *gains))
+                own = ticks[1:] if rows[ticks[0]] and _is_stale(time_ns[rows[ticks]], targets[rows[ticks]]) else ticks
+                repeats = np.diff(own, append=end + 1)
+                runs.append(PolicyRun(time_ns[rows[own]], targets[rows[own]], gains[0], gains[1], repeats))
     return Ticks(sent.labels, sorted(runs, key=lambda run: int(run.time_ns[0])), _joined(spans, signals.t0_ns))
+
+
+def _is_stale(time_ns: Times, targets: Vector) -> bool:
+    """Until their first step is done, Unitree's stacks send zeros, or the targets that their last run ended with."""
+    steps_ns = np.diff(time_ns)
+    return len(time_ns) > MIN_TICKS and bool(steps_ns[0] < np.median(steps_ns) / 3 or not targets[0].any())
 
 
 def _gains(signals: Signals, name: str, topic: str, order: Indices, targets: Vector) -> Vector | None:

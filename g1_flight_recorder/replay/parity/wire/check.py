@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from g1_common.errors import name_some
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
-from g1_flight_recorder.policy.motion import USUAL_FPS, read_motion
 from g1_flight_recorder.replay.parity.result import Comparison
 from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
 from g1_flight_recorder.replay.parity.wire import settings
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
 from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, Judgement
+from g1_flight_recorder.replay.parity.wire.readings import other_readings
 from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND, HEADING
-from g1_flight_recorder.replay.parity.wire.recording import Mask, NotOnTheWireError, read_wire
+from g1_flight_recorder.replay.parity.wire.recording import Mask, NotOnTheWireError, read_wire, timer_period_s
 from g1_flight_recorder.replay.parity.wire.result import WireParity
 from g1_flight_recorder.replay.parity.wire.search import explain, fit
 from g1_flight_recorder.signals import Signals
@@ -50,20 +48,26 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
     deployment = result.deployment
     runs = _own_runs(signals, ticks, result)
     result.period_s, result.jitter_s = pace(runs)
+    if timer_s := timer_period_s(runs[-1], deployment):
+        result.period_s, result.jitter_s = timer_s, None
     found = [settings.wrong_gains(deployment, runs[-1], ticks.labels), settings.wrong_rate(deployment, result.period_s)]
     if runs[-1].kp is None:
         result.not_checked.append("The gains, because the recorded commands have none.")
+    if missing := [what for key, what in _OFF_THE_WIRE.items() if key in deployment.reads]:
+        # Nothing shows that this policy ran at all, so its gains and its rate are no ground for a failure.
+        result.notes += [f"Unlike in the description, {each.what}." for each in found if each]
+        raise NotOnTheWireError(f"it needs {missing[0]}, which is not on the wire")
     try:
-        if missing := [what for key, what in _OFF_THE_WIRE.items() if key in deployment.reads]:
-            raise NotOnTheWireError(f"it needs {missing[0]}, which is not on the wire")
         given = Judgement(fit(deployment, read_wire(signals, deployment, runs, ticks.labels, result.period_s)), atol)
-        if given.differs and (rerated := _at_another_motion_rate(given, deployment, atol)):
-            fps, given = rerated
-            deployment = result.deployment = result.as_run = given.rebuild.deployment
-            result.notes.append(f"The commands show that the motion has {fps:g} rows a second, so that rate is used.")
+        if not given.is_sure:
+            given = _read_otherwise(given, result, atol)
+            deployment = result.deployment
+        if timer_s:
+            _note_timer(result, given)
+            found[1] = settings.wrong_rate(deployment, result.period_s)
         if given.compared.sum() < MIN_TICKS:
             raise NotOnTheWireError("too few of its ticks have their states and their history in the recording")
-        searched = name_mistake and not (given.is_sure or _mostly_exact(given))
+        searched = name_mistake and not (given.is_sure or given.mostly_exact)
         explained = explain(given, deployment, atol) if searched else None
         best = explained.judgement if explained else given
         _fill(result, given, best, signals.t0_ns)
@@ -77,7 +81,7 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
             raise
         result.not_checked.append(f"The joint targets, because {error}.")
         return _fail(result, [each for each in found if each])
-    if best.differs:
+    if best.differs and not explained:
         return _fail(result, [_nothing_fits(given, result), *(each for each in found if each)])
     if "command" in deployment.reads:
         note, misread = settings.command_origin(best)
@@ -87,6 +91,8 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
     if explained:
         fall = f": the typical error falls from {given.typical_error_rad:.2g} to {best.typical_error_rad:.1g} rad"
         found.insert(0, explained.hypothesis._replace(what=explained.hypothesis.what + fall))
+    if best.differs:
+        result.not_checked.append(f"{_ticks(best.wrong.sum())} that this mistake does not explain.")
     if any(found):
         return _fail(result, [each for each in found if each])
     result.ok, result.as_run = True, best.rebuild.deployment
@@ -95,6 +101,18 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
         f"rad, at the described rate{'' if runs[-1].kp is None else ' and gains'}."
     )
     return None
+
+
+def _note_timer(result: WireParity, given: Judgement) -> None:
+    """A command that is sent twice means a slower policy if no tick went unsent, which exact ticks show."""
+    rebuild = given.rebuild
+    if given.exact.sum() >= max(0.9 * rebuild.known.sum(), MIN_TICKS):
+        steps_s = np.diff(rebuild.track.time_ns) / 1e9
+        result.period_s = float(steps_s[steps_s < 2.5 * np.median(steps_s)].mean())
+    result.notes.append(
+        "The commands were sent by a timer that is no faster than the policy, so some of its ticks may never have "
+        "been sent. Publish after each tick, or at least twice as often."
+    )
 
 
 def _own_runs(signals: Signals, ticks: Ticks, result: WireParity) -> list[PolicyRun]:
@@ -123,23 +141,14 @@ def _own_runs(signals: Signals, ticks: Ticks, result: WireParity) -> list[Policy
     return runs
 
 
-def _at_another_motion_rate(
-    given: Judgement, deployment: Deployment, atol: float | None
-) -> tuple[float, Judgement] | None:
-    """Where a motion's rate had to be guessed, a wrong guess is ours and not the controller's."""
-    if not ((motion := deployment.motion) and (path := motion.unrated_file)):
-        return None
-    for fps in USUAL_FPS[1:]:
-        other = read_motion(path, deployment.robot, deployment.joints, motion.anchor_link, deployment.period_s, fps, 0)
-        if (judgement := Judgement(fit(replace(deployment, motion=other), given.rebuild.wire), atol)).matches:
-            return fps, judgement
-    return None
-
-
-def _mostly_exact(judgement: Judgement) -> bool:
-    """A mistake in how a policy is fed holds throughout, so none explains ticks that differ among exact ones."""
-    compared = judgement.compared.sum()
-    return bool(judgement.exact.sum() >= max(0.1 * compared, MIN_TICKS) and judgement.wrong.sum() < 0.3 * compared)
+def _read_otherwise(given: Judgement, result: WireParity, atol: float | None) -> Judgement:
+    """The judgement under another reading of the description, if the commands match that."""
+    for shown, other in other_readings(result.deployment):
+        if (judgement := Judgement(fit(other, given.rebuild.wire), atol)).matches:
+            result.deployment = result.as_run = other
+            result.notes.append(f"The commands show that {shown}, so that is used.")
+            return judgement
+    return given
 
 
 def _nothing_fits(judgement: Judgement, result: WireParity) -> Hypothesis:
@@ -155,7 +164,7 @@ def _nothing_fits(judgement: Judgement, result: WireParity) -> Hypothesis:
         if off > 0.05 * residual.max()
     ]
     where = f", at first only at {name_some(joints)}" if len(joints) <= 3 else ""
-    what = f"the commands are this policy's until {result.mismatch_from_s:+.2f} s. Then {wrong.sum()} ticks are not"
+    what = f"the commands are this policy's until {result.mismatch_from_s:+.2f} s, and differ in {_ticks(wrong.sum())}"
     return Hypothesis("other_policy", f"{what}{where}. They are typically {error} off", {})
 
 
@@ -179,19 +188,18 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
     result.differing_ticks = int((given.wrong if given is best else given.compared & ~given.exact).sum())
     result.max_abs_error = float(error[given.compared & ~approximate].max())
     if approximate.any():
-        why = "no recorded state fits them exactly, as when a message is lost"
-        why = f"the recurrent state was still warming up, or {why}" if rebuild.is_recurrent else why
+        why = "a message was lost" + (" or the recurrent state was warming up" if rebuild.is_recurrent else "")
         result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
-        within = f"They agree within {result.max_approximate_error:.1g} rad."
-        result.not_checked.append(f"{approximate.sum()} ticks in full, because {why}. {within}")
+        within = f"{result.max_approximate_error:.1g} rad"
+        result.not_checked.append(f"{_ticks(approximate.sum())} more closely than {within}, as when {why}.")
     first = given.first_differing
     if given.differs and given.exact[:first].sum() >= MIN_TICKS:
         result.mismatch_from_s = float(rebuild.track.time_ns[first] - t0_ns) / 1e9
     not_finite = int((sent & ~np.isfinite(rebuild.targets).all(axis=1)).sum())
     if not_finite:
-        result.not_checked.append(f"{not_finite} ticks whose targets are not finite.")
+        result.not_checked.append(f"{_ticks(not_finite)} whose targets are not finite.")
     if left_out := int((sent & ~best.compared).sum()) - not_finite:
-        result.not_checked.append(f"{left_out} ticks after a start or a gap, because their history is not recorded.")
+        result.not_checked.append(f"{_ticks(left_out)} after a start or a gap, for lack of a recorded history.")
     matched = best.exact | (best.close & ((not best.differs) | _near_exact(best)))
     telling = matched & (best.step_rad > np.where(best.exact, 2 * rebuild.error, 0))
     result.rebuild, result.time_ns = rebuild, rebuild.track.time_ns[sent]
@@ -216,6 +224,10 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         result.notes += _hidden_state(best)
 
 
+def _ticks(count: int) -> str:
+    return f"{count} tick{'' if count == 1 else 's'}"
+
+
 def _near_exact(judgement: Judgement) -> Mask:
     return np.asarray(np.convolve(judgement.exact, np.ones(21))[10 : 10 + len(judgement.exact)] > 0)
 
@@ -236,9 +248,6 @@ def _hidden_state(judgement: Judgement) -> list[str]:
         notes.append("The recurrent state was warmed up from zero.")
     if deployment.rounding:
         notes.append(f"The pose and the action scale were fitted within their rounding, {deployment.rounding:g}.")
-    if (
-        "torso" in (deployment.gyro_imu, deployment.orientation_imu)
-        and rebuild.states.sensors.torso_orientation is None
-    ):
+    if rebuild.derives_an_imu:
         notes.append("The torso's IMU was not recorded, so it was worked out from the waist's joints.")
     return notes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from g1_flight_recorder.policy.sensors import TORSO_LINK, has_link
 Changes = dict[str, Any]
 
 MAX_REORDERED_TERMS = 10
-_SIDES = {"joint_order": "", "observed_joint_order": " in the observation", "action_joint_order": " in the action"}
+SIDES = {"joint_order": "", "observed_joint_order": " in the observation", "action_joint_order": " in the action"}
 
 
 class Hypothesis(NamedTuple):
@@ -55,13 +55,14 @@ def single_changes(deployment: Deployment) -> Iterator[Hypothesis]:
     yield from _term_orders(deployment)
 
 
-def joint_swaps(deployment: Deployment) -> Iterator[Hypothesis]:
-    """Every exchange of two joints."""
-    for key, side in _SIDES.items():
-        joints = deployment.action_joints if key == "action_joint_order" else deployment.joints
-        for first, second in combinations(joints, 2):
-            what = f"{first} and {second} were swapped{side}"
-            yield Hypothesis("joint_order", what, {key: {first: second, second: first}})
+def rewired(deployment: Deployment, what: str, key: str, moved: dict[str, str]) -> list[Hypothesis]:
+    """One order of the joints. A controller may keep the pose and the scale in their places, or look them up."""
+    own = {"default_pose": dict(zip(deployment.joints, deployment.default_pose.tolist(), strict=True))}
+    ways: list[Changes] = [{}, own]
+    if np.ptp(deployment.action_scale) and key != "observed_joint_order":
+        scales = dict(zip(deployment.action_joints, deployment.action_scale.tolist(), strict=True))
+        ways.append(own | {"action_scale": scales})
+    return [Hypothesis("joint_order", what + SIDES[key], {key: moved} | way) for way in ways]
 
 
 def families(deployment: Deployment) -> Iterator[Family]:
@@ -181,6 +182,11 @@ def _joint_orders(deployment: Deployment) -> Iterator[Hypothesis]:
         "the joints were in reverse order": list(joints[::-1]),
         "the joints were in alphabetical order": sorted(joints),
     }
+    for shift, way in ((1, "back"), (-1, "on")):
+        orders[f"the joints were shifted {way} by one place"] = list(np.roll(np.array(joints, object), shift))
+        orders[f"the motors were shifted {way} by one place"] = [
+            motors[(motors.index(name) - shift) % len(motors)] for name in joints
+        ]
     if body := robot.kinematics:
         depths = {link.joint: len(body.chain(link.name)) for link in body.links if link.joint in joints}
         if len(depths) == len(joints):
@@ -198,14 +204,8 @@ def _joint_orders(deployment: Deployment) -> Iterator[Hypothesis]:
             continue
         tried.add(tuple(order))
         moved = {old: new for old, new in zip(joints, order, strict=True) if old != new}
-        # A controller may look the pose and the scale up by the joint, or keep them in the policy's order.
-        own = {"default_pose": dict(zip(joints, deployment.default_pose.tolist(), strict=True))}
-        scales = {"action_scale": dict(zip(deployment.action_joints, deployment.action_scale.tolist(), strict=True))}
-        for key, side in _SIDES.items():
-            yield Hypothesis("joint_order", what + side, {key: moved})
-            yield Hypothesis("joint_order", what + side, {key: moved} | own)
-            if np.ptp(deployment.action_scale) and key != "observed_joint_order":
-                yield Hypothesis("joint_order", what + side, {key: moved} | own | scales)
+        for key in SIDES:
+            yield from rewired(deployment, what, key, moved)
 
 
 def _term_orders(deployment: Deployment) -> Iterator[Hypothesis]:

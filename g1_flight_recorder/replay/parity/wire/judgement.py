@@ -19,6 +19,10 @@ WRONG_SHARE = 0.1
 # With this share of exact ticks, no mistake is searched for.
 SURE_SHARE = 0.25
 RECURRENT_WARM_UP = 75
+# Other arithmetic, such as a GPU's, may leave this much. Digits that were lost and a state that warms up leave more.
+BIAS_RAD, FITTED_BIAS_RAD = 5e-4, 0.01
+BIAS_SHARE = 0.3
+FULL_RATE_STEP_NS = 2_500_000
 
 
 class Judgement:
@@ -40,6 +44,8 @@ class Judgement:
         self.exact = rebuild.exact if atol is None else rebuild.known & (error <= atol)
         judged = rebuild.known & self._complete() & ~self.exact
         self.wrong: Mask = judged & (error > NEAR_STEPS * nearby + 10 * rebuild.tolerance)
+        if self._is_biased(judged):
+            self.wrong = judged
         self.close: Mask = judged & ~self.wrong
         self.far: Mask = self.wrong & (error > np.maximum(FAR_STEPS * nearby, FAR_RAD))
 
@@ -67,6 +73,12 @@ class Judgement:
         return not self.differs and self.exact.sum() >= max(SURE_SHARE * self.compared.sum(), MIN_TICKS)
 
     @property
+    def mostly_exact(self) -> bool:
+        """A mistake in how a policy is fed holds throughout, so none explains ticks that differ among exact ones."""
+        compared = self.compared.sum()
+        return bool(self.exact.sum() >= max(0.1 * compared, MIN_TICKS) and self.wrong.sum() < 0.3 * compared)
+
+    @property
     def matches(self) -> bool:
         """Whether nothing differs, and either some ticks are exact or all fit one state far better than the next."""
         if self.differs or self.compared.sum() < MIN_TICKS:
@@ -78,6 +90,17 @@ class Judgement:
     def typical_error_rad(self) -> float:
         """The median error of the ticks that were compared."""
         return float(np.median(self.rebuild.error[self.compared])) if self.compared.any() else np.inf
+
+    def _is_biased(self, judged: Mask) -> bool:
+        """What missing states leave averages out. What another checkpoint leaves does not, however small it is."""
+        rebuild, count = self.rebuild, int(judged.sum())
+        if count < 2 * MIN_TICKS or self.exact.sum() >= 0.02 * count or rebuild.states.step_ns > FULL_RATE_STEP_NS:
+            return False
+        fitted = rebuild.is_recurrent or rebuild.deployment.rounding or rebuild.derives_an_imu
+        if np.median(rebuild.error[judged]) < (FITTED_BIAS_RAD if fitted else BIAS_RAD):
+            return False
+        directions = rebuild.residual[judged] / np.linalg.norm(rebuild.residual[judged], axis=1, keepdims=True)
+        return bool(np.linalg.norm(directions.mean(axis=0)) > max(BIAS_SHARE, 2.5 / np.sqrt(count)))
 
     def _complete(self) -> Mask:
         """The ticks whose history has no lost command, no stall, no missing stretch of states and no start."""

@@ -56,6 +56,11 @@ class Rebuild:
         self.first_state = self.builder.policy.initial_state(np.zeros(deployment.observation_size))
         self.is_recurrent = bool(len(self.first_state))
 
+    def ignore(self, ticks: Mask) -> None:
+        """Fit nothing to these ticks' targets."""
+        self.known &= ~ticks
+        self._compared &= ~ticks[:, None]
+
     @property
     def exact(self) -> Mask:
         """The ticks whose targets are the recorded ones."""
@@ -67,6 +72,12 @@ class Rebuild:
         reads, tracks = self.deployment.reads, self.deployment.motion is not None
         wanted = [*["command" in reads] * 3, "clock" in reads and not tracks, "heading" in reads]
         return [column for column, want in zip([*COMMAND, CLOCK, HEADING], wanted, strict=True) if want]
+
+    @property
+    def derives_an_imu(self) -> bool:
+        """Whether the torso's IMU is read but was not recorded, and so is worked out from the waist's joints."""
+        is_read = "torso" in (self.deployment.gyro_imu, self.deployment.orientation_imu)
+        return is_read and self.states.sensors.torso_orientation is None
 
     @property
     def ages_ns(self) -> Vector:

@@ -23,6 +23,8 @@ Mask = NDArray[np.bool_]
 # Unitree's C++ takes 0.03 of a stick's new value each millisecond, outside a dead zone.
 STICK_SMOOTHING, STICK_DEAD_ZONE = 0.03, 0.01
 MAX_LOST_TICKS = 4
+# A timer that has just sent a tick twice may skip another within this many.
+SKIP_TICKS = 50
 _STATE = ("orientation", "angular_velocity", "joint_position", "joint_velocity")
 _TORSO = ("torso_orientation", "torso_angular_velocity")
 
@@ -118,13 +120,13 @@ class WireRecording:
         """The same with only some of its ticks."""
         return replace(self, track=self.track.part(first, end, first_compared))
 
-    def sticks_at(self, time_ns: Times) -> Vector:
-        """The sticks as Unitree's C++ would have smoothed them by then."""
+    def sticks_at(self, time_ns: Times, smoothing: float = STICK_SMOOTHING) -> Vector:
+        """The sticks as they would have been smoothed by then, by default as Unitree's C++ does it."""
         if self.sticks is None:
             return np.zeros((len(time_ns), 3))
-        ages_ms = np.arange(0, 300, 2)
-        weights = (1 - STICK_SMOOTHING) ** ages_ms
-        rows = np.maximum(self.sticks.rows_at(time_ns[:, None] - ages_ms * 1_000_000), 0)
+        ages_ms = np.arange(150) * 0.06 / smoothing
+        weights = (1 - smoothing) ** ages_ms
+        rows = np.maximum(self.sticks.rows_at(time_ns[:, None] - (ages_ms * 1e6).astype(np.int64)), 0)
         return np.asarray(weights @ self.sticks.values[rows] / weights.sum())
 
     def states_known_at(self, time_ns: Times) -> Mask:
@@ -161,11 +163,24 @@ def read_wire(
         all_targets[places], sent[places] = targets, True
         known = np.isfinite(all_targets[:, deployment.action_columns]).all(axis=1)
         regular = np.append(False, known[:-1] & (np.abs(np.diff(all_ns) / 1e9 / period_s - 1) <= 0.55))
+        if timer_period_s(run, deployment):
+            doubled = places[np.flatnonzero(run.repeats == 2)]
+            regular &= np.abs(np.arange(len(all_ns))[:, None] - doubled).min(axis=1) > SKIP_TICKS
         cut = np.full(len(all_ns), run.time_ns[0] <= signals.timed("commanded_position").time_ns.min())
         parts.append((all_ns, all_targets, np.full(len(all_ns), count), regular, sent, cut))
         count += len(all_ns)
     joined: list[Any] = [np.concatenate(each) for each in zip(*parts, strict=True)]
     return WireRecording(signals, deployment.robot, Track(*joined), sticks, {})
+
+
+def timer_period_s(run: PolicyRun, deployment: Deployment) -> float | None:
+    """The period of a timer that publishes at the policy's rate but not in step with it, or None without one.
+
+    When the two are nearly in phase, it sends some ticks twice and others never.
+    """
+    repeats = run.repeats[:-1]
+    period_s = float(np.median(np.diff(run.time_ns) / repeats)) / 1e9
+    return period_s if abs(period_s / deployment.period_s - 1) < 0.08 and 0 < np.mean(repeats == 2) < 0.7 else None
 
 
 def by_joint(robot: Robot, values: Vector, labels: tuple[str, ...], needed: tuple[str, ...], what: str) -> Vector:

@@ -88,7 +88,7 @@ def improve(
         moves = (*moves, Move([CLOCK], (-1, 1)))
     amounts: Vector = np.zeros(0)
     if frames is None:
-        frames = _frames_of(rebuild, rebuild.known & ~rebuild.exact)
+        frames = seen_frames(rebuild, rebuild.known & ~rebuild.exact)
     if shared is not None:
         amounts = _improve(rebuild, rebuild.ticks, moves, shared)
     elif moves or rebuild.fitted:
@@ -103,10 +103,11 @@ def _settle(rebuild: Rebuild) -> None:
     """Fit the continuous values alone, where little enough is left for that to make a tick exact."""
     close = rebuild.known & ~rebuild.exact & (rebuild.error < 300 * rebuild.tolerance)
     if rebuild.fitted and close.any():
-        improve(rebuild, (), frames=_frames_of(rebuild, close))
+        improve(rebuild, (), frames=seen_frames(rebuild, close))
 
 
-def _frames_of(rebuild: Rebuild, ticks: Mask) -> Mask:
+def seen_frames(rebuild: Rebuild, ticks: Mask) -> Mask:
+    """The frames that are in the history of any of these ticks."""
     frames = np.zeros(len(ticks), bool)
     frames[rebuild.history[ticks]] = True
     return frames
@@ -124,7 +125,7 @@ def _improve(rebuild: Rebuild, frames: Indices, moves: Sequence[Move], shared: V
     ticks = np.unique(np.minimum(frames[:, None] + np.arange(depth), len(rebuild.ticks) - 1))
     effects = np.zeros((len(ticks), depth, len(changes), rebuild.deployment.action_size))
     # A frame that is part of an exact tick has its state.
-    open_frames = frames[~_frames_of(rebuild, rebuild.exact)[frames]]
+    open_frames = frames[~seen_frames(rebuild, rebuild.exact)[frames]]
     for some, part in ((open_frames, slice(0, len(steps))), (frames, slice(len(steps), None))):
         if len(some) and len(changes[part]):
             effects[np.searchsorted(ticks, some), :, part] = _effects(rebuild, some, changes[part], depth)
@@ -163,7 +164,7 @@ def _effects(rebuild: Rebuild, frames: Indices, changes: Vector, depth: int) -> 
 def _sweep(rebuild: Rebuild) -> None:
     """Tick after tick, try states of any age. This follows an age that jumps, and a controller whose states stop."""
     guess, track, rows_at = rebuild.guess, rebuild.track, rebuild.states.rows_at
-    confirmed = _frames_of(rebuild, rebuild.exact)
+    confirmed = seen_frames(rebuild, rebuild.exact)
     for count, tick in enumerate(np.flatnonzero(rebuild.known & ~confirmed)):
         before = max(tick - 1, track.start[tick])
         as_old = rows_at(np.array([track.time_ns[tick] - rebuild.ages_ns[before]]))[0]

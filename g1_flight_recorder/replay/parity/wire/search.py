@@ -1,18 +1,18 @@
 """Searches for the mistake that explains commands which a deployment doesn't.
 
-Every hypothesis is tried roughly on a short window. The best are fitted there, and then checked on all the ticks.
+Every hypothesis is scored on a few ticks. The best are fitted on a short window, and then checked on all the ticks.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from g1_flight_recorder.policy.base import PolicyError
+from g1_flight_recorder.policy.base import PolicyError, Vector
 from g1_flight_recorder.policy.deployment import Deployment
-from g1_flight_recorder.replay.parity.ticks import Indices
 from g1_flight_recorder.replay.parity.wire import hypotheses
 from g1_flight_recorder.replay.parity.wire.families import (
     Fitted,
@@ -24,16 +24,19 @@ from g1_flight_recorder.replay.parity.wire.families import (
 )
 from g1_flight_recorder.replay.parity.wire.first_guess import command_of_sticks, guess_roughly
 from g1_flight_recorder.replay.parity.wire.hypotheses import Family, Hypothesis
-from g1_flight_recorder.replay.parity.wire.judgement import RECURRENT_WARM_UP, Judgement
+from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, RECURRENT_WARM_UP, Judgement
 from g1_flight_recorder.replay.parity.wire.rebuild import COMMAND, ROWS, Rebuild
 from g1_flight_recorder.replay.parity.wire.recording import Mask, WireRecording
-from g1_flight_recorder.replay.parity.wire.refine import NEAR, QUICK, refine
+from g1_flight_recorder.replay.parity.wire.refine import NEAR, QUICK, refine, seen_frames
+from g1_flight_recorder.replay.parity.wire.screening import quick_error, rewirings
 
 WINDOW_TICKS = 24
 SMALL_RAD = 0.05
 USUAL_AGE_NS = 3_000_000
-SWAP_PROBES = 4
-MAX_SWAPS = 4
+OTHER_AGES_NS = (10_000_000, 20_000_000)
+SHORTLIST = 10
+# While the sticks rest, the command may come from a keyboard, whose keys each give one axis its full value.
+STICK_AT_REST, KEYS = 0.05, 0.9 * np.vstack([np.eye(3), -np.eye(3)])
 # A hypothesis is followed up if it leaves at most this share of the error, and accepted as a whole if this.
 PROMISING, EXPLAINING = 0.6, 0.25
 
@@ -56,7 +59,7 @@ class _Trial(NamedTuple):
 
 def fit(deployment: Deployment, wire: WireRecording) -> Rebuild:
     """The best rebuild of a deployment as it is, but for the digits that its description lost."""
-    rebuild = _refined(guess_roughly(Rebuild(deployment, wire)))
+    rebuild = _repaired(_refined(guess_roughly(Rebuild(deployment, wire))))
     if not deployment.rounding or rebuild.exact.sum() >= rebuild.known.sum() / 4:
         return rebuild
     family, window = hypotheses.roundings(deployment), _window(rebuild, rebuild.known, 2 * WINDOW_TICKS)
@@ -73,7 +76,9 @@ def explain(judgement: Judgement, deployment: Deployment, atol: float | None) ->
     for trial in search.trials():
         if trial.rebuild.exact.sum() >= trial.rebuild.known.sum() / 4 or trial.error < 0.03 * search.error:
             whole = Judgement(fit(deployment.changed(trial.hypothesis.changes), wire), atol)
-            if whole.matches and whole.typical_error_rad < EXPLAINING * judgement.typical_error_rad:
+            if (
+                whole.matches or whole.mostly_exact
+            ) and whole.typical_error_rad < EXPLAINING * judgement.typical_error_rad:
                 return Explanation(trial.hypothesis, whole)
         inexact.append(trial)
     # No mistake can be exact if the recording lacks what the controller read, such as the torso's IMU.
@@ -97,6 +102,24 @@ def _refined(rebuild: Rebuild) -> Rebuild:
     return refine(rebuild)
 
 
+def _repaired(rebuild: Rebuild) -> Rebuild:
+    """Fit the wrong ticks again, from their exact neighbours and without the ticks that can't be judged.
+
+    A tick after a start or a gap may be beyond explaining, and the attempt spoils the frames that later ticks see.
+    """
+    if rebuild.exact.sum() < MIN_TICKS or not (judgement := Judgement(rebuild)).wrong.any():
+        return rebuild
+    again, sure = Rebuild(rebuild.deployment, rebuild.wire, rebuild.guess), seen_frames(rebuild, rebuild.exact)
+    again.ignore(~judgement.compared)
+    unsure = np.flatnonzero(~sure)
+    for column in COMMAND:
+        again.guess[unsure, column] = np.interp(unsure, rebuild.ticks[sure], rebuild.guess[sure, column])
+    age_ns = np.median(rebuild.ages_ns[sure])
+    again.guess[np.ix_(unsure, ROWS)] = rebuild.states.rows_at(rebuild.track.time_ns[unsure] - age_ns)[:, None]
+    second = Judgement(refine(again.update()))
+    return again if (second.far.sum(), second.wrong.sum()) < (judgement.far.sum(), judgement.wrong.sum()) else rebuild
+
+
 def _window(rebuild: Rebuild, wanted: Mask, length: int) -> Rebuild:
     """The first stretch that has nearly as many of the wanted ticks as any, with the ticks that lead up to it."""
     counts = np.convolve(wanted, np.ones(length, int))[min(length, len(wanted)) - 1 :]
@@ -113,83 +136,76 @@ class _Search:
         self.plain = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms, self.hint)
         self.error = typical_error(self.plain)
         # Under a large mistake, the ages and commands that fit best are far from the true ones.
-        self.sober = self.plain.guess.copy()
-        if self.error > SMALL_RAD:
-            time_ns = self.wire.track.time_ns
-            self.sober[:, ROWS] = self.plain.states.rows_at(time_ns - USUAL_AGE_NS)[:, None]
-            self.sober[:, COMMAND] = command_of_sticks(deployment, self.wire.sticks_at(time_ns - USUAL_AGE_NS))
+        self.start = self._at_age(USUAL_AGE_NS) if self.error > SMALL_RAD else self.plain.guess
+        # Under a small one they are the true ones, and a rough guess would hide it.
+        if typical_error(window) < min(SMALL_RAD, self.error / 2):
+            self.start, self.error = window.guess, typical_error(window)
+        self.guesses = np.array([self.start, self.plain.guess, *map(self._at_age, OTHER_AGES_NS)])
+        if "command" in deployment.reads and np.abs(self._at_age(0)[:, COMMAND]).max() < STICK_AT_REST:
+            keyed = np.repeat(self.start[None], len(KEYS), axis=0)
+            keyed[..., COMMAND] = KEYS[:, None]
+            self.guesses = np.concatenate([self.guesses, keyed])
 
     def trials(self) -> Iterator[_Trial]:
         """Hypotheses that explain much of the error, each fitted as well as it can be. The cheapest come first."""
-        rough = self._rough(hypotheses.single_changes(self.deployment))
-        for place, trial in enumerate(rough[:4]):
+        if not self.plain.known.any():
+            return
+        for place, trial in enumerate(self._rough(hypotheses.single_changes(self.deployment))[:4]):
             # A small mistake hides in the error of a rough guess.
             if trial.error < (PROMISING if place > 1 or self.error > SMALL_RAD else 1.2) * self.error:
-                yield _Trial(trial.hypothesis, refine(guess_roughly(trial.rebuild), QUICK))
+                yield self._refined(trial)
         starts = [(family, self._start(family)) for family in hypotheses.families(self.deployment)]
-        for tied in (True, False):
-            fits = [
-                (family, fit_roughly(self.deployment, family, start, 2, tied=tied))
-                for family, start in starts
-                if family.starts or not tied
-            ]
-            fits.sort(key=lambda each: typical_error(each[1].rebuild))
-            for family, begun in fits[: 1 if tied else 3]:
-                fitted = fit_roughly(self.deployment, family, begun, 8, tied=tied)
-                fitted = fit_family(self.deployment, family, fitted, 3, tied=tied)
-                if (fitted.numbers != family.neutral).any() and typical_error(fitted.rebuild) < 0.3 * self.error:
-                    fitted = polished(self.deployment, family, fitted, tied=tied)
-                    numbers, rebuild = tidied(self.deployment, family, fitted)
-                    yield _Trial(family.make(numbers), rebuild)
-        yield from self._swaps()
+        yield from self._fitted([(family, start) for family, start in starts if family.starts], 2, tied=True)
+        for trial in self._rough(rewirings(Rebuild(self.deployment, self.wire, self.start).update()))[:2]:
+            if trial.error < PROMISING * self.error:
+                yield self._refined(trial)
+        yield from self._fitted(starts, 3, tied=False)
+
+    def _at_age(self, age_ns: int) -> Vector:
+        guess, read_ns = self.plain.guess.copy(), self.wire.track.time_ns - age_ns
+        guess[:, ROWS] = self.plain.states.rows_at(read_ns)[:, None]
+        guess[:, COMMAND] = command_of_sticks(self.deployment, self.wire.sticks_at(read_ns))
+        return guess
 
     def _rough(self, tried: Iterable[Hypothesis]) -> list[_Trial]:
         trials = []
         for hypothesis in tried:
-            try:
-                rebuild = Rebuild(self.deployment.changed(hypothesis.changes), self.wire)
-            except PolicyError:  # A policy that sees more joints than it drives can't have every order.
-                continue
-            trials.append(_Trial(hypothesis, guess_roughly(rebuild, self.ages_ms, self.hint)))
+            with suppress(PolicyError):  # A policy that sees more joints than it drives can't have every order.
+                trials.append(_Trial(hypothesis, Rebuild(self.deployment.changed(hypothesis.changes), self.wire)))
+        # A phase or a place in a motion that was fitted under the mistake is no ground for a quick score.
+        if len(trials) > SHORTLIST and "clock" not in self.deployment.reads:
+            trials = sorted(trials, key=lambda trial: quick_error(trial.rebuild, self.guesses))[:SHORTLIST]
+        trials = [_Trial(hypothesis, self._guessed(rebuild.deployment)) for hypothesis, rebuild in trials]
         return sorted(trials, key=lambda trial: trial.error)
+
+    def _guessed(self, deployment: Deployment) -> Rebuild:
+        anew = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms, self.hint)
+        return min(anew, Rebuild(deployment, self.wire, self.start).update(), key=typical_error)
+
+    def _refined(self, trial: _Trial) -> _Trial:
+        anew = guess_roughly(Rebuild(trial.rebuild.deployment, self.wire), hint=trial.rebuild.guess)
+        return _Trial(trial.hypothesis, refine(min(anew, trial.rebuild, key=typical_error), QUICK))
 
     def _start(self, family: Family) -> Fitted:
         options = []
         for numbers in (family.neutral, *(np.full(len(family.neutral), float(each)) for each in family.starts)):
             changed = self.deployment.changed(family.make(numbers).changes)
-            options.append(Fitted(numbers, Rebuild(changed, self.wire, self.sober).update()))
-        return min(options, key=lambda each: typical_error(each.rebuild))
+            options.append(Fitted(numbers, Rebuild(changed, self.wire, self.start)))
+        best = min(options, key=lambda each: quick_error(each.rebuild, self.guesses))
+        return self._regained(Fitted(best.numbers, best.rebuild.update()))
 
-    def _error_at(self, probes: Indices, rebuild: Rebuild, change: Hypothesis) -> float:
-        changed = Rebuild(rebuild.deployment.changed(change.changes), self.wire)
-        return float((changed.try_guesses(rebuild.guess[None], probes) ** 2).sum())
+    def _regained(self, fitted: Fitted) -> Fitted:
+        """Once the numbers are near, the states and commands can be guessed again."""
+        anew = self._guessed(fitted.rebuild.deployment)
+        is_near = typical_error(anew) < PROMISING * min(self.error, typical_error(fitted.rebuild))
+        return Fitted(fitted.numbers, anew) if is_near else fitted
 
-    def _swaps(self) -> Iterator[_Trial]:
-        """Exchange two joints at a time, for as long as that helps."""
-        if not self.plain.known.any():
-            return
-        done: list[Hypothesis] = []
-        rebuild, orders = Rebuild(self.deployment, self.wire, self.sober).update(), dict[str, dict[str, str]]()
-        known = rebuild.ticks[rebuild.known]
-        probes = np.unique(known[np.linspace(0, len(known) - 1, SWAP_PROBES).astype(np.intp)])
-        swaps = list(hypotheses.joint_swaps(self.deployment))
-        for _ in range(MAX_SWAPS):
-            errors = [self._error_at(probes, rebuild, each) for each in swaps]
-            trials = []
-            for place in np.argsort(errors)[:6]:
-                ((key, pair),) = swaps[place].changes.items()
-                moved = {
-                    old: pair.get(new, new)
-                    for old, new in ({name: name for name in pair} | orders.get(key, {})).items()
-                }
-                what = ", and ".join(each.what for each in (*done, swaps[place]))
-                trials += [(each, place) for each in self._rough([Hypothesis("joint_order", what, {key: moved})])]
-            if not trials or (best := min(trials, key=lambda each: each[0].error))[0].error > 0.8 * typical_error(
-                rebuild
-            ):
-                return
-            trial, orders = best[0], best[0].hypothesis.changes
-            done.append(swaps[best[1]])
-            swaps = [each for each in swaps if each.changes.keys() == orders.keys()]
-            rebuild = Rebuild(trial.rebuild.deployment, self.wire, trial.rebuild.guess).update()
-            yield _Trial(trial.hypothesis, refine(trial.rebuild, QUICK))
+    def _fitted(self, starts: list[tuple[Family, Fitted]], count: int, *, tied: bool) -> Iterator[_Trial]:
+        fits = [(family, fit_roughly(self.deployment, family, start, 2, tied=tied)) for family, start in starts]
+        for family, begun in sorted(fits, key=lambda each: typical_error(each[1].rebuild))[:count]:
+            fitted = self._regained(fit_roughly(self.deployment, family, begun, 8, tied=tied))
+            fitted = fit_family(self.deployment, family, fitted, 3, tied=tied)
+            if (fitted.numbers != family.neutral).any() and typical_error(fitted.rebuild) < 0.3 * self.error:
+                fitted = polished(self.deployment, family, fitted, tied=tied)
+                numbers, rebuild = tidied(self.deployment, family, fitted)
+                yield _Trial(family.make(numbers), rebuild)

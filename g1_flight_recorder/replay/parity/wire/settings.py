@@ -12,13 +12,15 @@ from g1_flight_recorder.replay.parity.wire.first_guess import command_of_sticks,
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis, term_scale
 from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS, Judgement
 from g1_flight_recorder.replay.parity.wire.rebuild import CLOCK, COMMAND
-from g1_flight_recorder.replay.parity.wire.recording import by_joint
+from g1_flight_recorder.replay.parity.wire.recording import STICK_SMOOTHING, Mask, by_joint
 
 GAIN_SHARE = 0.002
 RATE_SHARE = 0.08
 # A loop that sleeps after its work is slower by the time of that work.
 UNPACED_SHARE = 0.3
 COMMAND_SLACK = 0.01
+# How much of a stick's new value a controller may take each millisecond, and how late it may read it.
+SMOOTHINGS, STICK_DELAYS_NS = (STICK_SMOOTHING, 1.0, 0.01, 0.003), (0, 20_000_000)
 
 
 def wrong_gains(deployment: Deployment, run: PolicyRun, labels: tuple[str, ...]) -> Hypothesis | None:
@@ -60,7 +62,7 @@ def wrong_gait(judgement: Judgement, period_s: float) -> Hypothesis | None:
     rebuild, deployment = judgement.rebuild, judgement.rebuild.deployment
     if not (cycle := cycle_ticks(deployment)):
         return None
-    least = max(term.params.get("standing_below", 0) for term in deployment.terms)
+    least = max(term.params.get("standing_below") or 0 for term in deployment.terms)
     walking = judgement.exact & (np.linalg.norm(rebuild.guess[:, COMMAND], axis=1) >= least)
     steps = (np.diff(rebuild.guess[:, CLOCK])[walking[1:] & walking[:-1]] + cycle / 2) % cycle - cycle / 2
     if len(steps) < MIN_TICKS:
@@ -85,28 +87,35 @@ def command_origin(judgement: Judgement) -> tuple[str, Hypothesis | None]:
     fitted = rebuild.guess[:, COMMAND]
     slack = COMMAND_SLACK * (1 if judgement.is_sure and steady[rows].all() else 6)
 
-    def follows(expected: Vector) -> bool:
-        return bool(np.quantile(np.abs(fitted - expected)[rows].max(axis=1), 0.7) <= slack)
+    def distance(expected: Vector) -> float:
+        return float(np.quantile(np.abs(fitted - expected)[rows].max(axis=1), 0.7))
 
     if rows.sum() < MIN_TICKS:
         if np.median(np.abs(fitted[usable]).max(axis=1)) <= 3 * COMMAND_SLACK:
             return "The velocity command was fitted.", None
         return "The velocity command was fitted. It came from a keyboard or a program, not from the remote.", None
-    expected, (lower, upper) = command_of_sticks(deployment, sticks), deployment.command_ranges.T
-    for command, how in (
-        (expected, ""),
-        (sticks * np.where(sticks > 0, upper, -lower), ", scaled to the command's ranges"),
-        (sticks * deployment.stick_scale, ", without the command's limits"),
+    readings = [rebuild.wire.sticks_at(read_ns - late_ns, each) for each in SMOOTHINGS for late_ns in STICK_DELAYS_NS]
+    lower, upper = deployment.command_ranges.T
+    described = [command_of_sticks(deployment, each) for each in readings]
+    for commands, how in (
+        (described, ""),
+        ([each * np.where(each > 0, upper, -lower) for each in readings], ", scaled to the command's ranges"),
+        ([each * deployment.stick_scale for each in readings], ", without the command's limits"),
     ):
-        if follows(command):
+        if min(map(distance, commands)) <= slack:
             return f"The velocity command was fitted, and follows the remote's sticks{how}.", None
-    power = (expected[rows] ** 2).sum(axis=0)
-    seen = power > rows.sum() * (2 * slack) ** 2
-    factors = np.where(seen, (expected * fitted)[rows].sum(axis=0) / np.maximum(power, 1e-12), 1).round(2)
+
+    def scaled(expected: Vector) -> tuple[float, Vector, Mask]:
+        power = (expected[rows] ** 2).sum(axis=0)
+        seen = power > rows.sum() * (2 * slack) ** 2
+        factors = np.where(seen, (expected * fitted)[rows].sum(axis=0) / np.maximum(power, 1e-12), 1).round(2)
+        return distance(expected * factors), factors, seen
+
+    left, factors, seen = min(map(scaled, described), key=lambda each: each[0])
     terms = zip(term_labels(deployment), deployment.terms, strict=True)
     labels = {label: term for label, term in terms if term.name == "velocity_commands"}
     # A stick that is smoothed more slowly than we expect looks like a factor near 1.
-    misread = factors[seen].any() and np.abs(factors - 1).max() > 0.1 and follows(expected * factors)
+    misread = factors[seen].any() and np.abs(factors - 1).max() > 0.1 and left <= slack
     if deployment.command_source == "remote" and misread:
         factors = np.full(3, factors[seen][0]) if np.ptp(factors[seen]) == 0 and seen.sum() > 1 else factors
         each = [
