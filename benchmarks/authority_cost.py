@@ -43,7 +43,7 @@ class Load:
     """The publishers."""
 
     def __init__(self, node) -> None:
-        from g1_flight_recorder.nodes._raw import message_class
+        from g1_flight_recorder.nodes.transport.ros import message_class
 
         self.publishers = {
             topic: node.create_publisher(message_class(kind), topic, 2000) for topic, (kind, _) in LOAD.items()
@@ -89,17 +89,13 @@ def cost_us(load: Load, arguments: list[str]) -> float:
 
 def floor() -> None:
     """Take what the active authority takes, every millisecond."""
-    from rclpy.qos import QoSProfile, ReliabilityPolicy
+    from g1_flight_recorder.nodes._inbox import STREAM, Inbox
+    from g1_flight_recorder.nodes.transport import connect
 
-    from g1_common.node import ros_node
-    from g1_flight_recorder.nodes._inbox import DEPTH, Inbox
-
-    with ros_node("floor", []) as node:
-        inbox, topics = Inbox(node), ("/lowstate", "/lowcmd", "/policy_step")
+    with connect("floor", None, "/") as transport:
+        inbox, topics = Inbox(transport), ("/lowstate", "/lowcmd", "/policy_step")
         for topic in topics:
-            inbox.subscribe(
-                topic, LOAD[topic[1:]][0], QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
-            )
+            inbox.subscribe(topic, LOAD[topic[1:]][0], STREAM._replace(reliable=False))
         while True:
             due_s = time.monotonic() + 0.001
             for topic in topics:

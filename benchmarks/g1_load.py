@@ -98,7 +98,7 @@ def publish(factor: int, camera: bool) -> None:
     """Publish G1 load, or else the camera, for ever, making up at once for any delay."""
     import rclpy
 
-    from g1_flight_recorder.nodes._raw import message_class
+    from g1_flight_recorder.nodes.transport.ros import message_class
 
     rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     node = rclpy.create_node("load")
@@ -127,7 +127,7 @@ def baseline() -> None:
     """Plain rclpy: an executor, and raw callbacks into deques. SIGUSR1 prints how many messages it has taken."""
     import rclpy
 
-    from g1_flight_recorder.nodes._raw import message_class
+    from g1_flight_recorder.nodes.transport.ros import message_class
 
     rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     node, taken = rclpy.create_node("baseline"), [0]

@@ -65,8 +65,9 @@ class Robot:
         from unitree_hg.msg import LowState
 
         from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, Inbox
+        from g1_flight_recorder.nodes.transport.ros import RosTransport
 
-        self.inbox = Inbox(node)
+        self.inbox = Inbox(RosTransport(node))
         self.inbox.subscribe("/authority", type_name("Authority"), LATCHED_STREAM)
         self.inbox.subscribe("/echo", "std_msgs/msg/Empty")
         self.inbox.subscribe("/recorder_status", type_name("RecorderStatus"), LATCHED_STREAM)
@@ -92,9 +93,9 @@ class Robot:
             if again and count % 50 == 0:
                 again()
             self.publish()
-            for payload, info in self.inbox.take(topic):
+            for payload, _, send_ns, *_ in self.inbox.take(topic):
                 if wanted(shipped_schema(kind).decode(payload)):
-                    return info["source_timestamp"]
+                    return send_ns
         raise SystemExit(f"Nothing came on {topic}.")
 
     def wait_for_grant(self) -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from g1_common.fastdds import OLD_VARIABLE, VARIABLE
 from g1_flight_recorder.loopback import claim_domain, confine
+from g1_flight_recorder.resources import share_dir
 
 # Humble's messages always check what their fields are given. This makes later ones do so.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
@@ -51,6 +53,8 @@ def dds_on_loopback():
     """Every test process, and whatever it starts, has a DDS domain of its own on this machine."""
     with claim_domain() as domain:
         confine(os.environ, domain)
+        # With this, Fast DDS announces the address that a Cyclone DDS on lo accepts.
+        os.environ.update(dict.fromkeys((VARIABLE, OLD_VARIABLE), str(share_dir("config") / "dds" / "loopback.xml")))
         yield domain
 
 
@@ -64,6 +68,12 @@ def own_state_directory(tmp_path_factory):
 def own_cache(tmp_path_factory):
     """Findings and unpacked zips are kept there."""
     os.environ["G1_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module", params=[None, "lo"], ids=["ros", "dds"])
+def interface(request):
+    """Runs a module's tests with our nodes on each transport. The tests' own node is always on ROS."""
+    return request.param
 
 
 @pytest.fixture(scope="session")

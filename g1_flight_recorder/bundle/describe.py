@@ -19,6 +19,7 @@ from g1_flight_recorder.bundle.incident import Incident
 from g1_flight_recorder.bundle.records import LATCHED, OUTSIDE
 from g1_flight_recorder.bundle.robot_clock import estimate_offsets
 from g1_flight_recorder.bundle.rollback import judge_rollback
+from g1_flight_recorder.bundle.senders import delivery_remarks, sender_records
 
 MAX_FRAMES = 16
 MAX_SILENCES = 3
@@ -40,6 +41,8 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
             return otherwise
 
     remarks += part("remarks", _remarks, [])
+    channels = [channel_record(evidence, track) for track in evidence.tracks.values()]
+    remarks += part("delays", lambda whole: delivery_remarks(whole, channels), [])
     start_ns, end_ns = incident.window_ns()
     return m.Manifest(
         format_version=1,
@@ -65,7 +68,7 @@ def describe(evidence: Evidence, files: list[m.FileRecord]) -> m.Manifest:
         fall=part("fall", lambda whole: find_fall(whole.signals), m.Fall(fell=None, detail="See the remarks.")),
         clocks=part("clocks", _clocks, []),
         clock_events=incident.clock_events,
-        channels=[channel_record(evidence, track) for track in evidence.tracks.values()],
+        channels=channels,
         remarks=remarks,
         files=files,
         profile_sha256=hashlib.sha256(run.profile.model_dump_json().encode()).hexdigest(),
@@ -135,6 +138,7 @@ def channel_record(evidence: Evidence, track: Track) -> m.ChannelRecord:
         offered_qos=facts.offered,
         latched=int(np.count_nonzero(track.stored["flags"] & LATCHED)),
         publishers_seen=facts.publishers_seen,
+        senders=sender_records(track),
         sequences=sequences,
         receive_uncertainty_ns=facts.receive_uncertainty_ns,
         problems=tuple(problems),

@@ -92,6 +92,8 @@ class Track:
         publisher, lost = np.zeros((2, len(self.rows)), np.int64)
         for number, stream in enumerate(self.streams.rows):
             publisher[live[stream]] = number
+        if not self.rows["sequence"].any():
+            publisher[:] = self.rows["publisher"]
         for jump in self.streams.jumps:
             lost[live[jump.after]] = jump.missing
         kept, send_ns = has_payload(self.rows), self.stored["send_ns"]

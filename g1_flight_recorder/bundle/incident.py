@@ -43,6 +43,21 @@ class Qos(Stored):
     latched: bool = False
 
 
+class Sender(Stored):
+    """One publisher of a channel."""
+
+    model_config = ConfigDict(frozen=True)
+
+    number: int
+    """The `publisher` in the rows of its messages, where the middleware tells who sent a message."""
+    participant: str
+    """The DDS participant. Publishers that share it are in one process."""
+    name: str = ""
+    """Its ROS node, or on plain DDS its program. Empty if it announces none."""
+    where: str = ""
+    """Its process id and computer, if it announces them."""
+
+
 class ChannelFacts(Stored):
     """What was found out about a channel."""
 
@@ -54,6 +69,8 @@ class ChannelFacts(Stored):
     offered: tuple[Qos, ...] = ()
     publishers_seen: int = 0
     """Different publishers whose messages the window may hold."""
+    senders: tuple[Sender, ...] = ()
+    """The latest of those publishers."""
     receive_uncertainty_ns: int = 0
     """How much earlier than its receive time a message may have arrived."""
     problems: tuple[str, ...] = ()

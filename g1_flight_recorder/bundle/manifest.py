@@ -18,6 +18,7 @@ from g1_flight_recorder.bundle.incident import (
     Qos,
     Reason,
     Run,
+    Sender,
     Status,
     Stored,
 )
@@ -179,6 +180,15 @@ class Gap(Stored):
     """The control ticks that had to do without the missing messages."""
 
 
+class SenderRecord(Sender):
+    """A publisher, and what the window has from it."""
+
+    count: int | None = None
+    """Null where the middleware doesn't tell who sent a message."""
+    first_ns: Nanoseconds | None = None
+    last_ns: Nanoseconds | None = None
+
+
 class ChannelRecord(Stored):
     """One channel of the bundle."""
 
@@ -209,6 +219,7 @@ class ChannelRecord(Stored):
     """Messages from before the window, moved to its start."""
     publishers_seen: int
     """Different publishers whose messages the window may hold."""
+    senders: list[SenderRecord] = Field(default_factory=list)
     sequences: int
     """Separate runs of sequence numbers in the window. More than one is a restart or a second publisher."""
     receive_uncertainty_ns: int
@@ -264,6 +275,7 @@ class Manifest(Stored):
                 definition=text,
                 offered=channel.offered_qos,
                 publishers_seen=channel.publishers_seen,
+                senders=tuple(Sender(**s.model_dump()) for s in channel.senders if s.participant),
                 receive_uncertainty_ns=channel.receive_uncertainty_ns,
             )
         window = self.window

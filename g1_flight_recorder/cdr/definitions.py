@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.cdr.schema import definition_fields
+from g1_flight_recorder.robots import wire
 
 SEPARATOR = "\n" + "=" * 80 + "\n"
 # An empty text would say that the definition is unknown.
@@ -51,6 +52,16 @@ def installed_definition(type_name: str) -> Definition:
             parts.append(f"{SEPARATOR}IDL: {name}\n{text}")
             names.extend(used for used in dict.fromkeys(re.findall(r'#include "(.+)\.idl"', text)) if used not in names)
         return Definition("ros2idl", "".join(parts).lstrip("\n"))
+
+
+def unitree_definition(type_name: str) -> Definition | None:
+    """The definition of one of Unitree's types whose layout we know."""
+
+    def text_of(name: str) -> str:
+        fields = ((kind.replace("/msg/", "/"), length, field) for field, kind, length in wire.FIELDS[name])
+        return "".join(f"{kind}{f'[{length}]' if length else ''} {field}\n" for kind, length, field in fields)
+
+    return Definition("ros2msg", join_msg_texts(type_name, text_of)) if type_name in wire.FIELDS else None
 
 
 def _read_installed(relative: str) -> str:

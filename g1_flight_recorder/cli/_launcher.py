@@ -39,8 +39,9 @@ def run_nodes(names: Sequence[str], arguments: Sequence[str]) -> int:
     remembers a revocation.
     """
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respect nohup.
+            signal.signal(number, lambda received, _: signals.append(received))
     running = {name: start_node(name, arguments) for name in names}
     starting_until_s = time.monotonic() + START_S
     restarts_s: dict[str, float] = {}

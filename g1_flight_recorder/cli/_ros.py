@@ -1,18 +1,19 @@
-"""For the commands that need ROS."""
+"""For the commands that use the network, through ROS or plain DDS."""
 
 from __future__ import annotations
 
-import importlib
 import json
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 import click
 
-from g1_common.errors import G1Error
+from g1_common.process import reserve_stdout
+
+if TYPE_CHECKING:
+    from g1_flight_recorder.nodes.transport.base import Transport
 
 
 def _namespace(_context: click.Context, _option: click.Parameter, text: str) -> str:
@@ -30,6 +31,12 @@ def _ros_args(_context: click.Context, _argument: click.Parameter, words: tuple[
 namespace_option = click.option(
     "--namespace", default="/", metavar="NAME", callback=_namespace, help="The robot's ROS namespace. Default: /."
 )
+interface_option = click.option(
+    "--interface",
+    metavar="NAME",
+    envvar="G1_INTERFACE",
+    help="Use plain DDS on this network interface, with no ROS. Default: G1_INTERFACE, or else ROS is used.",
+)
 # A command that takes these also needs PASSES_ROS_ARGS as its context settings.
 ros_args_argument = click.argument(
     "ros_args", nargs=-1, type=click.UNPROCESSED, metavar="[--ros-args ...]", callback=_ros_args
@@ -37,27 +44,26 @@ ros_args_argument = click.argument(
 PASSES_ROS_ARGS = {"ignore_unknown_options": True}
 
 
-def node_module(name: str) -> ModuleType:
-    """Import `g1_flight_recorder.nodes.<name>`, or say that ROS is missing."""
-    try:
-        return importlib.import_module(f"g1_flight_recorder.nodes.{name}")
-    except ImportError as error:
-        raise G1Error(
-            f"This command needs ROS 2 and this package's messages ({error}). Source a workspace in which "
-            "g1_flight_recorder is built, install it with pip again beside ROS, or use scripts/in-env in a checkout."
-        ) from None
+def check_transport(interface: str | None, ros_args: Sequence[str] = ()) -> None:
+    """Say once, before anything starts, why ROS or plain DDS can't be used."""
+    from g1_flight_recorder.nodes.transport import require
+
+    if interface and ros_args:
+        raise click.UsageError(
+            "--ros-args needs ROS, and --interface chooses plain DDS. Use --namespace, or change the profile's topics."
+        )
+    require(interface)
 
 
-@contextmanager
-def library_output_to_stderr() -> Iterator[None]:
-    """Fast DDS prints its errors on standard output, where they would break a JSON document."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
+def on_network(
+    name: str, interface: str | None, namespace: str, ros_args: Sequence[str] = ()
+) -> AbstractContextManager[Transport]:
+    """A command's transport. From here on, what the middleware prints goes to standard error."""
+    from g1_flight_recorder.nodes.transport import connect
+
+    check_transport(interface, ros_args)
+    reserve_stdout()
+    return connect(name, interface, namespace, ros_args)
 
 
 def parameter_args(**values: object) -> list[str]:

@@ -14,9 +14,9 @@ from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
 from g1_flight_recorder.cli._ros import (
     PASSES_ROS_ARGS,
-    library_output_to_stderr,
+    interface_option,
     namespace_option,
-    node_module,
+    on_network,
     ros_args_argument,
 )
 
@@ -33,6 +33,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @click.option(
     "--duration", type=Number(0.5, 600), default=3.0, metavar="SECONDS", help="How long to listen. Default: 3."
 )
+@interface_option
 @namespace_option
 @json_option
 @ros_args_argument
@@ -42,6 +43,7 @@ def command(
     deploy: str | None,
     terms: tuple[Path, ...],
     duration: float,
+    interface: str | None,
     namespace: str,
     as_json: bool,
     ros_args: tuple[str, ...],
@@ -55,14 +57,15 @@ def command(
     Example:
       g1-incident doctor --profile g1_29dof
     """
+    from g1_flight_recorder.nodes._doctor import examine
     from g1_flight_recorder.policy.deployments import load_deployment
     from g1_flight_recorder.profile import load_profile
 
-    settings, doctor = load_profile(profile), node_module("_doctor")
+    settings = load_profile(profile)
     path = deploy or settings.deploy
     deployment = load_deployment(path, settings.robot.resolve(), terms=terms) if path else None
-    with progress("Listening"), library_output_to_stderr():
-        sections = doctor.examine(settings, out.expanduser().absolute(), duration, namespace, say, ros_args, deployment)
+    with on_network("doctor", interface, namespace, ros_args) as transport, progress("Listening"):
+        sections = examine(transport, settings, out.expanduser().absolute(), duration, say, deployment)
     statuses = [check.status for checks in sections.values() for check in checks]
     if as_json:
         described = {name: [_described(check, name) for check in checks] for name, checks in sections.items()}

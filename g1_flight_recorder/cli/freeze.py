@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
+
 import click
 
 from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress, say
-from g1_flight_recorder.cli._ros import library_output_to_stderr, namespace_option, node_module
+from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network
 from g1_flight_recorder.host import process_start_ns
 
 
@@ -22,6 +24,7 @@ from g1_flight_recorder.host import process_start_ns
     help="It happened this long before the command. The limit is the profile's history_s, 15 by default.",
 )
 @click.option("--wait", is_flag=True, help="Return when the bundle is on disk.")
+@interface_option
 @namespace_option
 @click.option(
     "--timeout",
@@ -31,7 +34,9 @@ from g1_flight_recorder.host import process_start_ns
     help="How long to look for the recorder. Default: 10.",
 )
 @json_option
-def command(note: str, reason: str, ago: float, wait: bool, namespace: str, timeout: float, as_json: bool) -> None:
+def command(
+    note: str, reason: str, ago: float, wait: bool, interface: str | None, namespace: str, timeout: float, as_json: bool
+) -> None:
     """Ask a running recorder to keep the last seconds.
 
     t0 is when this command started, less --ago. Exits with 1 if the recorder refuses, or with --wait if the bundle
@@ -43,19 +48,18 @@ def command(note: str, reason: str, ago: float, wait: bool, namespace: str, time
     """
     t0_ns = process_start_ns() - round(ago * 1e9)
 
+    from g1_flight_recorder.nodes._freeze_client import freeze
     from g1_flight_recorder.recorder.requests import Request
 
     if problem := Request(reason, note).problem():
         raise G1Error(problem)
     # Bytes that are not UTF-8 can't travel in a ROS string.
     reason, note = (text.encode(errors="replace").decode() for text in (reason, note))
-    client = node_module("_freeze_client")
-    with progress("Waiting for the recorder"), library_output_to_stderr():
-        reply, commit = client.freeze(reason, note, t0_ns, namespace, timeout, wait=wait, say=say)
+    with on_network("freeze", interface, namespace) as transport, progress("Waiting for the recorder"):
+        reply, commit = freeze(transport, reason, note, t0_ns, timeout, wait=wait, say=say)
     if as_json:
-        document = {name: getattr(reply, name) for name in reply.get_fields_and_field_types()}
         print_json(
-            document
+            asdict(reply)
             | ({"status": commit.status, "ok": commit.ok, "failed_gates": list(commit.failed_gates)} if commit else {})
         )
     elif commit:

@@ -6,10 +6,11 @@ import click
 
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress
-from g1_flight_recorder.cli._ros import library_output_to_stderr, namespace_option, node_module
+from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network
 
 
 @click.command()
+@interface_option
 @namespace_option
 @click.option(
     "--timeout",
@@ -19,7 +20,7 @@ from g1_flight_recorder.cli._ros import library_output_to_stderr, namespace_opti
     help="How long to look for the authority. Default: 10.",
 )
 @json_option
-def command(namespace: str, timeout: float, as_json: bool) -> None:
+def command(interface: str | None, namespace: str, timeout: float, as_json: bool) -> None:
     """End a revocation, so that the candidate policy may move the robot again.
 
     Exits with 1 if the authority refuses, as it does while a guard is tripped.
@@ -28,9 +29,10 @@ def command(namespace: str, timeout: float, as_json: bool) -> None:
     Example:
       g1-incident rearm --namespace /robot1
     """
-    client = node_module("_rearm_client")
-    with progress("Waiting for the authority"), library_output_to_stderr():
-        accepted, message = client.rearm(namespace, timeout)
+    from g1_flight_recorder.nodes._rearm_client import rearm
+
+    with on_network("rearm", interface, namespace) as transport, progress("Waiting for the authority"):
+        accepted, message = rearm(transport, timeout)
     if as_json:
         print_json({"accepted": accepted, "message": message})
     else:

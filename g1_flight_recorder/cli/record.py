@@ -10,8 +10,9 @@ from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import bundles_out_option, recorded_profile_option
 from g1_flight_recorder.cli._ros import (
     PASSES_ROS_ARGS,
+    check_transport,
+    interface_option,
     namespace_option,
-    node_module,
     parameter_args,
     ros_args_argument,
 )
@@ -22,6 +23,7 @@ from g1_flight_recorder.cli._ros import (
 @bundles_out_option
 @deploy_options
 @click.option("--use-sim-time", is_flag=True, help="Follow /clock.")
+@interface_option
 @namespace_option
 @ros_args_argument
 def command(
@@ -30,6 +32,7 @@ def command(
     deploy: str | None,
     terms: tuple[Path, ...],
     use_sim_time: bool,
+    interface: str | None,
     namespace: str,
     ros_args: tuple[str, ...],
 ) -> None:
@@ -41,6 +44,7 @@ def command(
     \b
     Example:
       g1-incident record --profile g1_29dof --out incidents --deploy ~/policies/walk
+      g1-incident record --profile g1_29dof --interface eth0
     """
     from g1_flight_recorder.cli._launcher import run_nodes
     from g1_flight_recorder.policy.deployments.kept import keep_with_profile
@@ -49,13 +53,14 @@ def command(
 
     settings = load_profile(profile)
     build_guards(settings)  # A wrong chord, joint or topic is refused before any node has started.
-    node_module("_raw")  # Without ROS, say so once.
+    check_transport(interface, ros_args)
     # Once, so that a recorder that is started again names the same copy, whatever has become of the folder.
     settings = keep_with_profile(settings, out.expanduser(), deploy, terms)
     kept = {"deploy": settings.deploy, "deploy_sha256": settings.deploy_sha256}
     # The first rule for a name wins, so the default must not hide one in `ros_args`.
     moved = [] if namespace == "/" else ["-r", f"__ns:={namespace}"]
     arguments = [
+        *(["--interface", interface] if interface else []),
         *parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time, **kept),
         *moved,
         *ros_args,

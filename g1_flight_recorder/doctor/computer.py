@@ -10,6 +10,7 @@ from pathlib import Path
 from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding, size_text
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.recorder.waiting import describe_waiting, waiting_incidents
 from g1_flight_recorder.recorder.workspace import store_key
 from g1_flight_recorder.safety.tap.link import socket_name
 from g1_flight_recorder.safety.tap.server import is_listening
@@ -19,24 +20,32 @@ PROCESS_BYTES = 400 * 2**20
 FEW_INCIDENTS = 10
 
 
-def check_network(rmw: str, channels: Sequence[ChannelStats], environment: Mapping[str, str]) -> Check:
+def check_network(
+    rmw: str, interface: str | None, channels: Sequence[ChannelStats], environment: Mapping[str, str]
+) -> Check:
     """Where DDS is looking, and what to try if it finds nothing."""
     domain = environment.get("ROS_DOMAIN_ID") or "0"
     is_local = environment.get("ROS_LOCALHOST_ONLY") == "1"
     is_local |= environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
+    is_local = interface == "lo" if interface else is_local
     findings = []
     theirs = [stats for stats in channels if not (stats.facts.type or "").startswith("g1_flight_recorder/")]
     if theirs and not any(stats.publishers for stats in theirs):
         advice = ["Check the cable, this computer's address and its firewall."]
         if any((stats.facts.type or "").startswith("unitree_") for stats in channels) and domain != "0":
             advice.append("A real Unitree robot is on ROS_DOMAIN_ID 0.")
-        if is_local:
+        if interface:
+            advice.append(f"--interface must name the robot's network interface, and it is {interface}.")
+        elif is_local:
             advice.append("For another computer, unset ROS_AUTOMATIC_DISCOVERY_RANGE and ROS_LOCALHOST_ONLY.")
-        if "cyclone" in rmw:
+        if "cyclone" in rmw and not interface:
             advice.append("CYCLONEDDS_URI must name the robot's interface.")
         findings.append(Finding("problem", "None of the robot's channels has a publisher.", " ".join(advice)))
-    summary = f"{rmw}, domain {domain}" + (", this computer only" if is_local else "")
-    return Check("network", summary, {"rmw": rmw, "domain": domain, "local_only": is_local}, findings)
+    summary = f"{rmw}{f' on {interface}' if interface else ''}, domain {domain}" + (
+        ", this computer only" if is_local else ""
+    )
+    facts = {"rmw": rmw, "interface": interface, "domain": domain, "local_only": is_local}
+    return Check("network", summary, facts, findings)
 
 
 def check_receive_times(channels: Sequence[ChannelStats]) -> Check:
@@ -69,7 +78,7 @@ def check_relay(profile: Profile) -> list[Check]:
     name = socket_name()
     if is_listening(name):
         return [Check("relay", f"listening on {name}", {"socket": name, "listening": True})]
-    advice = "recorder.launch.py starts one. Where the controller runs elsewhere: ros2 run g1_flight_recorder relay"
+    advice = "`g1-incident record` starts one. Where the controller runs elsewhere, start the relay on that computer."
     finding = Finding("warning", "A tap on this computer would drop its steps.", advice)
     return [Check("relay", f"nothing listens on {name}", {"socket": name, "listening": False}, [finding])]
 
@@ -102,6 +111,15 @@ def check_memory(profile: Profile, output_dir: Path, one_incident_bytes: int) ->
     )
     facts = {"rings_bytes": rings_bytes, "free_bytes": free_bytes, "available_bytes": available_bytes}
     return Check("memory", summary, facts, findings)
+
+
+def check_waiting(profile: Profile, output_dir: Path, *, recording: bool) -> list[Check]:
+    """Incidents that a recorder could not commit before it stopped. Nothing if there are none."""
+    waiting = {} if recording else waiting_incidents(profile, output_dir)
+    advice = "Make room on the disk, and start the recorder with this output directory."
+    findings = [Finding("problem", describe_waiting(name, place), advice) for name, place in waiting.items()]
+    facts = {"incidents": list(waiting)}
+    return [Check("waiting", f"{len(waiting)} incident(s) are not committed", facts, findings)] if waiting else []
 
 
 def check_disk(profile: Profile, output_dir: Path, one_incident_bytes: int) -> Check:

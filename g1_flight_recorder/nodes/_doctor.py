@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from rclpy.node import Node
-from rclpy.serialization import deserialize_message
-from rclpy.utilities import get_rmw_implementation_identifier
-
 from g1_common import fastdds
-from g1_common.node import LATCHED, ros_node
+from g1_flight_recorder.cdr.encode import shipped_schema, type_name
 from g1_flight_recorder.doctor import computer
 from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.channels import check_channel
@@ -20,10 +16,10 @@ from g1_flight_recorder.doctor.findings import Check
 from g1_flight_recorder.doctor.guards import check_guards
 from g1_flight_recorder.doctor.processes import check_authority, check_recorder
 from g1_flight_recorder.host import boot_id
-from g1_flight_recorder.msg import RecorderStatus
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._raw import ros_name, subscribe, take
+from g1_flight_recorder.nodes._services import STATUS
 from g1_flight_recorder.nodes.recorder import host_time_ns
+from g1_flight_recorder.nodes.transport.base import LATCHED, Transport
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
@@ -36,7 +32,6 @@ from g1_flight_recorder.safety.watch import GuardWatch
 # Listening is timed from the first message of every required channel, but discovery gets no longer than this.
 DISCOVERY_S = 4.0
 LOOK_PERIOD_S = 0.25
-STATUS_TOPIC = "recorder_status"
 
 
 class Listener:
@@ -46,15 +41,15 @@ class Listener:
         recorder_problems: Those in the latest status of a recorder, if one is running.
     """
 
-    def __init__(self, node: Node, profile: Profile, watch: GuardWatch) -> None:
-        self._node, self._watch = node, watch
+    def __init__(self, transport: Transport, profile: Profile, watch: GuardWatch) -> None:
+        self._transport, self._watch = transport, watch
         self._clock = MonotonicClock(boot_id(), *host_time_ns())
         # The identity comes first, since it names the joints of the others.
         channels = sorted(profile.recorded, key=lambda channel: channel.topic != RUN_IDENTITY)
-        self._intakes = [Intake(node, channel, to_ns(profile.rings.drain_period_s)) for channel in channels]
+        self._intakes = [Intake(transport, channel, to_ns(profile.rings.drain_period_s)) for channel in channels]
         self.stats = {channel.topic: ChannelStats(channel) for channel in channels}
         self.recorder_problems: list[str] | None = None
-        self._status = subscribe(node, RecorderStatus, STATUS_TOPIC, LATCHED)
+        self._status = transport.subscribe(STATUS, type_name("RecorderStatus"), LATCHED)
         self._looked_s = 0.0
 
     def step(self) -> None:
@@ -73,57 +68,49 @@ class Listener:
             if samples and (schema := stats.schema):
                 self._watch.feed(intake.channel.topic, schema, [s[0] for s in samples], [s[1] for s in samples])
         self._watch.advance(now_ns)
-        for payload, _ in take(self._status, 1):
-            self.recorder_problems = list(deserialize_message(payload, RecorderStatus).problems)
+        for payload, *_ in self._status.take(1):
+            self.recorder_problems = list(shipped_schema("RecorderStatus").decode(payload).problems)
 
     def graph(self) -> dict[str, str]:
         """The type of each topic that has a publisher under the node's namespace, named as in a profile."""
-        namespace = self._node.get_namespace().rstrip("/")
-        return {
-            topic.removeprefix(namespace): kinds[0]
-            for topic, kinds in self._node.get_topic_names_and_types()
-            if topic.startswith(f"{namespace}/") and self._node.count_publishers(topic)
-        }
+        found = {topic: self._transport.publishers(topic) for topic in self._transport.topics()}
+        return {topic: publishers[0].type for topic, publishers in found.items() if publishers}
 
     def _look(self, intake: Intake) -> None:
         intake.discover()
         stats = self.stats[intake.channel.topic]
         stats.facts, stats.publishers = intake.facts, intake.publishers
         if stats.role.name == "low_command":
-            found = self._node.get_publishers_info_by_topic(ros_name(intake.channel.topic))  # rclpy remaps it.
-            names = [publisher.node_name for publisher in found]
+            names = [publisher.name for publisher in self._transport.publishers(intake.channel.topic)]
             self._watch.count_publishers(intake.channel.topic, names, self._clock.now_ns)
 
 
 def examine(
+    transport: Transport,
     profile: Profile,
     output_dir: Path,
     seconds: float,
-    namespace: str,
     say: Callable[[str], None],
-    ros_args: Sequence[str] = (),
     deployment: Deployment | None = None,
 ) -> dict[str, list[Check]]:
     """The checks of the channels, of the guards, of this computer and of a deployment, by those names."""
-    watch, rmw = GuardWatch(profile), get_rmw_implementation_identifier()
-    with ros_node(f"doctor_{os.getpid()}", ros_args, namespace=namespace, start_parameter_services=False) as node:
-        say(f"Listening for {seconds:g} s...")
-        listener = Listener(node, profile, watch)
-        channels = [listener.stats[channel.topic] for channel in profile.channels]
-        status_topic = node.resolve_topic_name(STATUS_TOPIC)
-        awaited = [stats for stats in channels if not stats.channel.optional] or channels
+    watch = GuardWatch(profile)
+    say(f"Listening for {seconds:g} s...")
+    listener = Listener(transport, profile, watch)
+    channels = [listener.stats[channel.topic] for channel in profile.channels]
+    awaited = [stats for stats in channels if not stats.channel.optional] or channels
 
-        def listen(limit_s: float, done: Callable[[], bool] = bool) -> None:
-            end_s = time.monotonic() + limit_s
-            while not done() and time.monotonic() < end_s:
-                time.sleep(profile.rings.drain_period_s)
-                listener.step()
+    def listen(limit_s: float, done: Callable[[], bool] = bool) -> None:
+        end_s = time.monotonic() + limit_s
+        while not done() and time.monotonic() < end_s:
+            time.sleep(profile.rings.drain_period_s)
+            listener.step()
 
-        listen(DISCOVERY_S, lambda: all(stats.count for stats in awaited))
-        listen(seconds)
-        listen(DISCOVERY_S, lambda: listener.recorder_problems is not None or not node.count_publishers(status_topic))
-        graph = listener.graph()
-    needs_setting = fastdds.needs_setting(rmw)
+    listen(DISCOVERY_S, lambda: all(stats.count for stats in awaited))
+    listen(seconds)
+    listen(DISCOVERY_S, lambda: listener.recorder_problems is not None or not transport.count_publishers(STATUS))
+    graph = listener.graph()
+    needs_setting = fastdds.needs_setting(transport.middleware)
     in_shell = needs_setting and not fastdds.with_setting(fastdds.own_files(os.environ))
     export = f"export {fastdds.VARIABLE}={share_dir('config') / 'dds/fastdds.xml'}"
     incident_bytes = computer.incident_bytes(profile, list(listener.stats.values()))
@@ -131,13 +118,14 @@ def examine(
         "channels": [check_channel(profile, stats, seconds, graph) for stats in channels],
         "guards": check_guards(watch, channels),
         "computer": [
-            computer.check_network(rmw, channels, os.environ),
+            computer.check_network(transport.middleware, transport.interface, channels, os.environ),
             *computer.check_fast_dds(needs_setting, in_shell, export),
             computer.check_receive_times(channels),
             check_recorder(listener.recorder_problems),
             *check_authority(profile, listener.stats[AUTHORITY_TOPIC], listener.recorder_problems),
             *computer.check_relay(profile),
             computer.check_memory(profile, output_dir, incident_bytes),
+            *computer.check_waiting(profile, output_dir, recording=listener.recorder_problems is not None),
             computer.check_disk(profile, output_dir, incident_bytes),
         ],
     }

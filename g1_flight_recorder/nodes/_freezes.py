@@ -6,17 +6,13 @@ import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
-
-from rclpy.node import Node
-from rclpy.qos import QoSProfile
 
 from g1_flight_recorder.nodes._log import BackgroundLog
+from g1_flight_recorder.nodes._services import FREEZE, RESEND_S
+from g1_flight_recorder.nodes.transport.base import Call, Fields, Transport
 from g1_flight_recorder.safety.guard_set import Event
-from g1_flight_recorder.srv import FreezeIncident
 
 MAX_KEPT = 256
-RESEND_S = 1.0
 MAX_IN_FLIGHT = 8
 MAX_COPIES = 64
 
@@ -25,7 +21,7 @@ MAX_COPIES = 64
 class _Kept:
     event: Event
     request_id: str
-    replies: deque[Any] = field(default_factory=deque)
+    replies: deque[Call] = field(default_factory=deque)
     sent_at_s: float = -math.inf
 
 
@@ -36,10 +32,10 @@ class Freezes:
     restarted gets the first trip first.
     """
 
-    def __init__(self, node: Node, clock_id: str, log: BackgroundLog) -> None:
+    def __init__(self, transport: Transport, clock_id: str, log: BackgroundLog) -> None:
         self.kept: list[_Kept] = []
         self._say, self._clock_id = log.say, clock_id
-        self._client = node.create_client(FreezeIncident, "freeze_incident", qos_profile=QoSProfile(depth=MAX_KEPT))
+        self._client = transport.client(FREEZE)
 
     @property
     def in_flight(self) -> int:
@@ -52,7 +48,7 @@ class Freezes:
         if len(self.kept) > MAX_KEPT:
             # The first stays, as the cause of what followed.
             self._forget(self.kept.pop(1))
-        if not self._client.service_is_ready() and len(self.kept) == 1:
+        if not self._client.is_ready() and len(self.kept) == 1:
             self._say("The recorder is away. The request to freeze is kept until it is back.")
         self.tend(now_ns)
 
@@ -65,40 +61,39 @@ class Freezes:
             for kept in self.kept[: MAX_IN_FLIGHT if answered else 1]
             if time.monotonic() - kept.sent_at_s > RESEND_S
         ]
-        if due and self._client.service_is_ready():
+        if due and self._client.is_ready():
             for kept in due:
                 if len(kept.replies) >= MAX_COPIES:
-                    self._client.remove_pending_request(kept.replies.popleft())
-                kept.replies.append(self._client.call_async(self._request(kept, now_ns)))
+                    kept.replies.popleft().forget()
+                kept.replies.append(self._client.call(self._request(kept, now_ns)))
                 kept.sent_at_s = time.monotonic()
 
     def _is_answered(self, kept: _Kept) -> bool:
         """After a stall, the answer to an earlier copy is as good as that to the last."""
-        reply = next((future.result() for future in kept.replies if future.done()), None)
+        reply = next(filter(None, (call.reply() for call in kept.replies)), None)
         if reply is None:
             return False
         self._forget(kept)
-        if reply.accepted:
-            self._say(f"{kept.event.guard} is in the incident {reply.incident_id}")
-        elif "recorder is stopping" in reply.message:
+        if reply["accepted"]:
+            self._say(f"{kept.event.guard} is in the incident {reply['incident_id']}")
+        elif "recorder is stopping" in reply["message"]:
             return False  # The next recorder gets it.
         else:
-            self._say(f"The recorder refused to freeze for {kept.event.guard}: {reply.message}")
+            self._say(f"The recorder refused to freeze for {kept.event.guard}: {reply['message']}")
         return True
 
     def _forget(self, kept: _Kept) -> None:
         while kept.replies:
-            if not (future := kept.replies.pop()).done():
-                self._client.remove_pending_request(future)
+            kept.replies.pop().forget()
 
-    def _request(self, kept: _Kept, now_ns: int) -> Any:
+    def _request(self, kept: _Kept, now_ns: int) -> Fields:
         event = kept.event
-        return FreezeIncident.Request(
-            reason=event.guard,
-            note=event.evidence.detail[:1000],
-            guard_bits=event.tripped_bits,
-            t0_ns=event.time_ns,
-            clock_id=self._clock_id,
-            age_ns=max(now_ns - event.time_ns, 0),
-            request_id=kept.request_id,
-        )
+        return {
+            "reason": event.guard,
+            "note": event.evidence.detail[:1000],
+            "guard_bits": int(event.tripped_bits),
+            "t0_ns": int(event.time_ns),
+            "clock_id": self._clock_id,
+            "age_ns": max(now_ns - int(event.time_ns), 0),
+            "request_id": kept.request_id,
+        }

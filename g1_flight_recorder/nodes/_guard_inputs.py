@@ -6,17 +6,13 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-
 from g1_common.errors import G1Error
-from g1_flight_recorder.cdr.definitions import installed_definition
 from g1_flight_recorder.cdr.encode import shipped_schema, type_name
 from g1_flight_recorder.cdr.schema import schema_for
 from g1_flight_recorder.host import SIM_CLOCK
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, Inbox
 from g1_flight_recorder.nodes._log import BackgroundLog
-from g1_flight_recorder.nodes._raw import Taken, ros_name
+from g1_flight_recorder.nodes.transport.base import Delivery, Endpoint, Taken, Transport
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import CONTROLLER_EVENTS, RUN_IDENTITY
 from g1_flight_recorder.recorder.clocks import leading_stamp_ns
@@ -33,9 +29,9 @@ class GuardInputs:
         topics: Every topic that is subscribed, with the run identity first since it names the others' joints.
     """
 
-    def __init__(self, node: Node, inbox: Inbox, authority: Authority, log: BackgroundLog) -> None:
+    def __init__(self, transport: Transport, inbox: Inbox, authority: Authority, log: BackgroundLog) -> None:
         self.urgent, self.topics = [CONTROLLER_EVENTS], [RUN_IDENTITY, CONTROLLER_EVENTS]
-        self._node, self._inbox, self._authority, self._say = node, inbox, authority, log.say
+        self._transport, self._inbox, self._authority, self._say = transport, inbox, authority, log.say
         self._schemas = {RUN_IDENTITY: shipped_schema("RunIdentity"), CONTROLLER_EVENTS: shipped_schema("GuardEvent")}
         self._subscribed: dict[str, tuple[str, bool, bool]] = {}
         self._drained_ns: dict[str, int] = {}
@@ -48,15 +44,15 @@ class GuardInputs:
         """Check some channels' publishers for their type, QoS and number. A few calls cover all channels."""
         for _ in range(-(-len(self._of_interest) // LOOKS_PER_ROUND)):
             channel = self._of_interest.popleft()
-            found = self._node.get_publishers_info_by_topic(ros_name(channel.topic))
-            kind = channel.type or (found[0].topic_type if found else None)
-            offers = [publisher.qos_profile for publisher in found if publisher.topic_type == kind]
+            found = self._transport.publishers(channel.topic)
+            kind = channel.type or (found[0].type if found else None)
+            offers = [publisher for publisher in found if publisher.type == kind]
             if kind and offers:
                 if not self._follow(channel.model_copy(update={"type": kind}), offers):
                     continue
                 if self._authority.watch.route(channel.topic, kind).role.name == "low_command":
-                    names = [publisher.node_name for publisher in found]
-                    ids = [bytes(publisher.endpoint_gid) for publisher in found]
+                    names = [publisher.name for publisher in found]
+                    ids = [publisher.guid for publisher in found]
                     self._authority.watch.count_publishers(channel.topic, names, now_ns, ids)
             self._of_interest.append(channel)
 
@@ -74,41 +70,38 @@ class GuardInputs:
 
     def feed(self, topic: str, taken: list[Taken], now_ns: int) -> None:
         """Feed messages with the times at which they came, held between the last drain and now."""
-        schema, payloads = self._schemas[topic], [payload for payload, _ in taken]
+        schema, payloads = self._schemas[topic], [message[0] for message in taken]
         if self._authority.clock_id == SIM_CLOCK:
             times_ns = [(schema.has_header and leading_stamp_ns(payload)) or now_ns for payload in payloads]
         elif len(taken) == 1 and topic in self.urgent:
             times_ns = [now_ns]
-        else:
-            # DDS stamps arrival in wall time, or with 0 where it doesn't know.
+        elif self._transport.stamps_arrivals:
             offset_ns = time.monotonic_ns() - time.time_ns()
-            times_ns = [(info["received_timestamp"] or time.time_ns()) + offset_ns for _, info in taken]
+            times_ns = [arrival_ns + offset_ns if arrival_ns else now_ns for _, arrival_ns, *_ in taken]
+        else:
+            # Each sender's last message has just come, and its others as much earlier as they were sent.
+            last_ns = {publisher: send_ns for _, _, send_ns, _, publisher in taken}
+            times_ns = [now_ns - last_ns[publisher] + send_ns for _, _, send_ns, _, publisher in taken]
         earliest_ns = min(self._drained_ns.get(topic, 0), now_ns)
         for row, time_ns in enumerate(times_ns):
             times_ns[row] = earliest_ns = now_ns if time_ns > now_ns else max(time_ns, earliest_ns)
         self._authority.watch.feed(topic, schema, payloads, times_ns)
 
-    def _follow(self, channel: Channel, offers: Iterable[QoSProfile] = ()) -> bool:
+    def _follow(self, channel: Channel, offers: Iterable[Endpoint] = ()) -> bool:
         """Subscribe so as to get the messages of every publisher. False if no guard reads the channel, or none can."""
         topic, kind, offers = channel.topic, channel.type or "", list(offers)
         route = self._authority.watch.route(topic, kind)
         if not (route.urgent or route.patient):
             return False
-        best_effort = channel.best_effort or any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in offers)
+        best_effort = channel.best_effort or not all(offer.reliable for offer in offers)
         # A switch that was thrown before the authority started is still thrown.
-        latched = not (best_effort or channel.rate_hz or route.role.quantities) and {
-            qos.durability for qos in offers
-        } == {DurabilityPolicy.TRANSIENT_LOCAL}
+        is_switch = not (best_effort or channel.rate_hz or route.role.quantities)
+        latched = is_switch and {offer.latched for offer in offers} == {True}
         if self._subscribed.get(topic) == (kind, best_effort, latched):
             return True
-        qos = QoSProfile(
-            depth=DEPTH,
-            reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
-            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
-        )
         try:
-            self._inbox.subscribe(topic, kind, qos)
-            self._schemas[topic] = schema_for(kind, installed_definition(kind).text)
+            self._schemas[topic] = schema_for(kind, self._transport.definition(kind).text)
+            self._inbox.subscribe(topic, kind, Delivery(DEPTH, not best_effort, latched))
         except G1Error as error:
             self._say(f"The guards can't read {topic}: {error}")
             for guard in route.urgent + route.patient:

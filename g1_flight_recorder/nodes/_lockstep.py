@@ -13,13 +13,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from rclpy.node import Node
-
 from g1_common.errors import G1Error
-from g1_common.node import LATCHED, STOP_CHECK_S
+from g1_common.process import STOP_CHECK_S
 from g1_flight_recorder.cdr.encode import encode, shipped_schema
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
-from g1_flight_recorder.nodes._raw import Taken, message_class, ros_name
+from g1_flight_recorder.nodes.transport.base import LATCHED, Taken, Transport
 
 ORDER = ("simulator", "authority", "controller")
 TURNS, TURN_TYPE = "/lockstep", "std_msgs/msg/String"
@@ -41,12 +39,10 @@ class Turn(NamedTuple):
 class Outbox:
     """Publishes bytes, and counts them by topic. `types` gives each topic's type."""
 
-    def __init__(self, node: Node, types: Mapping[str, str]) -> None:
+    def __init__(self, transport: Transport, types: Mapping[str, str]) -> None:
         self.sent: Counter[str] = Counter()
         self._publishers = {
-            topic: node.create_publisher(
-                message_class(name), ros_name(topic), LATCHED if topic in LATCHED_TOPICS else STREAM
-            )
+            topic: transport.publisher(topic, name, LATCHED if topic in LATCHED_TOPICS else STREAM)
             for topic, name in types.items()
         }
 
@@ -67,7 +63,7 @@ class Lockstep:
 
     def __init__(
         self,
-        node: Node,
+        transport: Transport,
         name: str,
         inbox: Inbox,
         outbox: Outbox,
@@ -75,20 +71,19 @@ class Lockstep:
         patience_s: float | None = None,
         still_waiting: Callable[[], None] = lambda: None,
     ) -> None:
-        self._node, self._name, self._inbox, self._outbox = node, name, inbox, outbox
+        self._transport, self._name, self._inbox, self._outbox = transport, name, inbox, outbox
         self._stop, self._patience_s, self._still_waiting = stop, patience_s, still_waiting
         self._others: dict[str, dict[str, int]] = {}
         self._holder = name
         inbox.subscribe(TURNS, TURN_TYPE, LATCHED_STREAM)
-        self._publisher = node.create_publisher(message_class(TURN_TYPE), ros_name(TURNS), LATCHED)
+        self._publisher = transport.publisher(TURNS, TURN_TYPE, LATCHED)
 
     def meet(self) -> None:
         """Wait for the others. DDS announces endpoints in order, so with their last ones, all are known."""
-        topic = self._publisher.topic_name
 
         def all_found() -> bool:
             time.sleep(DISCOVERY_POLL_S)
-            return int(min(self._node.count_publishers(topic), self._node.count_subscribers(topic))) >= len(ORDER)
+            return min(self._transport.count_publishers(TURNS), self._publisher.get_subscription_count()) >= len(ORDER)
 
         self.wait_until(all_found, lambda: " or the ".join(name for name in ORDER if name != self._name))
 
@@ -104,7 +99,7 @@ class Lockstep:
 
         def has_turn() -> bool:
             self._inbox.wait([TURNS], STOP_CHECK_S)
-            for payload, _ in self._inbox.take(TURNS):
+            for payload, *_ in self._inbox.take(TURNS):
                 token = json.loads(shipped_schema(TURN_TYPE).decode(payload).data)
                 self._holder = token["to"]
                 if self._holder == self._name:

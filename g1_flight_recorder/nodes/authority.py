@@ -6,15 +6,8 @@ import gc
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
-from typing import Any
-
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from std_srvs.srv import Trigger
 
 from g1_common.errors import G1Error
-from g1_common.node import parameter, run
 from g1_flight_recorder.cdr.encode import encode, shipped_schema, type_name
 from g1_flight_recorder.host import SIM_CLOCK, boot_id
 from g1_flight_recorder.message_codes import GRANTED, OK, REVOKED, STATE_NAMES
@@ -23,7 +16,9 @@ from g1_flight_recorder.nodes._guard_inputs import GuardInputs
 from g1_flight_recorder.nodes._inbox import Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
 from g1_flight_recorder.nodes._log import BackgroundLog
-from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
+from g1_flight_recorder.nodes._services import REARM
+from g1_flight_recorder.nodes.transport import calls, run
+from g1_flight_recorder.nodes.transport.base import CLOCK, CLOCK_TYPE, Delivery, Fields, Transport
 from g1_flight_recorder.profile import Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.safety.authority import RENEWALS_PER_LEASE, Authority
@@ -43,9 +38,15 @@ class AuthorityNode:
     """The authority's publishers, subscriptions and services."""
 
     def __init__(
-        self, node: Node, profile: Profile, simulated: bool, in_step: bool, log: BackgroundLog, file: StateFile | None
+        self,
+        transport: Transport,
+        profile: Profile,
+        simulated: bool,
+        in_step: bool,
+        log: BackgroundLog,
+        file: StateFile | None,
     ) -> None:
-        self._node, self._profile, self._simulated = node, profile, simulated
+        self._transport, self._profile, self._simulated = transport, profile, simulated
         self._say = log.say
         self._now_ns = 0 if simulated else time.monotonic_ns()
         host_ns = 0 if in_step else time.monotonic_ns()  # A run in step gives the same epochs every time.
@@ -53,23 +54,22 @@ class AuthorityNode:
         self._file, self._logged_epoch = file, self._authority.epoch
         if file:
             self._authority.resume(file.found, self._now_ns)
-        drop_clock_subscription(node)
-        self._inbox = Inbox(node)
-        self._outbox = Outbox(node, {"/authority": type_name("Authority"), "/guard_event": type_name("GuardEvent")})
-        self._inputs = GuardInputs(node, self._inbox, self._authority, log)
-        self._freezes = Freezes(node, self._authority.clock_id, log)
-        node.create_service(Trigger, "rearm", self._rearm)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(node)
+        self._inbox = Inbox(transport)
+        self._outbox = Outbox(
+            transport, {"/authority": type_name("Authority"), "/guard_event": type_name("GuardEvent")}
+        )
+        self._inputs = GuardInputs(transport, self._inbox, self._authority, log)
+        self._freezes = Freezes(transport, self._authority.clock_id, log)
+        transport.serve(REARM, self._rearm)
         self._reported = False
-        for kind in ("Authority", "GuardEvent"):
+        for kind in ("Authority", "GuardEvent", calls.TYPE):
             encode(kind)  # The first use of a type compiles its serialiser.
         gc.freeze()  # A full collection would otherwise walk every import, in the middle of a revocation.
 
     def run_freely(self, stop: threading.Event) -> None:
         """Watch a robot, or a simulator that doesn't wait."""
         if self._simulated:
-            self._inbox.subscribe(CLOCK, CLOCK_TYPE, QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+            self._inbox.subscribe(CLOCK, CLOCK_TYPE, Delivery(1, reliable=False))
         settings, inputs = self._profile.authority, self._inputs
         # A little more than the time between renewals, so that every batch finds one due.
         batch_s = min(BATCH_S, 1.05 * settings.lease_s / RENEWALS_PER_LEASE)
@@ -109,7 +109,7 @@ class AuthorityNode:
 
     def run_in_step(self, stop: threading.Event) -> None:
         """Take turns with the demo's simulator and controller."""
-        lockstep = Lockstep(self._node, "authority", self._inbox, self._outbox, stop)
+        lockstep = Lockstep(self._transport, "authority", self._inbox, self._outbox, stop)
         lockstep.meet()
         while True:
             turn, taken = lockstep.take_turn(self._inputs.topics)
@@ -150,8 +150,7 @@ class AuthorityNode:
         if authority.epoch != self._logged_epoch:
             self._logged_epoch = authority.epoch
             if authority.state == REVOKED:
-                namespace = self._node.get_namespace()
-                rearm = "g1-incident rearm" + (f" --namespace {namespace}" if namespace != "/" else "")
+                rearm = self._transport.command("rearm")
                 self._say(f"Revoked to {authority.fallback} for {authority.reason}. To re-arm: {rearm}")
             elif authority.state == GRANTED:
                 self._say(f"Granted, in {self._profile.authority.mode} mode.")
@@ -165,7 +164,7 @@ class AuthorityNode:
 
     def _serve(self) -> None:
         for _ in range(1 + self._freezes.in_flight):
-            self._executor.spin_once(timeout_sec=0)
+            self._transport.spin(0)
         self._freezes.tend(self._now_ns)
 
     def _report_blind_guards(self) -> None:
@@ -174,27 +173,27 @@ class AuthorityNode:
             for name, (state, detail) in self._authority.watch.states().items():
                 self._say(f"{name}: {STATE_NAMES[state]}{f' ({detail})' if detail else ''}")
 
-    def _rearm(self, _: Any, reply: Any) -> Any:
-        reply.success, reply.message = self._authority.rearm(self._now_ns)
+    def _rearm(self, _: Fields) -> Fields:
+        success, message = self._authority.rearm(self._now_ns)
         self._save()
-        return reply
+        return {"success": success, "message": message}
 
 
-def authority(node: Node, stop: threading.Event) -> None:
+def authority(transport: Transport, stop: threading.Event) -> None:
     """Guard the robot until `stop` is set."""
-    name = parameter(node, "profile", "", "A profile file, or the name of a shipped profile.")
-    in_step = parameter(node, "lockstep", False, "Take turns with the demo's simulator and controller.")
-    profile, simulated = load_profile(name), in_step or node.get_parameter("use_sim_time").value
+    name = transport.parameter("profile", "", "A profile file, or the name of a shipped profile.")
+    in_step = transport.parameter("lockstep", False, "Take turns with the demo's simulator and controller.")
+    profile, simulated = load_profile(name), in_step or transport.uses_sim_time
     with closing(BackgroundLog()) as log, ExitStack() as stack, suppress(Stopped):
         file = None
         try:
             if not in_step:  # Each run of the demo is a new world.
-                file = stack.enter_context(closing(StateFile(default_state_path(node.get_namespace(), name))))
+                file = stack.enter_context(closing(StateFile(default_state_path(transport.namespace, name))))
         except G1Error as error:
             if profile.authority.mode != "shadow" or any(guard.action != "record" for guard in build_guards(profile)):
                 raise
             log.say(str(error))  # It grants and revokes nothing, and its guards are still worth running.
-        shell = AuthorityNode(node, profile, simulated, in_step, log, file)
+        shell = AuthorityNode(transport, profile, simulated, in_step, log, file)
         (shell.run_in_step if in_step else shell.run_freely)(stop)
 
 

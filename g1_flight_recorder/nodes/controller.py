@@ -7,13 +7,13 @@ import uuid
 from contextlib import suppress
 
 import numpy as np
-from rclpy.node import Node
 
-from g1_common.node import parameter, run, spinning
+from g1_common.process import repeating
 from g1_flight_recorder.cdr.encode import shipped_schema
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped
-from g1_flight_recorder.nodes._raw import Taken
+from g1_flight_recorder.nodes.transport import run
+from g1_flight_recorder.nodes.transport.base import Taken, Transport
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.safety.guards import envelope
 from g1_flight_recorder.sim import reports
@@ -27,21 +27,23 @@ from g1_flight_recorder.sim.topics import FROM_CONTROLLER, TYPES
 INPUTS = ("/imu", "/joint_states", "/odom", "/authority")
 
 
-def control(node: Node, stop: threading.Event) -> None:
+def control(transport: Transport, stop: threading.Event) -> None:
     """Answer every tick until `stop` is set."""
-    profile = load_profile(parameter(node, "profile", "demo", "The profile that gives the mode and the envelope."))
-    fault = fault_named(parameter(node, "fault", "push", "What goes wrong. Give the simulator the same."))
-    deploy = parameter(node, "deploy", "", "The deployment to run. Give the simulator the same. Empty is the demo's.")
-    policy = parameter(node, "policy", "", "A policy file that replaces the deployment's.")
+    profile = load_profile(transport.parameter("profile", "demo", "The profile that gives the mode and the envelope."))
+    fault = fault_named(transport.parameter("fault", "push", "What goes wrong. Give the simulator the same."))
+    deploy = transport.parameter(
+        "deploy", "", "The deployment to run. Give the simulator the same. Empty is the demo's."
+    )
+    policy = transport.parameter("policy", "", "A policy file that replaces the deployment's.")
     deployment = deployment_named(deploy, policy=policy or None)
     limits = envelope(profile, deployment.robot.joint_names)
     controller = SimController(deployment, fault, limits, run_id=uuid.uuid4().hex[:16])
 
-    inbox, outbox = Inbox(node), Outbox(node, {topic: TYPES[topic] for topic in FROM_CONTROLLER})
+    inbox, outbox = Inbox(transport), Outbox(transport, {topic: TYPES[topic] for topic in FROM_CONTROLLER})
     for topic in INPUTS:
         inbox.subscribe(topic, TYPES[topic], LATCHED_STREAM if topic == "/authority" else STREAM)
-    lockstep = Lockstep(node, "controller", inbox, outbox, stop)
-    with spinning(node, stop), suppress(Stopped):
+    lockstep = Lockstep(transport, "controller", inbox, outbox, stop)
+    with repeating(transport.spin, stop), suppress(Stopped):
         lockstep.meet()
         while True:
             turn, taken = lockstep.take_turn(INPUTS)
@@ -59,13 +61,13 @@ def control(node: Node, stop: threading.Event) -> None:
 def _receive(controller: SimController, taken: dict[str, list[Taken]], now_ns: int) -> None:
     link = controller.link
     for topic, reading in (("/imu", ImuReading), ("/joint_states", JointReading)):
-        for payload, info in taken[topic][0 if link.may_be_late else -1 :]:
+        for payload, _, _, sequence, _ in taken[topic][0 if link.may_be_late else -1 :]:
             message = shipped_schema(TYPES[topic]).decode(payload)
-            link.add(reading.of(message, info.get("publication_sequence_number") or 0))
-    for payload, _ in taken["/odom"][-1:] if "linear_velocity" in controller.deployment.reads else ():
+            link.add(reading.of(message, sequence))
+    for payload, *_ in taken["/odom"][-1:] if "linear_velocity" in controller.deployment.reads else ():
         velocity = shipped_schema(TYPES["/odom"]).decode(payload).twist.twist.linear
         link.base_velocity = np.array([velocity.x, velocity.y, velocity.z])
-    for payload, _ in taken["/authority"]:
+    for payload, *_ in taken["/authority"]:
         controller.listen(now_ns, Message("/authority", payload, now_ns))
 
 

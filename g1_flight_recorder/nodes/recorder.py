@@ -1,6 +1,6 @@
 """The recorder node.
 
-python -m g1_flight_recorder.nodes.recorder --ros-args -p profile:=NAME_OR_FILE -p output_dir:=DIR
+python -m g1_flight_recorder.nodes.recorder [--interface NAME] --ros-args -p profile:=NAME_OR_FILE -p output_dir:=DIR
 """
 
 from __future__ import annotations
@@ -12,20 +12,18 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from rclpy.utilities import get_rmw_implementation_identifier
-
 from g1_common.errors import G1Error
-from g1_common.node import parameter, run
+from g1_common.process import repeating
 from g1_flight_recorder.bundle.incident import Origin
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.nodes._intake import Intake
-from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, drop_clock_subscription
+from g1_flight_recorder.nodes._services import FREEZE
 from g1_flight_recorder.nodes._status import StatusPublisher
+from g1_flight_recorder.nodes.transport import run
+from g1_flight_recorder.nodes.transport.base import CLOCK, CLOCK_TYPE, Fields, Transport
 from g1_flight_recorder.profile import Channel, Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock, leading_stamp_ns
@@ -34,16 +32,15 @@ from g1_flight_recorder.recorder.service import RecorderService
 from g1_flight_recorder.recorder.sizing import sizing_warning, smallest_message_bytes
 from g1_flight_recorder.safety.tap.link import socket_name
 from g1_flight_recorder.safety.tap.server import is_listening
-from g1_flight_recorder.srv import FreezeIncident
 
 NODE_NAME = "flight_recorder"
-SERVICE_TYPE = "g1_flight_recorder/srv/FreezeIncident"
 # Publishers are counted often. Looking at each of them costs more, and finds one that has replaced another.
 COUNT_PERIOD_NS = 100_000_000
 DISCOVERY_PERIOD_NS = 2_000_000_000
 QUIET_NS = 500_000_000
 # A topic that has had no publisher by then is likely misspelt, or in another domain.
 ABSENCE_NS = 5_000_000_000
+REFUSAL_PERIOD_NS = 10**9
 IDLE_PERIOD_S = 0.1
 # Between the steps of a copy: long enough for a request to get the lock.
 COPY_PAUSE_S = 0.002
@@ -60,69 +57,61 @@ def host_time_ns() -> tuple[int, int]:
 class RecorderNode:
     """Drains the channels on a period in the calling thread, and answers services in another."""
 
-    def __init__(self, node: Node, profile: Profile, output_dir: Path) -> None:
-        self._node = node
+    def __init__(self, transport: Transport, profile: Profile, output_dir: Path) -> None:
+        self._transport = transport
         self._profile = profile
-        self._log = node.get_logger()
         period_ns = to_ns(profile.rings.drain_period_s)
         self._clock = MonotonicClock(boot_id(), *host_time_ns())
         self._clock_intake = None
-        if node.get_parameter("use_sim_time").value:
-            drop_clock_subscription(node)
+        if transport.uses_sim_time:
             self._clock = SimClock(*host_time_ns())
-            self._clock_intake = Intake(node, Channel(topic=CLOCK, type=CLOCK_TYPE), period_ns)
+            self._clock_intake = Intake(transport, Channel(topic=CLOCK, type=CLOCK_TYPE), period_ns)
         origin = Origin(
             host=socket.gethostname(),
             boot_id=boot_id(),
-            ros_distro=os.environ.get("ROS_DISTRO"),
-            rmw=get_rmw_implementation_identifier(),
-            namespace=node.get_namespace(),
+            ros_distro=None if transport.interface else os.environ.get("ROS_DISTRO"),
+            rmw=transport.middleware,
+            namespace=transport.namespace,
         )
         self._service = RecorderService(profile, output_dir, self._clock, origin, self._warn)
-        self._intakes = [Intake(node, channel, period_ns) for channel in profile.recorded]
+        self._intakes = [Intake(transport, channel, period_ns) for channel in profile.recorded]
         for intake in self._intakes:
             longest_ns = profile.hold_ns(intake.channel) + profile.post_ns(intake.channel) + profile.latest_request_ns
             intake.memory_s = longest_ns / 1e9 + profile.max_incident_s
         self._last_taken_ns: dict[Intake, int] = {}
-        self._status = StatusPublisher(node, self._service, self._intakes)
+        self._status = StatusPublisher(transport, self._service, self._intakes)
         self._lock = threading.Lock()
         self._wake = threading.Event()
-        self._counted_ns = self._discovered_ns = 0
+        self._counted_ns = self._discovered_ns = self._refused_ns = 0
         self._had_relay = False
         self._stop = threading.Event()
         self._absence_check_ns: float = self._clock.monotonic_ns + ABSENCE_NS
         self._unsized = {number for number, intake in enumerate(self._intakes) if intake.channel.rate_hz}
         self._service.attend()
         self._discover()
-        node.create_service(FreezeIncident, "freeze_incident", self._on_freeze)
+        transport.serve(FREEZE, self._on_freeze)
 
     def run(self, stop: threading.Event) -> None:
         """Record until `stop` is set, then commit what is open. An exception leaves the rings to be salvaged."""
         self._stop = stop
-        executor = SingleThreadedExecutor()
-        executor.add_node(self._node)
-        services = threading.Thread(target=executor.spin, daemon=True)
-        services.start()
-        self._greet()
-        gc.freeze()
-        service, capture = self._service, self._service.capture
-        while not stop.is_set() and services.is_alive():
-            self._step()
-            self._wake.wait(self._pause_s())
-            self._wake.clear()
-        with self._lock:
-            self._drain()
-            service.stop()
-        while service.worth_waiting:
-            self._step()
-            time.sleep(self._profile.rings.drain_period_s)
-        executor.shutdown()
-        services.join()
-        service.close()
-        if left := [*capture.pending, *(spool.incident.incident_id for spool in capture.open)]:
-            raise G1Error(f"{', '.join(left)} could not be committed. The next start with this output_dir will do it.")
-        if not stop.is_set():
-            raise G1Error("The thread that answers services has failed.")
+        service, served = self._service, threading.Event()
+        with repeating(self._transport.spin, served):
+            self._greet()
+            gc.freeze()
+            while not (stop.is_set() or served.is_set()):
+                self._step()
+                self._wake.wait(self._pause_s())
+                self._wake.clear()
+            with self._lock:
+                self._drain()
+                service.stop()
+            while service.worth_waiting:
+                self._step()
+                time.sleep(self._profile.rings.drain_period_s)
+            with self._lock:
+                left = service.close()
+        if left:
+            raise G1Error(left)
 
     def _pause_s(self) -> float:
         capture = self._service.capture
@@ -138,7 +127,7 @@ class RecorderNode:
             self._discover()
             for committed in self._service.attend():
                 verdict = f"failed: {', '.join(committed.failed_gates)}" if committed.failed_gates else "no gate failed"
-                self._log.info(f"Committed {committed.path} ({committed.incident.status}; {verdict})")
+                self._transport.log(f"Committed {committed.path} ({committed.incident.status}; {verdict})")
                 self._status.announce(committed)
             self._status.update()
 
@@ -184,7 +173,8 @@ class RecorderNode:
             self._absence_check_ns = math.inf
             expected = (intake for intake in self._intakes if intake.channel.topic in self._profile.expected_topics)
             if absent := [intake.resolved_name for intake in expected if not intake.facts.offered]:
-                self._warn(f"Nothing publishes {', '.join(absent)} yet. Check the names with: g1-incident doctor")
+                doctor = self._transport.command("doctor")
+                self._warn(f"Nothing publishes {', '.join(absent)} yet. Check the names with: {doctor}")
 
     def _check_relay(self) -> None:
         """A relay may run on the controller's computer instead, so only one that was here can be missed."""
@@ -199,44 +189,47 @@ class RecorderNode:
             self._warn(warning)
             self._unsized.discard(number)
 
-    def _on_freeze(self, message: FreezeIncident.Request, _: FreezeIncident.Response) -> FreezeIncident.Response:
-        request = Request(**{field.name: getattr(message, field.name) for field in fields(Request)})
+    def _on_freeze(self, fields: Fields) -> Fields:
+        request = Request(**fields)
         with self._lock:
             try:
-                self._drain()
+                if not self._service.stopping:
+                    self._drain()
                 reply = self._service.freeze(request)
             except OSError as error:
                 reply = Reply(False, f"Refused. {error}")
         self._wake.set()
-        if not reply.accepted:
-            self._log.warning(reply.message, throttle_duration_sec=1.0)
-        elif not reply.merged:
-            self._log.info(f"Incident {reply.incident_id} is open: {request.reason or 'manual'!r}")
-        return FreezeIncident.Response(**asdict(reply))
+        if not reply.accepted and self._clock.monotonic_ns - self._refused_ns > REFUSAL_PERIOD_NS:
+            self._refused_ns = self._clock.monotonic_ns
+            self._warn(reply.message)
+        elif reply.accepted and not reply.merged:
+            self._transport.log(f"Incident {reply.incident_id} is open: {request.reason or 'manual'!r}")
+        return asdict(reply)
 
     def _warn(self, line: str) -> None:
-        self._log.warning(line)
+        self._transport.log(line, warning=True)
 
     def _greet(self) -> None:
-        profile, workspace, namespace = self._profile, self._service.workspace, self._node.get_namespace()
+        profile, workspace, transport = self._profile, self._service.workspace, self._transport
         ring_mib = sum(channel.max_bytes for channel in profile.recorded) / 2**20
         print(
             f"Recording {', '.join(intake.resolved_name for intake in self._intakes)}",
             f"Windows:   {profile.pre_window_s:g} s before and {profile.post_window_s:g} s after, "
             f"in {ring_mib:.1f} MiB of rings under {workspace.root.parent}",
             f"Incidents: {workspace.output_dir}",
-            f"To freeze: g1-incident freeze{f' --namespace {namespace}' if namespace != '/' else ''}",
-            f"       or: ros2 service call {self._node.resolve_service_name('freeze_incident')} {SERVICE_TYPE}",
+            f"To freeze: {transport.command('freeze')}",
+            *[f"       or: ros2 service call {transport.resolve(FREEZE.name)} {FREEZE.type}"]
+            * (not transport.interface),
             sep="\n",
             flush=True,
         )
 
 
-def _record(node: Node, stop: threading.Event) -> None:
-    profile = parameter(node, "profile", "", "A profile file, or the name of a shipped one. Empty for the default.")
-    output_dir = parameter(node, "output_dir", "incidents", "Where the bundles go.")
-    deploy = parameter(node, "deploy", "", "The deployed policy, to be kept beside the bundles.")
-    sha256 = parameter(node, "deploy_sha256", "", "Names its copy, if the launcher has made that already.")
+def _record(transport: Transport, stop: threading.Event) -> None:
+    profile = transport.parameter("profile", "", "A profile file, or the name of a shipped one. Empty for the default.")
+    output_dir = transport.parameter("output_dir", "incidents", "Where the bundles go.")
+    deploy = transport.parameter("deploy", "", "The deployed policy, to be kept beside the bundles.")
+    sha256 = transport.parameter("deploy_sha256", "", "Names its copy, if the launcher has made that already.")
     settings, out = load_profile(profile), Path(output_dir or "incidents")
     if sha256:
         settings = settings.model_copy(update={"deploy": deploy or settings.deploy, "deploy_sha256": sha256})
@@ -244,7 +237,7 @@ def _record(node: Node, stop: threading.Event) -> None:
         from g1_flight_recorder.policy.deployments.kept import keep_with_profile
 
         settings = keep_with_profile(settings, out.expanduser(), deploy)
-    RecorderNode(node, settings, out).run(stop)
+    RecorderNode(transport, settings, out).run(stop)
 
 
 def main(args: Sequence[str] | None = None) -> None:

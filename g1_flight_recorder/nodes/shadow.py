@@ -16,18 +16,16 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from g1_common.errors import G1Error
 from g1_common.files import OutputExistsError
-from g1_common.node import STOP_CHECK_S, parameter, run, spinning
+from g1_common.process import STOP_CHECK_S, repeating
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.cdr.definitions import installed_definition
 from g1_flight_recorder.cdr.encode import encode, shipped_schema, type_name
 from g1_flight_recorder.cdr.schema import schema_for
-from g1_flight_recorder.msg import ShadowStep
 from g1_flight_recorder.nodes._inbox import DEPTH, LATCHED_STREAM, STREAM, Inbox
+from g1_flight_recorder.nodes.transport import run
+from g1_flight_recorder.nodes.transport.base import Delivery, Transport
 from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.policy.normalizer import Normalized, load_normalizer
 from g1_flight_recorder.profile import Profile, load_profile
@@ -39,24 +37,26 @@ from g1_flight_recorder.sim.demo import deployment_named
 STEPS, IDENTITY = "/policy_step", "/run_identity"
 SENSOR_ROLES = ("imu", "joints", "low_state", "base")
 # A reliable reader that hangs could hold the controller's publisher back.
-LISTEN_ONLY = QoSProfile(depth=DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
+LISTEN_ONLY = Delivery(DEPTH, reliable=False)
 
 
-def shadow(node: Node, stop: threading.Event) -> None:
+def shadow(transport: Transport, stop: threading.Event) -> None:
     """Answer until `stop` is set, or to the end of a bundle."""
-    deploy = parameter(node, "deploy", "", "The candidate as it is deployed: its folder or its description.")
-    path = parameter(node, "policy", "", "The candidate: an ONNX or TorchScript file.")
-    normalizer = parameter(node, "normalizer", "", "Its normaliser, if that is beside it.")
-    inputs = parameter(node, "inputs", "policy_step", "policy_step takes recorded observations; sensors builds them.")
-    bundle = parameter(node, "bundle", "", "Read this bundle instead of live topics, and then exit.")
-    profile = parameter(node, "profile", "demo", "The profile that names the live sensors.")
+    deploy = transport.parameter("deploy", "", "The candidate as it is deployed: its folder or its description.")
+    path = transport.parameter("policy", "", "The candidate: an ONNX or TorchScript file.")
+    normalizer = transport.parameter("normalizer", "", "Its normaliser, if that is beside it.")
+    inputs = transport.parameter(
+        "inputs", "policy_step", "policy_step takes recorded observations; sensors builds them."
+    )
+    bundle = transport.parameter("bundle", "", "Read this bundle instead of live topics, and then exit.")
+    profile = transport.parameter("profile", "demo", "The profile that names the live sensors.")
     velocity = [
-        parameter(node, "forward_m_s", 0.0, "With inputs:=sensors, the wanted forward speed."),
-        parameter(node, "left_m_s", 0.0, "With inputs:=sensors, the wanted leftward speed."),
-        parameter(node, "yaw_rad_s", 0.0, "With inputs:=sensors, the wanted yaw rate."),
+        transport.parameter("forward_m_s", 0.0, "With inputs:=sensors, the wanted forward speed."),
+        transport.parameter("left_m_s", 0.0, "With inputs:=sensors, the wanted leftward speed."),
+        transport.parameter("yaw_rad_s", 0.0, "With inputs:=sensors, the wanted yaw rate."),
     ]
-    output = parameter(node, "output", "", "A new file for the steps, as JSON lines. Empty names it by the time.")
-    max_mb = parameter(node, "max_mb", 1000.0, "The file stops growing at this size. 0 writes none.")
+    output = transport.parameter("output", "", "A new file for the steps, as JSON lines. Empty names it by the time.")
+    max_mb = transport.parameter("max_mb", 1000.0, "The file stops growing at this size. 0 writes none.")
     if not (path or deploy):
         raise G1Error("The shadow runner needs a candidate. Add: --ros-args -p deploy:=FOLDER, or -p policy:=FILE")
     if inputs not in ("policy_step", "sensors"):
@@ -70,29 +70,31 @@ def shadow(node: Node, stop: threading.Event) -> None:
     if bundle:
         answers, publisher = _recorded(runner, bundle, from_sensors=inputs == "sensors"), None
     else:
-        inbox = Inbox(node)
+        inbox = Inbox(transport)
         answers = (
-            _sensors(runner, inbox, load_profile(profile), stop) if inputs == "sensors" else _steps(runner, inbox, stop)
+            _sensors(runner, transport, inbox, load_profile(profile), stop)
+            if inputs == "sensors"
+            else _steps(runner, inbox, stop)
         )
-        publisher = node.create_publisher(ShadowStep, "shadow_step", STREAM)
+        publisher = transport.publisher("/shadow_step", type_name("ShadowStep"), STREAM)
     record = Path(output or time.strftime("shadow-%Y%m%dT%H%M%SZ.jsonl", time.gmtime())).expanduser()
     statuses: Counter[str] = Counter()
-    with spinning(node, stop), _new_file(record) if max_mb > 0 else nullcontext() as file:
-        node.get_logger().info(f"Shadowing with {policy.path}" + (f", into {record}" if file else ""))
+    with repeating(transport.spin, stop), _new_file(record) if max_mb > 0 else nullcontext() as file:
+        transport.log(f"Shadowing with {policy.path}" + (f", into {record}" if file else ""))
         for fields in answers:
             if file and file.tell() < max_mb * 1e6:
                 file.write(_line(fields))
                 if file.tell() >= max_mb * 1e6:
-                    node.get_logger().warning(f"{record} has reached max_mb, and gets no more steps.")
+                    transport.log(f"{record} has reached max_mb, and gets no more steps.", warning=True)
             if publisher:
                 publisher.publish(encode("ShadowStep", **fields))
             kind = fields["status"].partition(":")[0]
             if kind != "ok" and kind not in statuses:
-                node.get_logger().warning(f"Tick {fields['tick']} has the status {fields['status']}")
+                transport.log(f"Tick {fields['tick']} has the status {fields['status']}", warning=True)
             statuses[kind] += 1
             if stop.is_set():
                 break
-    node.get_logger().info(f"Steps: {', '.join(f'{count} {kind}' for kind, count in statuses.items()) or 'none'}")
+    transport.log(f"Steps: {', '.join(f'{count} {kind}' for kind, count in statuses.items()) or 'none'}")
 
 
 def _recorded(runner: Shadow, path: str, *, from_sensors: bool) -> Iterator[Fields]:
@@ -113,19 +115,21 @@ def _steps(runner: Shadow, inbox: Inbox, stop: threading.Event) -> Iterator[Fiel
         inbox.wait((IDENTITY, STEPS), STOP_CHECK_S)
         for topic, kind in ((IDENTITY, "RunIdentity"), (STEPS, "PolicyStep")):
             schema = shipped_schema(kind)
-            for payload in schema.columns([payload for payload, _ in inbox.take(topic)]).payloads:
+            for payload in schema.columns([payload for payload, *_ in inbox.take(topic)]).payloads:
                 if topic == IDENTITY:
                     runner.identity = schema.decode(payload)
                 else:
                     yield runner.step(schema.decode(payload))
 
 
-def _sensors(runner: Shadow, inbox: Inbox, profile: Profile, stop: threading.Event) -> Iterator[Fields]:
+def _sensors(
+    runner: Shadow, transport: Transport, inbox: Inbox, profile: Profile, stop: threading.Event
+) -> Iterator[Fields]:
     channels = {}
     for channel in profile.channels:
         if channel.type and (role := role_of(channel, channel.type)).name in SENSOR_ROLES:
             inbox.subscribe(channel.topic, channel.type, LISTEN_ONLY)
-            channels[channel.topic] = role, schema_for(channel.type, installed_definition(channel.type).text)
+            channels[channel.topic] = role, schema_for(channel.type, transport.definition(channel.type).text)
     if not channels:
         raise G1Error(f"The profile has no channel with a type and one of the roles {', '.join(SENSOR_ROLES)}.")
 
@@ -135,7 +139,7 @@ def _sensors(runner: Shadow, inbox: Inbox, profile: Profile, stop: threading.Eve
             inbox.wait(channels, STOP_CHECK_S)
             sources = []
             for topic, (role, schema) in channels.items():
-                payloads = held[topic] + [payload for payload, _ in inbox.take(topic)]
+                payloads = held[topic] + [payload for payload, *_ in inbox.take(topic)]
                 held[topic] = payloads[-1:]
                 arrived = Source(topic, role, schema, payloads, np.full(len(payloads), time.monotonic_ns()))
                 own_ns = arrived.capture_ns

@@ -8,14 +8,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from rclpy.node import Node
-
-from g1_common.node import LATCHED, STOP_CHECK_S, parameter, run, spinning
+from g1_common.process import STOP_CHECK_S, repeating
 from g1_flight_recorder.cdr.encode import encode, header, shipped_schema, stamp_ns, type_name
 from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.nodes._inbox import LATCHED_STREAM, Inbox
 from g1_flight_recorder.nodes._lockstep import Lockstep, Outbox, Stopped, Turn
-from g1_flight_recorder.nodes._raw import CLOCK, CLOCK_TYPE, Taken
+from g1_flight_recorder.nodes.transport import run
+from g1_flight_recorder.nodes.transport.base import CLOCK, CLOCK_TYPE, LATCHED, Taken, Transport
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.sim import messages
 from g1_flight_recorder.sim.demo import deployment_named
@@ -33,26 +32,30 @@ TICKS_PER_PROGRESS = 5
 class Simulator:
     """One run, from finding the other nodes to the commit of its incident."""
 
-    def __init__(self, node: Node, stop: threading.Event) -> None:
-        profile = load_profile(parameter(node, "profile", "demo", "The profile that gives the post-window."))
-        fault = fault_named(parameter(node, "fault", "push", "What goes wrong. Give the controller the same."))
-        deploy = parameter(node, "deploy", "", "The deployment, for its robot and its rate. Empty is the demo's.")
-        walk_s = parameter(node, "walk_s", WALK_S, "How long a run with no incident lasts, in simulated seconds.")
-        patience_s = parameter(node, "patience_s", PATIENCE_S, "How long another node may be silent, in real seconds.")
-        self._recorded = parameter(node, "with_recorder", True, "Start when a recorder listens, and end on its commit.")
-        self._json = parameter(node, "print_progress", False, "Print progress as lines of JSON.")
-        self._log, self._stop = node.get_logger(), stop
+    def __init__(self, transport: Transport, stop: threading.Event) -> None:
+        profile = load_profile(transport.parameter("profile", "demo", "The profile that gives the post-window."))
+        fault = fault_named(transport.parameter("fault", "push", "What goes wrong. Give the controller the same."))
+        deploy = transport.parameter("deploy", "", "The deployment, for its robot and its rate. Empty is the demo's.")
+        walk_s = transport.parameter("walk_s", WALK_S, "How long a run with no incident lasts, in simulated seconds.")
+        patience_s = transport.parameter(
+            "patience_s", PATIENCE_S, "How long another node may be silent, in real seconds."
+        )
+        self._recorded = transport.parameter(
+            "with_recorder", True, "Start when a recorder listens, and end on its commit."
+        )
+        self._json = transport.parameter("print_progress", False, "Print progress as lines of JSON.")
+        self._log, self._stop = transport.log, stop
         self._world, self._schedule = World(fault, deployment=deployment_named(deploy)), Schedule(profile, walk_s)
 
         published = {topic: TYPES[topic] for topic in (*FROM_SIMULATOR, "/joint_command")}
         if fault.name != "second-controller":
             del published["/joint_command"]
-        self._inbox, self._outbox = Inbox(node), Outbox(node, published | {CLOCK: CLOCK_TYPE})
+        self._inbox, self._outbox = Inbox(transport), Outbox(transport, published | {CLOCK: CLOCK_TYPE})
         for topic in INPUTS:
             self._inbox.subscribe(topic, TYPES[topic])
         self._inbox.subscribe(STATUS, type_name("RecorderStatus"), LATCHED)
         self._inbox.subscribe(COMMITTED, type_name("IncidentCommitted"), LATCHED_STREAM)
-        self._lockstep = Lockstep(node, "simulator", self._inbox, self._outbox, stop, patience_s, self._tell)
+        self._lockstep = Lockstep(transport, "simulator", self._inbox, self._outbox, stop, patience_s, self._tell)
 
     def run(self) -> None:
         """Run to the end. Once it has started, it doesn't wait for the recorder until it is over."""
@@ -108,19 +111,19 @@ class Simulator:
         return False
 
     def _decoded(self, kind: str, taken: list[Taken]) -> list[Any]:
-        return [shipped_schema(kind).decode(payload) for payload, _ in taken]
+        return [shipped_schema(kind).decode(payload) for payload, *_ in taken]
 
     def _tell(self, **news: object) -> None:
         if self._json:
             print(json.dumps(news), flush=True)
         elif "path" in news:
-            self._log.info(f"The incident is in {news['path']}")
+            self._log(f"The incident is in {news['path']}")
 
 
-def simulate(node: Node, stop: threading.Event) -> None:
+def simulate(transport: Transport, stop: threading.Event) -> None:
     """Run one demo, or until `stop` is set."""
-    simulator = Simulator(node, stop)
-    with spinning(node, stop), suppress(Stopped):
+    simulator = Simulator(transport, stop)
+    with repeating(transport.spin, stop), suppress(Stopped):
         simulator.run()
 
 

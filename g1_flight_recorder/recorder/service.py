@@ -21,7 +21,8 @@ from g1_flight_recorder.recorder.liveness import AuthorityWatch
 from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.salvage import answered_requests, known_ids, salvage
 from g1_flight_recorder.recorder.spool import save_incident
-from g1_flight_recorder.recorder.workspace import Workspace, WorkspaceError, store_key
+from g1_flight_recorder.recorder.waiting import describe_waiting, forget_note, note_waiting, place_of, waiting_incidents
+from g1_flight_recorder.recorder.workspace import DURABLE_DIR, Workspace, WorkspaceError, parking_dir, store_key
 from g1_flight_recorder.recorder.writer_supervisor import Supervisor
 
 # A salvaged incident waits this long for the request that an authority kept while the recorder was away.
@@ -73,7 +74,7 @@ class RecorderService:
         self.free_bytes = 0
         self._clock = clock
         self._log = log
-        self._stopping = False
+        self.stopping = False
         self._started_ns = clock.monotonic_ns
         self._authority = AuthorityWatch(self.capture)
         self._restored_ns = clock.monotonic_ns
@@ -82,6 +83,11 @@ class RecorderService:
         self._new_identities: set[str] = set()
         self._awaiting_requests = {incident.incident_id for incident in salvaged}
         self._requests_until_ns: int | None = None
+        self._output_dir = self.workspace.output_dir
+        for incident_id, place in waiting_incidents(profile, self._output_dir).items():
+            if not place:
+                log(describe_waiting(incident_id, None))
+                forget_note(self._output_dir, incident_id)
         for request_id, incident_id in answered_requests(self.workspace).items():
             self.capture.accept(incident_id, "", request_id)
         for incident in salvaged:
@@ -101,7 +107,7 @@ class RecorderService:
 
     def freeze(self, request: Request) -> Reply:
         """Answer a request. One that falls in a salvaged window joins that."""
-        if self._stopping:
+        if self.stopping:
             return Reply(False, "Refused. The recorder is stopping.")
         self._restore_files()
         if not request.problem() and not self.capture.has_answered(request):
@@ -120,9 +126,9 @@ class RecorderService:
         self.set_problem(
             "spool", f"{self.workspace.root.parent} is full, so an incident is losing messages." if full else None
         )
-        self.set_problem("authority", None if self._stopping else self._authority.problem())
+        self.set_problem("authority", None if self.stopping else self._authority.problem())
         self._requests_until_ns = self._requests_until_ns or now_ns + LATE_REQUEST_NS
-        if now_ns >= self._requests_until_ns or self._stopping:
+        if now_ns >= self._requests_until_ns or self.stopping:
             self._awaiting_requests.clear()
         for spool in capture.open:
             incident_id = spool.incident.incident_id
@@ -145,7 +151,7 @@ class RecorderService:
 
     def stop(self) -> None:
         """Close the open incidents as they stand. Keep calling `attend` while `worth_waiting`."""
-        self._stopping = True
+        self.stopping = True
         self.capture.stop()
         self.problems.clear()
         self._restarts_allowed = self.writer.restarts + 1
@@ -156,15 +162,27 @@ class RecorderService:
         untried = self.capture.pending.keys() - self.problems.keys()
         return bool(untried) and self.writer.restarts <= self._restarts_allowed
 
-    def close(self) -> None:
-        """End the writer and remove the rings. What is not committed stays for the next start."""
+    def close(self) -> str:
+        """End the writer and remove the rings. What is not committed stays, and the result tells the user where."""
         self.writer.close()
+        left = [*self.capture.pending, *(spool.incident.incident_id for spool in self.capture.open)]
+        note_waiting(self._output_dir, left)
         self._restore_files()
         if self.capture.open:
             self.workspace.unlock()
         else:
             remove_journal(self.workspace.output_dir)
             self.workspace.release()
+        if not left:
+            return ""
+        parents = (parking_dir(self._output_dir), self.workspace.spool_dir, self._output_dir / DURABLE_DIR)
+        return " ".join(
+            [
+                f"{', '.join(left)} could not be committed.",
+                *(describe_waiting(name, place_of(name, parents)) for name in left),
+                f"Make room for {self._output_dir}. The next start with this output directory will commit them.",
+            ]
+        )
 
     def _restore_files(self, incident_id: str = "") -> None:
         self._restored_ns = self._clock.monotonic_ns

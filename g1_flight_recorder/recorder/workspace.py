@@ -40,6 +40,17 @@ def store_key(output_dir: Path) -> str:
     return hashlib.sha256(os.fsencode(output_dir.resolve())).hexdigest()[:16]
 
 
+def workspace_root(profile: Profile, output_dir: Path) -> Path:
+    """Where the rings and spools of the recorder with this output directory are."""
+    return profile.rings.directory.expanduser().resolve() / f"g1_flight_recorder-{store_key(output_dir)}"
+
+
+def parking_dir(output_dir: Path) -> Path:
+    """Where spools wait between a stop and the next start."""
+    state_dir = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return state_dir / "g1_flight_recorder" / f"incidents-{store_key(output_dir)}"
+
+
 def spool_copies(root: Path, output_dir: Path, incident_id: str) -> tuple[Path, Path]:
     """Where an incident's spool is, and its durable copy."""
     return root / SPOOL_DIR / incident_id, output_dir / DURABLE_DIR / incident_id
@@ -80,7 +91,7 @@ class Workspace:
 
     def __init__(self, profile: Profile, output_dir: Path) -> None:
         self.output_dir = output_dir.expanduser().resolve()
-        self.root = profile.rings.directory.expanduser().resolve() / f"g1_flight_recorder-{store_key(self.output_dir)}"
+        self.root = workspace_root(profile, self.output_dir)
         self.run_dir = self.root / RUN_DIR
         self.spool_dir = self.root / SPOOL_DIR
         self._locks: list[int] = []
@@ -91,8 +102,7 @@ class Workspace:
             self.unlock()
             raise
         self.spool_dir.mkdir(exist_ok=True)
-        state_dir = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-        self._parking_dir = state_dir / "g1_flight_recorder" / f"incidents-{store_key(self.output_dir)}"
+        self._parking_dir = parking_dir(self.output_dir)
         _move_spools(self._parking_dir, self.spool_dir)
         with suppress(OSError):
             self._parking_dir.rmdir()

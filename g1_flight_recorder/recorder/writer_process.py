@@ -34,6 +34,7 @@ from g1_flight_recorder.recorder.control_tally import ControlTally
 from g1_flight_recorder.recorder.retention import Retention
 from g1_flight_recorder.recorder.spool import INCIDENT_FILE, read_incident, remove_spool, save_incident
 from g1_flight_recorder.recorder.spooled_evidence import load_spool
+from g1_flight_recorder.recorder.waiting import forget_note, note_waiting
 from g1_flight_recorder.recorder.workspace import RUN_DIR, read_run, ring_path, spool_copies
 
 NICENESS = 5
@@ -104,6 +105,7 @@ class Worker:
                 remove_spool(copy)
             with suppress(OSError):
                 copies[1].parent.rmdir()
+        forget_note(self._output_dir, incident_id)
         try:
             self._control.note(read_manifest(path))
             return {"failed_gates": verify(path).failed}
@@ -196,6 +198,8 @@ class Worker:
             outcome = getattr(self, job)(subject)
         except Exception as error:  # The recorder says so and tries again; other incidents go ahead.
             outcome = {"error": str(error) if isinstance(error, OSError) else repr(error)}
+        if "error" in outcome and job in ("secure", "commit"):
+            note_waiting(self._output_dir, [subject])
         self.report(job=job, subject=subject, **outcome)
 
 

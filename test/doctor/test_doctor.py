@@ -164,7 +164,7 @@ def test_a_middleware_without_arrival_stamps_is_said_to_be_inexact():
 
 def test_with_no_robot_in_sight_the_advice_fits_the_settings():
     environment = {"ROS_DOMAIN_ID": "7", "ROS_LOCALHOST_ONLY": "1"}
-    advice = said(computer.check_network("rmw_cyclonedds_cpp", [listen(g1(), (), publishers=0)], environment))
+    advice = said(computer.check_network("rmw_cyclonedds_cpp", None, [listen(g1(), (), publishers=0)], environment))
     assert all(word in advice for word in ("ROS_DOMAIN_ID 0", "unset ROS_AUTOMATIC", "CYCLONEDDS_URI"))
 
 

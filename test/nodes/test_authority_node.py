@@ -1,4 +1,4 @@
-"""The authority in its own process, on the monotonic clock."""
+"""The authority in its own process, on each transport."""
 
 import json
 import signal
@@ -20,7 +20,7 @@ from g1_flight_recorder.cdr.encode import stamp_ns
 from g1_flight_recorder.msg import Authority, GuardEvent
 from g1_flight_recorder.srv import FreezeIncident
 from support import guards
-from support.ros import LATCHED, NodeProcess, RecorderProcess, probe
+from support.ros import LATCHED, NodeProcess, RecorderProcess, TopicCalls, interface_args, probe
 
 UPRIGHT, FALLEN = guards.imu(0)[3], guards.imu(0, tilt=1.5)[3]
 TILT = {
@@ -44,9 +44,10 @@ with Tap("walker", Policy(sys.argv[1]), arbiter=Arbiter([-1], [1]), socket=sys.a
 
 
 @pytest.fixture
-def robot():
+def robot(interface):
     """A probe in a namespace of its own."""
     with probe(f"/robot_{uuid.uuid4().hex[:8]}") as own:
+        own.interface = interface
         own.namespace = ("-r", f"__ns:={own.node.get_namespace()}")
         # In this order, an authority whose message has come has also found the subscription to its events.
         own.events = own.collect(GuardEvent, "guard_event", 100)
@@ -57,7 +58,12 @@ def robot():
 def authority(robot, tmp_path, profile, **parameters):
     (tmp_path / "guards.yaml").write_text(yaml.safe_dump(profile))
     module = "g1_flight_recorder.nodes.authority"
-    return NodeProcess(module, tmp_path, *robot.namespace, profile=str(tmp_path / "guards.yaml"), **parameters)
+    parameters |= {"profile": str(tmp_path / "guards.yaml"), "interface": robot.interface}
+    return NodeProcess(module, tmp_path, *robot.namespace, **parameters)
+
+
+def other_interface(robot):
+    return None if robot.interface else "lo"
 
 
 def reach(robot, state, each=None, guard_states=None):
@@ -72,7 +78,8 @@ def reach(robot, state, each=None, guard_states=None):
 
 def test_it_revokes_with_no_recorder_and_the_request_keeps_its_time_until_one_comes(robot, tmp_path):
     imu = robot.publisher(Imu, "imu", qos_profile_sensor_data, matched=False)
-    rearm = robot.node.create_client(Trigger, "rearm")
+    client = robot.node.create_client(Trigger, "rearm")
+    rearm = TopicCalls(robot, "rearm") if robot.interface else lambda: robot.call(client, Trigger.Request())
     with authority(robot, tmp_path, TILT) as node:
         assert "has not seen tilt" in reach(robot, Authority.WAITING).reason
         reach(robot, Authority.GRANTED, lambda: imu.publish(UPRIGHT))
@@ -82,14 +89,14 @@ def test_it_revokes_with_no_recorder_and_the_request_keeps_its_time_until_one_co
         trip = robot.wait(lambda: next((event for event in robot.events if event.request_id), None))
 
         imu.publish(FALLEN)
-        refusal = robot.call(rearm, Trigger.Request())
+        refusal = rearm()
         assert not refusal.success
         assert "base_tilt" in refusal.message
         reach(robot, Authority.REVOKED, lambda: imu.publish(UPRIGHT), [GuardEvent.OK])
-        assert robot.call(rearm, Trigger.Request()).success
+        assert rearm().success
         assert reach(robot, Authority.GRANTED, lambda: imu.publish(UPRIGHT)).epoch > revocation.epoch
 
-        with RecorderProcess(robot, tmp_path, TILT, *robot.namespace) as recorder:
+        with RecorderProcess(robot, tmp_path, TILT, *robot.namespace, interface=other_interface(robot)) as recorder:
             bundle = recorder.bundle(recorder.wait(lambda: recorder.commits)[0].incident_id)
         assert bundle.manifest.trigger.first_reason == "base_tilt"
         assert bundle.signals.t0_ns == stamp_ns(trip)
@@ -99,6 +106,7 @@ def test_it_revokes_with_no_recorder_and_the_request_keeps_its_time_until_one_co
 
 def rearm_command(robot):
     arguments = ["rearm", "--json", "--timeout", "60", "--namespace", robot.node.get_namespace()]
+    arguments += interface_args(other_interface(robot))
     done = subprocess.run(["g1-incident", *arguments], capture_output=True, text=True, check=False)
     return done.returncode, json.loads(done.stdout)
 
@@ -111,7 +119,8 @@ def test_a_restart_sees_the_fall_that_it_missed_and_keeps_a_revocation_until_it_
         node.process.kill()
     with authority(robot, tmp_path, TILT) as node:
         revocation = reach(robot, Authority.REVOKED, lambda: imu.publish(FALLEN))
-        robot.wait(lambda: "To re-arm: g1-incident rearm --namespace /robot_" in node.log)
+        hint = " ".join(["To re-arm: g1-incident rearm", *interface_args(robot.interface), "--namespace /robot_"])
+        robot.wait(lambda: hint in node.log)
         node.process.kill()
     with authority(robot, tmp_path, TILT):
         reach(robot, Authority.REVOKED, lambda: imu.publish(UPRIGHT), [GuardEvent.OK])
@@ -122,6 +131,7 @@ def test_a_restart_sees_the_fall_that_it_missed_and_keeps_a_revocation_until_it_
         reach(robot, Authority.GRANTED, lambda: imu.publish(UPRIGHT))
 
 
+@pytest.mark.parametrize("interface", [None], indirect=True)
 def test_kept_requests_come_oldest_first_and_outlast_a_recorder_that_is_stopping(robot, tmp_path):
     imu, asked = robot.publisher(Imu, "imu", qos_profile_sensor_data, matched=False), []
 
@@ -141,7 +151,7 @@ def test_kept_requests_come_oldest_first_and_outlast_a_recorder_that_is_stopping
     assert asked[0] == asked[1] and list(dict.fromkeys(asked)) == sorted(set(asked))
 
 
-def test_a_controller_stopped_by_sigstop_misses_its_deadline(robot, tmp_path):
+def test_a_controller_stopped_by_sigstop_misses_its_deadline(robot, interface, tmp_path):
     profile = {
         "pre_window_s": 30,
         "post_window_s": 0.2,
@@ -153,8 +163,8 @@ def test_a_controller_stopped_by_sigstop_misses_its_deadline(robot, tmp_path):
     (policy := tmp_path / "policy.pt").write_bytes(b"weights")
     with (
         authority(robot, tmp_path, profile),
-        NodeProcess("g1_flight_recorder.nodes.relay", tmp_path, *robot.namespace, socket=socket),
-        RecorderProcess(robot, tmp_path, profile, *robot.namespace) as recorder,
+        NodeProcess("g1_flight_recorder.nodes.relay", tmp_path, *robot.namespace, socket=socket, interface=interface),
+        RecorderProcess(robot, tmp_path, profile, *robot.namespace, interface=interface) as recorder,
         subprocess.Popen([sys.executable, "-c", CONTROLLER, policy, socket]) as controller,
     ):
         try:
@@ -196,6 +206,7 @@ def test_under_simulated_time_a_silence_is_measured_on_that_clock(robot, tmp_pat
     assert (revocation.clock_id, revocation.reason, revocation.changed_ns) == ("sim", "stale_sensor", 8 * 10**9)
 
 
+@pytest.mark.parametrize("interface", ["lo"], indirect=True)
 def test_under_simulated_time_a_restarted_authority_has_higher_epochs(robot, tmp_path):
     with authority(robot, tmp_path, {"guards": {"non_finite": {}}}, use_sim_time=True):
         first = reach(robot, Authority.GRANTED).epoch
@@ -203,6 +214,7 @@ def test_under_simulated_time_a_restarted_authority_has_higher_epochs(robot, tmp
         robot.wait(lambda: robot.said[-1].epoch > first)
 
 
+@pytest.mark.parametrize("interface", ["lo"], indirect=True)
 def test_a_switch_with_a_mistyped_field_is_named_though_it_has_never_sent(robot, tmp_path):
     robot.publisher(Bool, "stop", matched=False)
     stop = {"topic": "/stop", "field": "dta", "action": "damp"}

@@ -18,6 +18,8 @@ PARTICIPANT = '<participant profile_name="lab" is_default_profile="true"><rtps><
 @pytest.fixture(autouse=True)
 def empty_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in (fastdds.VARIABLE, fastdds.OLD_VARIABLE):
+        monkeypatch.delenv(name)
 
 
 def applied():

@@ -1,4 +1,4 @@
-"""`record`, `freeze` and `doctor` as a user runs them, while their processes are killed and stalled."""
+"""`record`, `freeze` and `doctor` as a user runs them on each transport, while their processes are killed and stalled."""
 
 import json
 import signal
@@ -14,14 +14,14 @@ from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.msg import Authority, IncidentCommitted, RecorderStatus
 from g1_flight_recorder.policy.deployments.kept import deployment_of_bundle
 from g1_flight_recorder.sim import assets
-from support.ros import probe
+from support.ros import interface_args, probe
 
 pytestmark = pytest.mark.slow
 
-NAMESPACE = ("--namespace", "/command")
 PROFILE = """
-pre_window_s: 1
-post_window_s: 0.5
+pre_window_s: 0.5
+post_window_s: 0.2
+slack_s: 0.2
 history_s: 100
 robot: {name: g1_29dof}
 channels: [{topic: /imu, type: sensor_msgs/msg/Imu, rate_hz: 10, best_effort: true}]
@@ -30,8 +30,8 @@ guards: {base_tilt: {limit: 1.0}, gyro: {limit: 6}}
 
 
 class Lab:
-    def __init__(self, node, record, folder):
-        self.node, self.record, self.folder = node, record, folder
+    def __init__(self, node, record, folder, interface):
+        self.node, self.record, self.folder, self.interface = node, record, folder, interface
         self.imu = Imu()
         self.imu.orientation.w = 1.0
         self.publisher = node.publisher(Imu, "imu")
@@ -54,8 +54,10 @@ class Lab:
 
         return self.wait(find, name)
 
-    def run(self, *words):
-        command = ["g1-incident", *words, *NAMESPACE, "--json"]
+    def run(self, *words, across=False):
+        """With `across`, the command is on the other transport than the recorder."""
+        options = interface_args((None if self.interface else "lo") if across else self.interface)
+        command = ["g1-incident", *words, *options, "--namespace", self.node.node.get_namespace(), "--json"]
         with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as process:
             self.wait(lambda: process.poll() is not None, words[0])
             return process.returncode, json.load(process.stdout)
@@ -65,14 +67,15 @@ class Lab:
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def lab(interface, tmp_path_factory):
     folder = tmp_path_factory.mktemp("record")
     (folder / "lab.yaml").write_text(PROFILE)
-    command = ["g1-incident", "record", "--profile", "lab.yaml", "--deploy", assets.fetch(assets.POLICY), *NAMESPACE]
-    with subprocess.Popen(command, cwd=folder) as record, probe("/command") as node:
+    command = ["g1-incident", "record", "--profile", "lab.yaml", "--deploy", assets.fetch(assets.POLICY)]
+    command += [*interface_args(interface), "--namespace", namespace := f"/command_{interface}"]
+    with subprocess.Popen(command, cwd=folder) as record, probe(namespace) as node:
         try:
-            lab = Lab(node, record, folder)
-            lab.wait(lambda: lab.statuses and lab.statuses[-1].channels[0].seconds_held > 4, "the history")
+            lab = Lab(node, record, folder, interface)
+            lab.wait(lambda: lab.statuses and lab.statuses[-1].channels[0].seconds_held > 2.5, "the history")
             lab.wait_for_guards(1)
             yield lab
         finally:
@@ -90,8 +93,8 @@ def test_freeze_takes_its_t0_from_its_own_start_and_the_bundle_finds_its_deploym
     assert deployment_of_bundle(bundle).sha256 == bundle.manifest.profile.deploy_sha256
 
 
-def test_freeze_exits_with_1_when_a_gate_failed(lab):
-    status, reply = lab.run("freeze", "--ago", "3600", "--wait", "--timeout", "100")
+def test_freeze_from_the_other_transport_exits_with_1_when_a_gate_failed(lab):
+    status, reply = lab.run("freeze", "--ago", "3600", "--wait", "--timeout", "100", across=True)
     assert (status, reply["ok"], "pre_window_completeness" in reply["failed_gates"]) == (1, False, True)
 
 
@@ -100,7 +103,7 @@ def test_an_authority_that_hangs_is_reported_and_one_that_dies_comes_back(lab):
     try:
         lab.wait(lab.says_no_guard_watches, "the problem")
         for _ in range(3):  # On a busy machine, discovery can outlast the doctor's patience.
-            status, report = lab.run("doctor", "--profile", "lab.yaml", "--duration", "2")
+            status, report = lab.run("doctor", "--profile", "lab.yaml", "--duration", "0.5")
             checks = {check["name"]: check for check in report["computer"]}
             if checks["recorder"]["running"]:
                 break
@@ -113,8 +116,8 @@ def test_an_authority_that_hangs_is_reported_and_one_that_dies_comes_back(lab):
 
 @pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGKILL], ids=["stall", "restart"])
 def test_a_fall_while_the_recorder_is_away_is_one_incident_from_its_first_trip(lab, number):
-    known, received = len(lab.commits), lab.statuses[-1].channels[0].received
-    lab.wait(lambda: lab.statuses[-1].channels[0].received > received + 100)
+    known, seen = len(lab.commits), len(lab.statuses)
+    lab.wait(lambda: any(status.channels[0].seconds_held > 0.5 for status in lab.statuses[seen:]))
     (recorder := lab.process("recorder")).send_signal(number)
     lab.imu.angular_velocity.x = 9.0
     lab.wait_for_guards(2, count=1)
@@ -122,11 +125,11 @@ def test_a_fall_while_the_recorder_is_away_is_one_incident_from_its_first_trip(l
     lab.wait_for_guards(2)
     if number == signal.SIGSTOP:
         beats = len(lab.heartbeats)
-        lab.wait(lambda: len(lab.heartbeats) > beats + 70, "the rings' time to pass")
+        lab.wait(lambda: len(lab.heartbeats) > beats + 25, "the rings' time to pass")
         recorder.send_signal(signal.SIGCONT)
     bundle = open_bundle(lab.wait(lambda: lab.commits[known:], "the commit")[0].path)
     reasons = [reason.reason for reason in bundle.manifest.trigger.reasons]
     assert [reason for reason in reasons if reason != "recorder_crash"] == ["gyro", "base_tilt"]
-    assert (reasons[0], bundle.signals["tilt"].time_s[0] < -0.8) == ("gyro", True)
+    assert (reasons[0], bundle.signals["tilt"].time_s[0] < -0.3) == ("gyro", True)
     lab.imu.angular_velocity.x, lab.imu.orientation.x, lab.imu.orientation.w = 0.0, 0.0, 1.0
     lab.wait_for_guards(1)

@@ -1,4 +1,4 @@
-"""A real recorder on the monotonic clock: any topic, any publisher. These assert sequences, never counts."""
+"""A real recorder on each transport: any topic, any publisher. These assert sequences, never counts."""
 
 import itertools
 
@@ -10,6 +10,7 @@ from std_msgs.msg import Int64, String
 
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.nodes._intake import Intake
+from g1_flight_recorder.nodes.transport import connect
 from g1_flight_recorder.profile import Channel
 from support.rig import channel
 from support.ros import LATCHED, RecorderProcess, probe
@@ -30,15 +31,16 @@ PROFILE = {
 
 
 @pytest.fixture(scope="module")
-def node():
+def node(interface):
     with probe("/robot1") as node:
         yield node
 
 
 @pytest.fixture(scope="module")
-def recorder(node, tmp_path_factory):
+def recorder(node, interface, tmp_path_factory):
     node.publisher(String, "static", LATCHED, matched=False).publish(String(data="before the recorder"))
-    with RecorderProcess(node, tmp_path_factory.mktemp("run"), PROFILE, "-r", "__ns:=/robot1") as recorder:
+    folder = tmp_path_factory.mktemp("run")
+    with RecorderProcess(node, folder, PROFILE, "-r", "__ns:=/robot1", interface=interface) as recorder:
         yield recorder
 
 
@@ -59,13 +61,15 @@ def frozen(recorder):
     return recorder.bundle(recorder.freeze().incident_id)
 
 
-def test_a_type_is_found_and_messages_are_stored_in_sequence_under_the_profiles_name(node, recorder):
+def test_a_type_is_found_and_messages_are_stored_in_sequence_under_the_profiles_name(node, recorder, interface):
     send(recorder, node.publisher(Int64, "found"), range(500))
     bundle = frozen(recorder)
     record, rows = channel(bundle, "/found"), bundle.evidence.tracks["/found"].stored
-    assert (record.type, record.stored_as, record.lost) == ("std_msgs/msg/Int64", "/recorded/found", 0)
-    assert (values(bundle, "/found"), set(np.diff(rows["sequence"]))) == (list(range(500)), {1})
-    assert len(set(rows["receive_ns"])) > 400, "receive times are arrivals, not drains"
+    assert (record.type, record.stored_as) == ("std_msgs/msg/Int64", "/recorded/found")
+    assert values(bundle, "/found") == list(range(500))
+    # Cyclone DDS gives no sequence numbers, so a loss is unknown there, and not 0.
+    assert (record.lost, set(np.diff(rows["sequence"]))) == ((None, {0}) if interface else (0, {1}))
+    assert len(set(rows["receive_ns"])) > 400, "receive times are not those of the drains"
     assert verify(bundle).ok
 
 
@@ -96,7 +100,7 @@ def test_a_best_effort_channel_never_subscribes_reliably(node, recorder):
     assert [endpoint.qos_profile.reliability for endpoint in endpoints] == [ReliabilityPolicy.BEST_EFFORT]
 
 
-def test_a_restart_and_a_second_publisher_are_said_and_are_not_loss(node, recorder):
+def test_a_restart_and_a_second_publisher_are_said_and_are_not_loss(node, recorder, interface):
     first = node.publisher(Int64, "restarted")
     send(recorder, first, range(30))
     node.node.destroy_publisher(first)
@@ -111,7 +115,11 @@ def test_a_restart_and_a_second_publisher_are_said_and_are_not_loss(node, record
     bundle = frozen(recorder)
     for topic in ("/restarted", "/doubled"):
         record = channel(bundle, topic)
-        assert (sorted(values(bundle, topic)), record.lost, record.sequences) == (list(range(60)), 0, 2)
+        assert (sorted(values(bundle, topic)), len(record.senders)) == (list(range(60)), 2)
+        if interface:
+            assert sorted(sender.count for sender in record.senders) == ([20, 40] if topic == "/doubled" else [30, 30])
+        else:
+            assert (record.lost, record.sequences) == (0, 2)
         assert recorder.channel(topic).lost == 0
 
 
@@ -120,7 +128,7 @@ def test_a_missing_type_and_a_wrong_one_are_said_live_and_in_the_manifest(node, 
     node.publisher(String, "clash", matched=False)
     recorder.wait(lambda: recorder.channel("/clash").problem)
     bundle = frozen(recorder)
-    assert "no_such_msgs/msg/Thing is not installed" in channel(bundle, "/absent").problems[0]
+    assert "no_such_msgs/msg/Thing is not " in channel(bundle, "/absent").problems[0]
     assert "std_msgs/msg/String, not std_msgs/msg/Int64" in channel(bundle, "/clash").problems[0]
     entries = {entry.name: entry for entry in recorder.wait(lambda: diagnostics)[-1].status}
     assert entries["/robot1/flight_recorder: /absent"].level == entries["/robot1/flight_recorder"].ERROR
@@ -130,8 +138,14 @@ def test_a_byte_bound_too_small_for_the_window_is_a_warning_at_the_start(recorde
     assert recorder.log.index("/tight: max_bytes is 1000, too small") < recorder.log.index("To freeze")
 
 
-def test_a_publisher_that_has_gone_is_forgotten_once_no_window_can_hold_it(node):
-    intake = Intake(node.node, Channel(topic="forgotten"), 0)
+@pytest.fixture
+def transport(interface):
+    with connect("intake", interface, "/robot1") as transport:
+        yield transport
+
+
+def test_a_publisher_that_has_gone_is_forgotten_once_no_window_can_hold_it(node, transport):
+    intake = Intake(transport, Channel(topic="forgotten"), 0)
 
     def seen(publishers):
         node.wait(lambda: intake.publishers == publishers, each=intake.discover)
@@ -145,7 +159,7 @@ def test_a_publisher_that_has_gone_is_forgotten_once_no_window_can_hold_it(node)
     assert seen(1) == 2
     intake.memory_s = 1e-9
     intake.discover()
-    assert seen(1) == 1
+    assert (seen(1), len(intake.facts.senders)) == (1, 1)
 
 
 def test_a_required_topic_that_nothing_publishes_is_warned_of(recorder):

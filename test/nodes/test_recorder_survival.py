@@ -1,8 +1,9 @@
-"""Real recorders and writers, really killed, stopped and starved."""
+"""Real recorders and writers, really killed, stopped and starved. Most are on plain DDS, which starts faster."""
 
 import itertools
 import os
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 from std_msgs.msg import Int64
 
 from g1_flight_recorder.bundle import list_bundles, verify
+from g1_flight_recorder.doctor.computer import check_waiting
+from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.recorder.workspace import store_key
 from support.ros import NodeProcess, RecorderProcess, probe
 from support.waiting import wait_until
@@ -24,12 +27,12 @@ def start(tmp_path):
     """Starts a recorder that has taken SENT. Each has its own namespace, as a killed one lingers in the graph."""
     started = []
 
-    def start(*, feed=True, **settings):
+    def start(*, feed=True, interface="lo", env=None, **settings):
         namespace = next(NAMESPACES)
         manager = probe(namespace)
         node = manager.__enter__()
         profile = {"pre_window_s": 200, "post_window_s": 0.1, "channels": [{"topic": "count"}]} | settings
-        recorder = RecorderProcess(node, tmp_path, profile, "-r", f"__ns:={namespace}")
+        recorder = RecorderProcess(node, tmp_path, profile, "-r", f"__ns:={namespace}", interface=interface, env=env)
         started.append((recorder, manager))
         if feed:
             recorder.publisher = node.publisher(Int64, "count")
@@ -52,8 +55,8 @@ def rings(recorder):
     return Path("/dev/shm", f"g1_flight_recorder-{store_key(recorder.out)}")
 
 
-def test_after_sigkill_the_next_start_commits_the_last_window(start):
-    first = start()
+def test_after_sigkill_the_next_start_commits_the_last_window(start, interface):
+    first = start(interface=interface)
     writer = first.writer()
     first.stop(signal.SIGKILL)
     wait_until(lambda: not writer.is_running() or writer.status() == "zombie", "the writer to go with it")
@@ -74,9 +77,9 @@ def test_after_sigkill_in_the_post_window_the_incident_keeps_its_id(start):
     assert (bundle.path.name, bundle.manifest.status, values(bundle)) == (reply.incident_id, "salvaged", SENT)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_in_the_post_window_commits_the_incident_as_cut_short(start, number):
-    recorder = start(post_window_s=600)
+@pytest.mark.parametrize(("number", "on"), [(signal.SIGTERM, None), (signal.SIGINT, "lo")])
+def test_a_signal_in_the_post_window_commits_the_incident_as_cut_short(start, number, on):
+    recorder = start(post_window_s=600, interface=on)
     recorder.freeze()
     recorder.writer().send_signal(number)  # As systemd and a terminal do.
     assert recorder.stop(number) == 0
@@ -123,6 +126,21 @@ def test_a_disk_that_takes_nothing_is_reported_and_a_request_past_the_bound_is_r
     recorder.wait(lambda: recorder.status.refused and any("too large" in text for text in recorder.status.problems))
     writer.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert [values(recorder.bundle(reply.incident_id)) for reply in replies[:2]] == [SENT, SENT]
+
+
+def test_a_stop_says_where_an_incident_waits_for_the_disk_and_the_next_start_says_if_it_is_lost(start, tmp_path):
+    (no_state := tmp_path / "no state directory").touch()
+    first = start(env=os.environ | {"XDG_STATE_HOME": str(no_state)})
+    first.writer().rlimit(resource.RLIMIT_FSIZE, (10, resource.RLIM_INFINITY))
+    name = first.freeze().incident_id
+    first.wait(lambda: name in first.status.pending_incidents)
+    assert first.stop() == 2
+    assert f"{name} is whole only in memory, in {rings(first)}/incidents/{name}. A reboot" in first.log
+    (check,) = check_waiting(Profile(), first.out, recording=False)
+    assert (check.status, "only in memory" in check.findings[0].detail) == ("problem", True)
+    shutil.rmtree(rings(first))  # As a reboot does.
+    assert f"{name} is lost" in start(feed=False).log
+    assert not check_waiting(Profile(), first.out, recording=False)
 
 
 def test_a_second_recorder_on_the_same_directory_is_refused_and_the_first_goes_on(start, tmp_path):

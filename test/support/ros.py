@@ -1,5 +1,6 @@
 """Real nodes for tests: a recorder in its own process, and a node in this one to talk to it."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,10 +9,12 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import rclpy
 import yaml
+from diagnostic_msgs.msg import KeyValue
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
@@ -64,6 +67,29 @@ class Probe:
         return self.wait(lambda: next((f.result() for f in futures if f.done()), None), client.srv_name, each=ask)
 
 
+class TopicCalls:
+    """Calls a service by its topics, which is the only way to a node on plain DDS."""
+
+    def __init__(self, probe, name):
+        self.probe, self.name, self.replies = probe, name, probe.collect(KeyValue, f"{name}/_reply")
+        self.requests = probe.node.create_publisher(KeyValue, f"{name}/_request", 10)
+
+    def __call__(self, **fields):
+        request, sent_s = KeyValue(key=uuid.uuid4().hex, value=json.dumps(fields)), [0.0]
+
+        def ask():
+            if time.monotonic() - sent_s[0] > 3 and self.requests.get_subscription_count():
+                self.requests.publish(request)
+                sent_s[0] = time.monotonic()
+
+        answers = self.probe.wait(lambda: [reply for reply in self.replies if reply.key == request.key], self.name, ask)
+        return SimpleNamespace(**json.loads(answers[0].value))
+
+
+def interface_args(interface):
+    return ["--interface", interface] if interface else []
+
+
 @contextmanager
 def probe(namespace="/"):
     context = rclpy.Context()
@@ -82,10 +108,10 @@ def probe(namespace="/"):
 class NodeProcess:
     """`python -m MODULE --ros-args ...`, with its output in a file. As a context manager it is killed at the end."""
 
-    def __init__(self, module, log_dir, *args, env=None, **parameters):
+    def __init__(self, module, log_dir, *args, env=None, interface=None, **parameters):
         self.log_path = log_dir / f"{module.rpartition('.')[2]}-{uuid.uuid4().hex[:6]}.log"
         with self.log_path.open("wb") as log:
-            command = [sys.executable, "-m", module, *parameter_args(**parameters), *args]
+            command = [sys.executable, "-m", module, *interface_args(interface), *parameter_args(**parameters), *args]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=log_dir, env=env)
 
     @property
@@ -124,6 +150,7 @@ class RecorderProcess(NodeProcess):
         self.statuses = probe.collect(RecorderStatus, "recorder_status")
         self.commits = probe.collect(IncidentCommitted, "incident_committed")
         self.client = probe.node.create_client(FreezeIncident, "freeze_incident")
+        self.on_topics = parameters.get("interface") and TopicCalls(probe, "freeze_incident")
         try:
             self.wait(lambda: "To freeze" in self.log and self.statuses, "the recorder's start")
         except BaseException:
@@ -151,7 +178,10 @@ class RecorderProcess(NodeProcess):
         return self.probe.wait(or_dead, what, each)
 
     def freeze(self, **fields):
-        return self.probe.call(self.client, FreezeIncident.Request(**{"request_id": uuid.uuid4().hex} | fields))
+        fields = {"request_id": uuid.uuid4().hex} | fields
+        if self.on_topics:
+            return self.on_topics(**fields)
+        return self.probe.call(self.client, FreezeIncident.Request(**fields))
 
     def bundle(self, incident_id, each=None):
         """The bundle, once its commit is announced."""

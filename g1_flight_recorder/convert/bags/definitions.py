@@ -8,12 +8,11 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from g1_flight_recorder.cdr.definitions import Definition, installed_definition, join_msg_texts
+from g1_flight_recorder.cdr.definitions import Definition, installed_definition, join_msg_texts, unitree_definition
 from g1_flight_recorder.cdr.encode import PACKAGE, definition_text
 from g1_flight_recorder.cdr.layout import DecodeError
 from g1_flight_recorder.cdr.schema import MAX_SCHEMA_CHARS, schema_for
 from g1_flight_recorder.convert.bags.storage import StoredChannel
-from g1_flight_recorder.robots import wire
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
@@ -68,8 +67,8 @@ def _fault(name: str, text: str, samples: Sequence[bytes]) -> str:
 def _known(name: str) -> Iterator[tuple[str, str]]:
     with suppress(DecodeError):
         yield "the installed one", _as_msg(name, installed_definition(name)).text
-    if name in wire.FIELDS:
-        yield "Unitree's", join_msg_texts(name, _unitree_text)
+    if unitree := unitree_definition(name):
+        yield "Unitree's", unitree.text
     elif name.startswith(PACKAGE):
         with suppress(DecodeError, OSError):
             yield "this program's", definition_text(name)
@@ -118,11 +117,3 @@ def _text_of_types(name: str, types: dict[str, Any]) -> str:
         return "".join(f"{kind(*described)} {field}\n" for field, described in fields)
 
     return join_msg_texts(name, text)
-
-
-def _unitree_text(name: str) -> str:
-    lines = (
-        f"{kind.replace('/msg/', '/')}{f'[{length}]' if length else ''} {field}\n"
-        for field, kind, length in wire.FIELDS[name]
-    )
-    return "".join(lines)
