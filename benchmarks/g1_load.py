@@ -1,7 +1,8 @@
 """G1 load, and the processes that the recorder's benchmarks put under it.
 
 G1 load is 2,650 messages a second: 1 kHz of 2.1 kB, 500 Hz of 1 kB, 1 kHz of sensor_msgs/Imu, and three topics at
-50 Hz of 600 B. The publishers and the baseline are reliable, with a depth of 2,000.
+50 Hz of 600 B. The publishers and the baseline are reliable, with a depth of 2,000. Each message
+ends with its number, so that a loss can be counted on either transport.
 """
 
 from __future__ import annotations
@@ -19,9 +20,13 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from g1_common.fastdds import OLD_VARIABLE, VARIABLE
 from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.host import die_with_parent, give_way
 from g1_flight_recorder.loopback import claim_domain, confine
+from g1_flight_recorder.nodes.transport import connect
+from g1_flight_recorder.nodes.transport.base import Delivery
+from g1_flight_recorder.resources import share_dir
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 
@@ -57,6 +62,8 @@ def private_domain() -> Iterator[None]:
     """Keep this process and its children on loopback."""
     with claim_domain() as domain:
         confine(os.environ, domain)
+        # With this, Fast DDS announces the address that a Cyclone DDS on lo accepts.
+        os.environ.update(dict.fromkeys((VARIABLE, OLD_VARIABLE), str(share_dir("config") / "dds" / "loopback.xml")))
         yield
 
 
@@ -94,33 +101,25 @@ def _payloads(kind: str, size: int) -> list[bytes]:
     return [encode(kind, data=row) for row in rows]
 
 
-def publish(factor: int, camera: bool) -> None:
-    """Publish G1 load, or else the camera, for ever, making up at once for any delay."""
-    import rclpy
-
-    from g1_flight_recorder.nodes.transport.ros import message_class
-
-    rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
-    node = rclpy.create_node("load")
-    streams = [
-        [
-            node.create_publisher(message_class(kind), topic, 5 if size > 10**5 else DEPTH),
-            rate_hz,
-            _payloads(kind, size),
-            0,
+def publish(factor: int, camera: bool, interface: str) -> None:
+    """Publish G1 load times `factor`, and perhaps the camera, for ever. A short delay is made up for at once."""
+    with connect("load", interface, "/") as transport:
+        streams = [
+            (transport.publisher(topic, kind, Delivery(5 if size > 10**5 else DEPTH)), rate_hz, _payloads(kind, size))
+            for topic, (kind, rate_hz, size) in topics(factor, camera).items()
+            if rate_hz
         ]
-        for topic, (kind, rate_hz, size) in (CAMERA if camera else topics(factor, False)).items()
-    ]
-    print("ready", flush=True)
-    start_s = time.monotonic()
-    while True:
-        elapsed_s = time.monotonic() - start_s
-        for stream in streams:
-            publisher, rate_hz, payloads, sent = stream
-            stream[3] = int(elapsed_s * rate_hz)
-            for number in range(max(sent, stream[3] - rate_hz // 20), stream[3]):
-                publisher.publish(payloads[number % len(payloads)])
-        time.sleep(0.001 - time.monotonic() % 0.001)
+        due, sent = [0] * len(streams), [0] * len(streams)
+        print("ready", flush=True)
+        start_s = time.monotonic()
+        while True:
+            elapsed_s = time.monotonic() - start_s
+            for row, (publisher, rate_hz, payloads) in enumerate(streams):
+                before, due[row] = due[row], int(elapsed_s * rate_hz)
+                for _ in range(min(due[row] - before, rate_hz // 20)):
+                    publisher.publish(payloads[sent[row] % len(payloads)][:-4] + sent[row].to_bytes(4, "little"))
+                    sent[row] += 1
+            time.sleep(0.001 - time.monotonic() % 0.001)
 
 
 def baseline() -> None:
@@ -166,7 +165,7 @@ def busy() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "publish":
-        publish(int(sys.argv[2]), sys.argv[3] == "True")
+        publish(int(sys.argv[2]), sys.argv[3] == "True", "".join(sys.argv[4:]))
     elif sys.argv[1] == "control_loop":
         control_loop(float(sys.argv[2]))
     elif sys.argv[1] == "busy":

@@ -1,12 +1,14 @@
 """What the recorder costs, beside plain rclpy and, where it is installed, rosbag2's snapshot mode.
 
-    python benchmarks/recorder.py [cpu] [freeze] [memory] [journal] [idle] [tenfold] [camera] [jitter]
+    python benchmarks/recorder.py [cpu] [freeze] [memory] [journal] [idle] [tenfold] [camera] [jitter] [--quick]
 
-Every figure counts all of the recorder's processes, with default settings.
+Every figure counts all of the recorder's processes, with default settings. Most are measured on ROS and on plain DDS,
+each beside publishers on the same middleware. --quick runs one short round, to show that the benchmark works.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import signal
@@ -29,27 +31,33 @@ from g1_flight_recorder.recorder.workspace import SPOOL_DIR, store_key
 from g1_flight_recorder.srv import FreezeIncident
 from support.ros import RecorderProcess, probe
 
-MEASURE_S = 6
-ROUNDS = 5
-JITTER_S = 10
+QUICK = "--quick" in sys.argv
+MEASURE_S, ROUNDS, JITTER_S, COMMITS = (3, 1, 2, 2) if QUICK else (6, 5, 10, 8)
+TRANSPORTS = {"ROS": "", "plain DDS": "lo"}
 RATE_HZ = sum(rate_hz for _, rate_hz, _ in G1_LOAD.values())
 
 
 @contextmanager
 def recording(
-    factor: int = 1, camera: bool = False, load: bool = True, full_history: bool = False, **settings: float
+    interface: str = "",
+    factor: int = 1,
+    camera: str = "",
+    load: bool = True,
+    full_history: bool = False,
+    **settings: float,
 ) -> Iterator[RecorderProcess]:
-    """A recorder whose rings are full."""
+    """A recorder whose rings are full. `camera` is "own" for a process of its own, or "same" for the load's."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        profile = g1_load.profile(factor, bool(camera)) | settings
         node = stack.enter_context(probe())
-        recorder = stack.enter_context(RecorderProcess(node, scratch, g1_load.profile(factor, camera) | settings))
+        recorder = stack.enter_context(RecorderProcess(node, scratch, profile, interface=interface))
         stack.callback(recorder.stop)
         recorder.wait(lambda: recorder.status.free_bytes, "the writer")
         if load:
-            stack.enter_context(child("publish", factor, False))
-            if camera:  # From a process of its own, as a camera's driver is.
-                stack.enter_context(child("publish", factor, True))
+            stack.enter_context(child("publish", factor, camera == "same", interface))
+            if camera == "own":
+                stack.enter_context(child("publish", 0, True, interface))
             held_s = 17 if full_history else 3.5
             recorder.wait(lambda: all(recorder.channel(topic).seconds_held > held_s for topic in G1_LOAD), "full rings")
         yield recorder
@@ -63,9 +71,11 @@ def cpu_share(pid: int) -> float:
 
 
 def lost(bundles: list[Bundle], topics: object = G1_LOAD) -> str:
-    """How many of the windows' messages are missing, by sequence number."""
-    channels = [channel for bundle in bundles for channel in bundle.manifest.channels if channel.topic in topics]
-    return f"{sum(channel.lost for channel in channels)} lost of {sum(channel.count for channel in channels)}"
+    """How many messages are missing between each window's first and last, by the numbers that they end with."""
+    tracks = [bundle.evidence.tracks[topic] for bundle in bundles for topic in topics]
+    numbers = [{int.from_bytes(payload[-4:], "little") for payload in track.payloads} for track in tracks]
+    missing = sum(max(each) - min(each) + 1 - len(each) for each in numbers if each)
+    return f"{missing} lost of {sum(map(len, numbers)) + missing}"
 
 
 def chain(recorder: RecorderProcess, count: int) -> list[Bundle]:
@@ -113,15 +123,17 @@ def rosbag2_cost() -> tuple[float, float]:
             process.send_signal(signal.SIGINT)
 
 
-def recorder_us() -> tuple[float, float]:
+def recorder_us(interface: str) -> tuple[float, float]:
     """The recorder's CPU time for each message, and how much of that is in the middleware's own threads."""
 
     def middleware_s() -> float:
         threads = Path(f"/proc/{recorder.process.pid}/task").iterdir()
-        theirs = (thread for thread in threads if (thread / "comm").read_text().startswith(("dds.", "recv", "tev")))
+        theirs = (
+            thread for thread in threads if (thread / "comm").read_text().startswith(("dds.", "recv", "tev", "dq."))
+        )
         return sum(int((thread / "schedstat").read_text().split()[0]) for thread in theirs) / 1e9
 
-    with recording() as recorder:
+    with recording(interface) as recorder:
         before_s, first = middleware_s(), len(recorder.statuses)
         shares = cpu_share(recorder.process.pid), (middleware_s() - before_s) / MEASURE_S
         recorder.wait(lambda: len(recorder.statuses) >= first + MEASURE_S - 1)
@@ -131,15 +143,16 @@ def recorder_us() -> tuple[float, float]:
 
 def cpu() -> None:
     """CPU at G1 load, in alternating rounds."""
-    rounds = [(baseline_us(), *recorder_us(), *rosbag2_cost()) for _ in range(ROUNDS)]
-    plain, ours, middleware, bag, bag_mb = np.array(rounds).T
-    print(f"CPU a message at G1 load: recorder {np.median(ours):.0f} us, {np.median(middleware):.0f} us of it in DDS")
-    for name, theirs, target in (("plain rclpy", plain, " (target 0.15)"), ("rosbag2", bag, "")):
-        if np.isnan(theirs).any():
-            print(f"  {name} is not installed")
-        else:
-            ratios = np.round(ours / theirs, 3)
-            print(f"  {name} {np.median(theirs):.0f} us: ratio {np.median(ratios)}{target}; by round {ratios}")
+    rounds = [(baseline_us(), *rosbag2_cost(), *recorder_us(""), *recorder_us("lo")) for _ in range(ROUNDS)]
+    plain, bag, bag_mb, *measured = np.array(rounds).T
+    for transport, target, ours, middleware in zip(TRANSPORTS, (0.14, 0.1), measured[::2], measured[1::2], strict=True):
+        print(f"CPU a message on {transport}: {np.median(ours):.0f} us, {np.median(middleware):.0f} us of it in DDS")
+        for name, theirs, wanted in (("plain rclpy", plain, f" (target {target})"), ("rosbag2", bag, "")):
+            if np.isnan(theirs).any():
+                print(f"  {name} is not installed")
+            else:
+                ratios = np.round(ours / theirs, 3)
+                print(f"  {name} {np.median(theirs):.0f} us: ratio {np.median(ratios)}{wanted}; by round {ratios}")
     if not np.isnan(bag_mb).any():
         print(f"  rosbag2 holds {np.median(bag_mb):.0f} MB, with its buffer of 20 MB")
 
@@ -191,11 +204,21 @@ def held_bytes(pid: int, workspace: Path) -> tuple[int, int]:
     return own + mapped.total() + sum(sizes.values()), spooled
 
 
+def workspace_of(recorder: RecorderProcess) -> Path:
+    """Where its rings and spools are."""
+    return Path("/dev/shm", f"g1_flight_recorder-{store_key(recorder.out)}")
+
+
 def memory() -> None:
     """The peak over three commits."""
-    for name, options in (("at G1 load", {}), ("with the camera", {"camera": True})):
-        with recording(full_history=True, **options) as recorder:
-            workspace, readings = Path("/dev/shm", f"g1_flight_recorder-{store_key(recorder.out)}"), []
+    for name, interface, camera, target in (
+        ("on ROS", "", "", 150),
+        ("on plain DDS", "lo", "", 90),
+        *[("on ROS with the camera", "", "own", 150)] * (not QUICK),
+    ):
+        with recording(interface, camera=camera, full_history=True) as recorder:
+            resting_mb = held_bytes(recorder.process.pid, workspace_of(recorder))[0] / 1e6
+            workspace, readings = workspace_of(recorder), []
 
             def read(recorder: RecorderProcess = recorder, workspace: Path = workspace, to: list = readings) -> None:
                 to.append(held_bytes(recorder.process.pid, workspace))
@@ -203,8 +226,9 @@ def memory() -> None:
             bundles = [recorder.bundle(recorder.freeze(reason=str(number)).incident_id, read) for number in range(3)]
         rings_mb = sum(channel.max_bytes for channel in bundles[0].manifest.profile.recorded) / 1e6
         peak_mb, copy_mb = np.max(readings, axis=0) / 1e6
-        print(f"Memory {name}: {peak_mb - rings_mb - copy_mb:.0f} MB (target 150)", end="")
-        print(f" beside {rings_mb:.0f} MB of rings and an incident of {copy_mb:.0f} MB")
+        print(f"Memory {name}: {peak_mb - rings_mb - copy_mb:.0f} MB (target {target})", end="")
+        print(f" beside {rings_mb:.0f} MB of rings and an incident of {copy_mb:.0f} MB", end="")
+        print(f"; {resting_mb - rings_mb:.0f} MB between incidents")
 
 
 def journal() -> None:
@@ -222,26 +246,32 @@ def journal() -> None:
 
 def idle() -> None:
     """CPU with nothing published."""
-    with recording(load=False) as recorder:
-        print(f"CPU with nothing published: {100 * cpu_share(recorder.process.pid):.2f} % of a core (target 1 %)")
+    for name, interface in TRANSPORTS.items():
+        with recording(interface, load=False) as recorder:
+            share = cpu_share(recorder.process.pid)
+        print(f"CPU on {name} with nothing published: {100 * share:.2f} % of a core (target 1 %)")
 
 
 def tenfold() -> None:
     """Loss at ten times G1 load, with commits going on."""
-    with recording(factor=10) as recorder:
-        bundles = chain(recorder, 8)
-        rate_hz = statistics.mean(sum(channel.count for channel in b.manifest.channels) / 5 for b in bundles)
-        since_start = sum(channel.lost for channel in recorder.status.channels)
-        print(f"Ten times G1 load ({rate_hz:.0f} a second): {lost(bundles)}, {since_start} in the run (target none)")
+    for name, interface in TRANSPORTS.items():
+        with recording(interface, factor=10) as recorder:
+            bundles = chain(recorder, COMMITS)
+            rate_hz = statistics.mean(sum(channel.count for channel in b.manifest.channels) / 5 for b in bundles)
+            print(f"Ten times G1 load on {name} ({rate_hz:.0f} a second): {lost(bundles)} (target none)")
 
 
 def camera() -> None:
-    """Loss of small messages beside a camera."""
-    with recording(camera=True) as recorder:
-        bundles = chain(recorder, 3)
-        print(
-            f"Beside a 900 kB camera: {lost(bundles)} small messages (target none), {lost(bundles, ['/camera'])} frames"
-        )
+    """Small messages beside a camera: their loss, their longest delay, and what the manifests say of those."""
+    for (name, interface), process in itertools.product(TRANSPORTS.items(), ("same",) if QUICK else ("own", "same")):
+        with recording(interface, camera=process) as recorder:
+            bundles = chain(recorder, min(COMMITS, 3))
+            rows = [bundle.evidence.tracks[topic].stored for bundle in bundles for topic in G1_LOAD]
+            whose = "its own" if process == "own" else "the same"
+            delay_ms = max(np.ptp(each["receive_ns"] - each["send_ns"]) for each in rows if len(each)) / 1e6
+            print(f"Beside a 900 kB camera in {whose} process, on {name}: ", end="")
+            print(f"{lost(bundles)} small messages (target none), delayed by up to {delay_ms:.0f} ms; ", end="")
+            print(f"{lost(bundles, ['/camera'])} frames", *bundles[-1].manifest.remarks, sep="\n  ")
 
 
 def jitter() -> None:
@@ -273,5 +303,5 @@ def jitter() -> None:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (cpu, freeze, memory, journal, idle, tenfold, camera, jitter)}
     with g1_load.private_domain():
-        for name in sys.argv[1:] or parts:
+        for name in [word for word in sys.argv[1:] if word != "--quick"] or parts:
             parts[name]()

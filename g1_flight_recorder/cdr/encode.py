@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
 
 PACKAGE = "g1_flight_recorder/msg/"
+# Two threads that both made the store would each register types in a store that the other replaces.
+_STORE_LOCK = threading.Lock()
 
 
 def type_name(name: str) -> str:
@@ -58,8 +61,13 @@ def shipped_schema(name: str) -> Schema:
     return schema_for(type_name(name), definition_text(name))
 
 
-@cache
 def _typestore() -> Typestore:
+    with _STORE_LOCK:
+        return _shared_store()
+
+
+@cache
+def _shared_store() -> Typestore:
     from rosbags.typesys import Stores, get_typestore
 
     return get_typestore(Stores.ROS2_JAZZY)

@@ -22,6 +22,13 @@ from g1_flight_recorder.cli._ros import (
 @recorded_profile_option
 @bundles_out_option
 @deploy_options
+@click.option("--all", "every", is_flag=True, help="Also record every other topic, as it appears.")
+@click.option(
+    "--exclude", multiple=True, metavar="PATTERN", help="Topics not to record, such as '/camera/*'. Repeatable."
+)
+@click.option(
+    "--max-memory", default="", metavar="SIZE", help="For the topics that --all and patterns take. Default: 512MiB."
+)
 @click.option("--use-sim-time", is_flag=True, help="Follow /clock.")
 @interface_option
 @namespace_option
@@ -31,6 +38,9 @@ def command(
     out: Path,
     deploy: str | None,
     terms: tuple[Path, ...],
+    every: bool,
+    exclude: tuple[str, ...],
+    max_memory: str,
     use_sim_time: bool,
     interface: str | None,
     namespace: str,
@@ -49,19 +59,21 @@ def command(
     from g1_flight_recorder.cli._launcher import run_nodes
     from g1_flight_recorder.policy.deployments.kept import keep_with_profile
     from g1_flight_recorder.profile import load_profile
+    from g1_flight_recorder.profile.loading import with_topic_options
     from g1_flight_recorder.safety.guards import build_guards
 
-    settings = load_profile(profile)
+    settings = with_topic_options(load_profile(profile), every, exclude, max_memory)
     build_guards(settings)  # A wrong chord, joint or topic is refused before any node has started.
     check_transport(interface, ros_args)
     # Once, so that a recorder that is started again names the same copy, whatever has become of the folder.
     settings = keep_with_profile(settings, out.expanduser(), deploy, terms)
     kept = {"deploy": settings.deploy, "deploy_sha256": settings.deploy_sha256}
+    topics = {"all": every or None, "exclude": " ".join(exclude) or None, "max_memory": max_memory or None}
     # The first rule for a name wins, so the default must not hide one in `ros_args`.
     moved = [] if namespace == "/" else ["-r", f"__ns:={namespace}"]
     arguments = [
         *(["--interface", interface] if interface else []),
-        *parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time, **kept),
+        *parameter_args(profile=profile, output_dir=str(out), use_sim_time=use_sim_time, **kept, **topics),
         *moved,
         *ros_args,
     ]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from g1_common.errors import name_some
 from g1_flight_recorder.doctor.channel_stats import ChannelStats
 from g1_flight_recorder.doctor.findings import Check, Finding, size_text
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.recorder.found_topics import matching_topics
 from g1_flight_recorder.recorder.waiting import describe_waiting, waiting_incidents
 from g1_flight_recorder.recorder.workspace import store_key
 from g1_flight_recorder.safety.tap.link import socket_name
@@ -46,6 +48,16 @@ def check_network(
     )
     facts = {"rmw": rmw, "interface": interface, "domain": domain, "local_only": is_local}
     return Check("network", summary, facts, findings)
+
+
+def check_patterns(profile: Profile, topics: Iterable[str]) -> list[Check]:
+    """What the profile's patterns would take now. Nothing if it has none."""
+    if not profile.patterns.include:
+        return []
+    found = matching_topics(profile, topics)
+    finding = Finding("warning", "No topic that is published now matches.", "Check patterns.include and the domain.")
+    summary = f"they take {name_some(found)}, whose rates and sizes were not checked" if found else "they take nothing"
+    return [Check("patterns", summary, {"topics": found}, [] if found else [finding])]
 
 
 def check_receive_times(channels: Sequence[ChannelStats]) -> Check:

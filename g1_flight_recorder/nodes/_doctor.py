@@ -120,6 +120,7 @@ def examine(
         "computer": [
             computer.check_network(transport.middleware, transport.interface, channels, os.environ),
             *computer.check_fast_dds(needs_setting, in_shell, export),
+            *computer.check_patterns(profile, graph),
             computer.check_receive_times(channels),
             check_recorder(listener.recorder_problems),
             *check_authority(profile, listener.stats[AUTHORITY_TOPIC], listener.recorder_problems),

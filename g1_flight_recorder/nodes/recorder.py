@@ -26,6 +26,7 @@ from g1_flight_recorder.nodes.transport import run
 from g1_flight_recorder.nodes.transport.base import CLOCK, CLOCK_TYPE, Fields, Transport
 from g1_flight_recorder.profile import Channel, Profile, load_profile
 from g1_flight_recorder.profile.base import to_ns
+from g1_flight_recorder.profile.loading import with_topic_options
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock, leading_stamp_ns
 from g1_flight_recorder.recorder.requests import Reply, Request
 from g1_flight_recorder.recorder.service import RecorderService
@@ -37,6 +38,7 @@ NODE_NAME = "flight_recorder"
 # Publishers are counted often. Looking at each of them costs more, and finds one that has replaced another.
 COUNT_PERIOD_NS = 100_000_000
 DISCOVERY_PERIOD_NS = 2_000_000_000
+SEARCH_PERIOD_NS = 250_000_000
 QUIET_NS = 500_000_000
 # A topic that has had no publisher by then is likely misspelt, or in another domain.
 ABSENCE_NS = 5_000_000_000
@@ -74,15 +76,13 @@ class RecorderNode:
             namespace=transport.namespace,
         )
         self._service = RecorderService(profile, output_dir, self._clock, origin, self._warn)
-        self._intakes = [Intake(transport, channel, period_ns) for channel in profile.recorded]
-        for intake in self._intakes:
-            longest_ns = profile.hold_ns(intake.channel) + profile.post_ns(intake.channel) + profile.latest_request_ns
-            intake.memory_s = longest_ns / 1e9 + profile.max_incident_s
+        self._intakes: list[Intake] = []
+        self._follow_channels()
         self._last_taken_ns: dict[Intake, int] = {}
         self._status = StatusPublisher(transport, self._service, self._intakes)
         self._lock = threading.Lock()
         self._wake = threading.Event()
-        self._counted_ns = self._discovered_ns = self._refused_ns = 0
+        self._counted_ns = self._discovered_ns = self._refused_ns = self._searched_ns = 0
         self._had_relay = False
         self._stop = threading.Event()
         self._absence_check_ns: float = self._clock.monotonic_ns + ABSENCE_NS
@@ -154,6 +154,9 @@ class RecorderNode:
         if thorough := now_ns - self._discovered_ns >= DISCOVERY_PERIOD_NS:
             self._discovered_ns = now_ns
             self._check_relay()
+        if self._profile.patterns.include and now_ns - self._searched_ns >= SEARCH_PERIOD_NS:
+            self._searched_ns = now_ns
+            self._search()
         for intake in (*self._intakes, *filter(None, [self._clock_intake])):
             # A channel that has just gone quiet may have a new publisher, with another QoS, in place of the old.
             quiet = COUNT_PERIOD_NS < now_ns - self._last_taken_ns.get(intake, 0) < QUIET_NS
@@ -175,6 +178,24 @@ class RecorderNode:
             if absent := [intake.resolved_name for intake in expected if not intake.facts.offered]:
                 doctor = self._transport.command("doctor")
                 self._warn(f"Nothing publishes {', '.join(absent)} yet. Check the names with: {doctor}")
+
+    def _search(self) -> None:
+        """Take the new topics that match a pattern."""
+        found, known = self._service.found, len(self._intakes)
+        for topic in found.new_among(self._transport.topics()):
+            if publishers := self._transport.publishers(topic):
+                found.add(topic, publishers[0].type, latched=any(publisher.latched for publisher in publishers))
+        self._follow_channels()
+        if new := [intake.resolved_name for intake in self._intakes[known:]]:
+            self._transport.log(f"Also recording {', '.join(new)}")
+
+    def _follow_channels(self) -> None:
+        profile = self._service.capture.profile
+        for channel in profile.recorded[len(self._intakes) :]:
+            intake = Intake(self._transport, channel, to_ns(profile.rings.drain_period_s))
+            longest_ns = profile.hold_ns(channel) + profile.post_ns(channel) + profile.latest_request_ns
+            intake.memory_s = longest_ns / 1e9 + profile.max_incident_s
+            self._intakes.append(intake)
 
     def _check_relay(self) -> None:
         """A relay may run on the controller's computer instead, so only one that was here can be missed."""
@@ -212,8 +233,11 @@ class RecorderNode:
     def _greet(self) -> None:
         profile, workspace, transport = self._profile, self._service.workspace, self._transport
         ring_mib = sum(channel.max_bytes for channel in profile.recorded) / 2**20
+        patterns = ", ".join(pattern.topic for pattern in profile.patterns.include)
+        patterns += f" except {', '.join(profile.patterns.exclude)}" * bool(patterns and profile.patterns.exclude)
         print(
             f"Recording {', '.join(intake.resolved_name for intake in self._intakes)}",
+            *[f"Patterns:  {patterns}, within {profile.patterns.max_bytes / 2**20:.0f} MiB"] * bool(patterns),
             f"Windows:   {profile.pre_window_s:g} s before and {profile.post_window_s:g} s after, "
             f"in {ring_mib:.1f} MiB of rings under {workspace.root.parent}",
             f"Incidents: {workspace.output_dir}",
@@ -230,7 +254,11 @@ def _record(transport: Transport, stop: threading.Event) -> None:
     output_dir = transport.parameter("output_dir", "incidents", "Where the bundles go.")
     deploy = transport.parameter("deploy", "", "The deployed policy, to be kept beside the bundles.")
     sha256 = transport.parameter("deploy_sha256", "", "Names its copy, if the launcher has made that already.")
-    settings, out = load_profile(profile), Path(output_dir or "incidents")
+    every = transport.parameter("all", False, "Also record every other topic, as it appears.")
+    exclude = transport.parameter("exclude", "", "Topics not to record: patterns with spaces between them.")
+    max_memory = transport.parameter("max_memory", "", "For the topics that `all` and the profile's patterns take.")
+    settings = with_topic_options(load_profile(profile), every, exclude.split(), max_memory)
+    out = Path(output_dir or "incidents")
     if sha256:
         settings = settings.model_copy(update={"deploy": deploy or settings.deploy, "deploy_sha256": sha256})
     elif deploy or settings.deploy:

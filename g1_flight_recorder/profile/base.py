@@ -46,6 +46,8 @@ def _size(value: object) -> int:
 
 
 def _topic(name: str) -> str:
+    if "*" in name:
+        raise ValueError("expected one topic's name. A pattern goes under patterns.include")
     if len(name) > 200 or not re.fullmatch(rf"/?{_NAME}(/{_NAME})*", name):
         raise ValueError("expected a ROS topic name such as /imu: letters, digits and _ between slashes")
     return "/" + name.lstrip("/")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import typing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,9 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from g1_common.errors import G1Error
+from g1_flight_recorder.profile.channel import ALWAYS_RECORDED
 from g1_flight_recorder.profile.model import Profile
+from g1_flight_recorder.profile.patterns import EVERY_TOPIC, Patterns
 from g1_flight_recorder.profile.safety import Guards, guards_schema
 from g1_flight_recorder.profile.signal_fields import JOINTS, MAPPABLE
 from g1_flight_recorder.resources import share_dir
@@ -100,6 +103,29 @@ def parse_profile(document: object, source: str, *, folder: Path = Path()) -> Pr
     except RobotError as error:
         raise ProfileError(f"{source}: robot: {error}") from None
     return profile
+
+
+def with_topic_options(profile: Profile, every: bool, exclude: Sequence[str], max_memory: str) -> Profile:
+    """A profile with the recorder's --all, --exclude and --max-memory. An exclusion also drops a listed channel."""
+    try:
+        given = Patterns.model_validate(
+            {
+                "include": [EVERY_TOPIC] * every,
+                "exclude": exclude,
+                "max_bytes": max_memory or profile.patterns.max_bytes,
+            }
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option = "--exclude" if problem["loc"][0] == "exclude" else "--max-memory"
+        raise ProfileError(f"{option}: {_explain(problem).partition(': ')[2]}") from None
+    both = {name: getattr(profile.patterns, name) + getattr(given, name) for name in ("include", "exclude")}
+    if max_memory and not both["include"]:
+        raise ProfileError("--max-memory is the budget of --all and of a profile's patterns, and there is neither")
+    kept = tuple(channel for channel in profile.channels if not given.excludes(channel.topic))
+    if not (kept or both["include"]):
+        raise ProfileError("--exclude leaves no topic to record")
+    return profile.model_copy(update={"patterns": given.model_copy(update=both), "channels": kept or ALWAYS_RECORDED})
 
 
 def _with_model_read(profile: Profile, path: Path) -> Profile:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from g1_flight_recorder.profile.base import Number, PreWindow, Seconds, Section, to_ns
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED, DEFAULT_CHANNELS, Channel
 from g1_flight_recorder.profile.onsets import Onsets
+from g1_flight_recorder.profile.patterns import Patterns
 from g1_flight_recorder.profile.robot import RobotSettings
 from g1_flight_recorder.profile.safety import AuthoritySettings, Guards
 from g1_flight_recorder.profile.storage import Rings, StoreSettings
@@ -34,6 +35,7 @@ class Profile(Section):
         default=None, pattern="^[0-9a-f]{64}$", description="Set by the program: names the copy in .deployments/."
     )
     channels: tuple[Channel, ...] = Field(default=DEFAULT_CHANNELS, min_length=1, max_length=MAX_CHANNELS)
+    patterns: Patterns = Patterns()
     robot: RobotSettings = RobotSettings()
     guards: Guards = Guards()
     authority: AuthoritySettings = AuthoritySettings()
@@ -41,7 +43,7 @@ class Profile(Section):
     rings: Rings = Rings()
     store: StoreSettings = StoreSettings()
 
-    @field_validator("robot", "guards", "authority", "onsets", "rings", "store", mode="before")
+    @field_validator("patterns", "robot", "guards", "authority", "onsets", "rings", "store", mode="before")
     @classmethod
     def _section_may_be_empty(cls, section: object) -> object:
         """YAML reads a heading whose lines are all commented out as null."""

@@ -34,7 +34,6 @@ class ChannelBuffer:
         self._salt = salt
         self._order = 0
         self._last_sequence = 0
-        self._largest_bytes = min(ring.capacity - HEADER_BYTES, MAX_MESSAGE_BYTES)
         self._period_ns = to_ns(1 / channel.max_rate_hz) if channel.max_rate_hz else 0
         self._due: RingTime = (-1, 0)
         self._thinned = 0
@@ -42,6 +41,7 @@ class ChannelBuffer:
     def add(self, samples: Sequence[Sample], moments: Sequence[RingTime]) -> tuple[list[RingTime], bytes]:
         """Store samples. Returns the moments and the bytes of the new records."""
         kept, frames = [], []
+        largest_bytes = min(self.ring.capacity - HEADER_BYTES, MAX_MESSAGE_BYTES)
         # A latched message that is not one of a stream may be the last word for a long time.
         thinning = self._period_ns and (self.channel.rate_hz or not self.latched)
         for (payload, receive_ns, send_ns, sequence, publisher), moment in zip(samples, moments, strict=True):
@@ -51,7 +51,7 @@ class ChannelBuffer:
             if thinning and not self._is_due(moment):
                 self._thinned += 1
                 continue
-            flags = OVERSIZE if len(payload) > self._largest_bytes else 0
+            flags = OVERSIZE if len(payload) > largest_bytes else 0
             self.oversize += flags
             fields = (self._order, *moment, receive_ns, send_ns, sequence, self._thinned, publisher, flags)
             frames.append(frame(self._salt, b"" if flags else payload, *fields))

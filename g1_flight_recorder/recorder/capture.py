@@ -11,7 +11,7 @@ from g1_flight_recorder.bundle.ids import IdSource
 from g1_flight_recorder.bundle.incident import HEALTHY, ChannelFacts, Incident, Origin, Reason, Run
 from g1_flight_recorder.bundle.opening import belongs_to, join, open_incident
 from g1_flight_recorder.bundle.records import Sample
-from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.buffer import ChannelBuffer
 from g1_flight_recorder.recorder.clocks import BACKLOG_NS, MonotonicClock, SimClock
@@ -39,12 +39,16 @@ class Capture:
         open: Incidents in their post-window, oldest first.
         pending: Closed incidents by id. Whoever commits one calls `release`.
         changed: Ids of open incidents that are new or have a new reason. Whoever secures them clears it.
+        remark: For every incident from now on.
     """
 
     def __init__(
         self, profile: Profile, workspace: Workspace, clock: MonotonicClock, ids: IdSource, origin: Origin
     ) -> None:
+        if profile.patterns.include:  # Channels are known by their number, so those that are found must come last.
+            profile = profile.model_copy(update={"channels": profile.recorded})
         self.profile = profile
+        self.remark = ""
         self.workspace = workspace
         self.clock = clock
         self.run = Run(
@@ -85,6 +89,30 @@ class Capture:
         """Take what is now known of the n-th recorded channel."""
         self.run.channels[self.buffers[number].channel.topic] = facts
         self.buffers[number].latched = facts.latched
+        self._save_run()
+
+    def add_channel(self, channel: Channel, history_bytes: int) -> None:
+        """Record one more channel, also in the open incidents. Raises OSError if its ring can't be made."""
+        self._rings.append(self.workspace.add_ring(len(self._rings), channel.max_bytes))
+        self.buffers.append(ChannelBuffer(channel, self._rings[-1], History(history_bytes), self.run.salt))
+        self._holds_ns.append(self.profile.hold_ns(channel))
+        self._histories_ns.append(self.profile.pre_ns(channel) + self.profile.latest_request_ns)
+        self.run.channels[channel.topic] = ChannelFacts(type=channel.type)
+        self._update_profile()
+
+    def grow(self, number: int, ring_bytes: int, history_bytes: int) -> None:
+        """Give a channel more room. Raises OSError if the larger ring can't be made."""
+        buffer = self.buffers[number]
+        self.workspace.grow_ring(number, buffer.ring, ring_bytes)
+        buffer.channel = buffer.channel.model_copy(update={"max_bytes": ring_bytes})
+        buffer.history.max_bytes = history_bytes
+        self._update_profile()
+
+    def _update_profile(self) -> None:
+        channels = tuple(buffer.channel for buffer in self.buffers)
+        self.profile = self.run.profile = self.profile.model_copy(update={"channels": channels})
+        for spool in self.open:
+            spool.follow(self.profile)
         self._save_run()
 
     def take(self, batches: Mapping[int, Sequence[Sample]]) -> None:
@@ -150,12 +178,21 @@ class Capture:
 
     def resume(self, incident: Incident, reason: Reason) -> None:
         """Open a salvaged incident again, for a request that has joined it, if this run can record the rest."""
-        same = incident.run.profile.recorded == self.profile.recorded and incident.epoch == self.clock.epoch
-        if not same or incident.run.clock_id != self.run.clock_id or incident.resumed_salt is not None:
+        theirs, ours = incident.run.profile.recorded, self.profile.recorded
+        if self.profile.patterns.include:  # Since then, more may have been found and rings may have grown.
+            same = [channel.topic for channel in theirs] == [channel.topic for channel in ours[: len(theirs)]]
+        else:
+            same = theirs == ours
+        if not same or incident.epoch != self.clock.epoch:
+            return
+        if incident.run.clock_id != self.run.clock_id or incident.resumed_salt is not None:
             return
         self.release(incident.incident_id)
         incident.resumed_salt, incident.cut_ns = self.run.salt, None
         spool = Spool(incident, self.workspace.spool_dir, self.clock.monotonic_ns)
+        if theirs != ours:
+            incident.run.channels = self.run.channels | incident.run.channels
+            spool.follow(self.profile)
         spool.begin(self.buffers)
         self._allow_for_lateness(spool, reason)
         self.open.append(spool)
@@ -266,6 +303,8 @@ class Capture:
 
     def _close(self, spool: Spool) -> None:
         self._closer.finish(spool.incident)
+        if self.remark and self.remark not in spool.incident.remarks:
+            spool.incident.remarks.append(self.remark)
         if self._save(spool):  # Otherwise it stays open, and the next take tries again.
             self.open.remove(spool)
             self.add_pending(spool.incident)
@@ -274,7 +313,7 @@ class Capture:
 
     def _save(self, spool: Spool) -> bool:
         known = spool.incident.run.channels  # Those of the run before, if the incident was resumed.
-        known.update((topic, facts) for topic, facts in self.run.channels.items() if not known[topic].offered)
+        known.update({t: facts for t, facts in self.run.channels.items() if t not in known or not known[t].offered})
         try:
             spool.save()
         except OSError:

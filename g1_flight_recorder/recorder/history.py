@@ -37,7 +37,7 @@ class History:
     def __init__(self, max_bytes: int) -> None:
         self.expired: RingTime = (-1, 0)
         self._batches: deque[Batch] = deque()
-        self._room_bytes = max_bytes
+        self.max_bytes, self._used_bytes = max_bytes, 0
         self._compressor = zstandard.ZstdCompressor(level=-1)
 
     def append(self, first_order: int, moments: Sequence[RingTime], data: bytes) -> None:
@@ -45,8 +45,8 @@ class History:
         # The compressor's result keeps the memory of its worst case, and a copy doesn't.
         compressed = bytes(memoryview(self._compressor.compress(data)))
         self._batches.append(Batch(first_order, moments, len(data), compressed))
-        self._room_bytes -= len(data)
-        while self._room_bytes < 0:
+        self._used_bytes += len(data)
+        while self._used_bytes > self.max_bytes:
             self._drop_oldest()
 
     def expire(self, horizon: RingTime) -> None:
@@ -71,4 +71,4 @@ class History:
     def _drop_oldest(self) -> None:
         batch = self._batches.popleft()
         self.expired = batch.moments[-1]
-        self._room_bytes += batch.size_bytes
+        self._used_bytes -= batch.size_bytes

@@ -6,7 +6,7 @@ import mmap
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import NamedTuple, TypeAlias
 
 # A place on the window clock: its epoch, then nanoseconds.
@@ -73,9 +73,20 @@ class Ring:
             self.pushed_out.popleft()
 
     def move_to(self, buffer: bytearray | mmap.mmap) -> None:
-        """Go on in another buffer of the same size."""
-        buffer[:] = self._buffer
+        """Go on in another buffer, of the same size or larger."""
+        if len(buffer) == self.capacity:
+            buffer[:] = self._buffer
+        else:
+            old, start = memoryview(self._buffer), (self._head - self.used_bytes) % self.capacity
+            first = min(self.used_bytes, self.capacity - start)
+            buffer[:first], buffer[first : self.used_bytes] = old[start : start + first], old[: self.used_bytes - first]
+            self._head, self.capacity = self.used_bytes, len(buffer)
         self._buffer = buffer
+
+    def bytes_after(self, horizon: RingTime) -> int:
+        """The size of the records that are younger than `horizon`."""
+        old = takewhile(lambda record: record[0] <= horizon, zip(self._moments, self._sizes, strict=True))
+        return self.used_bytes - sum(size for _, size in old)
 
     @property
     def oldest(self) -> RingTime | None:

@@ -16,6 +16,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.capture import Capture
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
+from g1_flight_recorder.recorder.found_topics import FoundTopics
 from g1_flight_recorder.recorder.journal import remove_journal
 from g1_flight_recorder.recorder.liveness import AuthorityWatch
 from g1_flight_recorder.recorder.requests import Reply, Request
@@ -67,6 +68,11 @@ class RecorderService:
         except BaseException:
             self.workspace.unlock()
             raise
+        self.found = FoundTopics(self.capture, log)
+        for incident in salvaged[-1:]:  # With the same channels, this run can record the rest of that incident.
+            channels = incident.run.profile.recorded
+            wanted = self.found.new_among(channel.topic for channel in channels)
+            self.found.adopt(channel for channel in channels if channel.topic in wanted)
         self.writer = Supervisor(self.workspace, to_ns(profile.store.writer_timeout_s), log)
         self.durable: set[str] = set()
         self.problems: dict[str, str] = {}
@@ -99,6 +105,7 @@ class RecorderService:
     def take(self, batches: Mapping[int, Sequence[Sample]]) -> None:
         """Store new samples by channel number. Advance the clock first."""
         capture = self.capture
+        self.found.make_room(batches)
         capture.take(batches)
         if capture.profile.store.policy_dirs:
             for number, samples in batches.items():

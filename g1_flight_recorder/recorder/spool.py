@@ -18,7 +18,7 @@ from g1_common.files import atomic_file
 from g1_flight_recorder.bundle.incident import Drops, Incident
 from g1_flight_recorder.bundle.records import HEADER_BYTES, Sample, Scan, scan
 from g1_flight_recorder.cdr.packed import BLOCK_BYTES, Buffer
-from g1_flight_recorder.profile import Channel
+from g1_flight_recorder.profile import Channel, Profile
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.buffer import ChannelBuffer
 from g1_flight_recorder.recorder.history import Batch
@@ -189,6 +189,18 @@ class Spool:
             number, batch = self._from_history.popleft()
             self._keep(number, batch.block())
             left_bytes -= batch.size_bytes
+
+    def follow(self, profile: Profile) -> None:
+        """Take the run's profile, which has gained a channel or a larger ring."""
+        bounds = list(map(self._post_bound_bytes, self._channels))
+        self.incident.run.profile, self._channels = profile, profile.recorded
+        for number, channel in enumerate(self._channels):
+            if number >= len(bounds):
+                self._room_bytes.append(self._post_bound_bytes(channel))
+                self._first_orders.append(0)
+                self._waiting += [deque()] * bool(self._waiting)
+            elif self._room_bytes[number] >= 0:
+                self._room_bytes[number] += self._post_bound_bytes(channel) - bounds[number]
 
     def start_over(self, buffers: Sequence[ChannelBuffer]) -> None:
         """The files were removed, so all is to be copied again, with what couldn't be written."""

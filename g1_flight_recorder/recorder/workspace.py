@@ -142,6 +142,19 @@ class Workspace:
             sync(directory)
         return rings
 
+    def add_ring(self, number: int, size: int) -> Ring:
+        """Make one more ring."""
+        return Ring(self._map(ring_path(self.run_dir, number), size))
+
+    def grow_ring(self, number: int, ring: Ring, size: int) -> None:
+        """Move a ring to a larger file. A crash meanwhile leaves the old one."""
+        larger = self.run_dir / "larger"
+        try:
+            ring.move_to(self._map(larger, size))
+            larger.replace(ring_path(self.run_dir, number))
+        finally:
+            larger.unlink(missing_ok=True)
+
     def restore(self, run: Run, rings: Sequence[Ring]) -> bool:
         """Give the rings files again if theirs were removed, as systemd's RemoveIPC does. Returns whether they were."""
         if (self.run_dir / RUN_FILE).exists():

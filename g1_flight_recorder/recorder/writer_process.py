@@ -180,9 +180,9 @@ class Worker:
         """Flush the rings on their period, for ever. In /dev/shm that costs nothing."""
         while True:
             time.sleep(self._profile.rings.sync_period_s)
-            for number in range(len(self._profile.recorded)):
-                with suppress(FileNotFoundError):
-                    sync(ring_path(self._root / RUN_DIR, number))
+            with suppress(FileNotFoundError):
+                for path in (self._root / RUN_DIR).glob("*.ring"):
+                    sync(path)
 
     def serve(self, jobs: queue.SimpleQueue[tuple[str, str]], between: Callable[[], None] | None = None) -> None:
         """Do jobs for ever, and `between` after each and while there are none."""

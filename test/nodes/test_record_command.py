@@ -1,4 +1,4 @@
-"""`record`, `freeze` and `doctor` as a user runs them on each transport, while their processes are killed and stalled."""
+"""`record`, `freeze` and `doctor` on each transport, while their processes are killed and stalled."""
 
 import json
 import signal

@@ -87,9 +87,9 @@ class Program:
 
 
 @contextmanager
-def start(script, *arguments):
+def start(script, *arguments, python=None):
     """A running script. Its DDS domain is that of ROS_DOMAIN_ID."""
-    command = [require(), Path(__file__).with_name("plain_dds") / f"{script}.py", *arguments]
+    command = [python or require(), Path(__file__).with_name("plain_dds") / f"{script}.py", *arguments]
     environment = {**_without_ros(), "PYTHONPATH": str(ROOT)}
     with subprocess.Popen(
         command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -29,6 +29,14 @@ def participant():
 
 @dataclass
 @annotations.final
+class Hand(IdlStruct, typename="lab_msgs.msg.dds_.Hand_"):
+    """A type that the recorder has never heard of."""
+
+    grip: uint32
+
+
+@dataclass
+@annotations.final
 class ImuState(IdlStruct, typename="unitree_hg.msg.dds_.IMUState_"):
     quaternion: array[float32, 4]
     gyroscope: array[float32, 3]

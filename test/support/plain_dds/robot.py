@@ -11,13 +11,15 @@ import sys
 import time
 
 import numpy as np
+from cyclonedds.builtin import BuiltinDataReader, BuiltinTopicDcpsPublication
 from cyclonedds.core import DDSException, Policy, Qos
 from cyclonedds.pub import DataWriter
 from cyclonedds.topic import Topic
 from cyclonedds.util import duration
-from g1_dds import ImuState, LowCmd, LowState, MotorCmd, MotorState, participant
+from g1_dds import Hand, ImuState, LowCmd, LowState, MotorCmd, MotorState, participant
 
 QOS = Qos(Policy.Reliability.Reliable(duration(seconds=1)), Policy.History.KeepAll)
+OTHER_TOPICS = ("rt/hand/state", "rt/head/depth")
 
 
 def slots(values):
@@ -60,14 +62,21 @@ def main():
     member = participant()
     state = Writer(member, "rt/lowstate", LowState.deserialize(bytes(states[0])))
     command = Writer(member, "rt/lowcmd", LowCmd.deserialize(commands[0]))
-    settings = {"fall": False, "buttons": 0, "tick": 1_000_000, "ticking": True}
+    settings = {"fall": False, "buttons": 0, "tick": 1_000_000, "ticking": True, "others": False}
+    others = []
     row, started, elapsed_ms = 0, time.monotonic(), 0
     while True:
         if select.select([sys.stdin], [], [], max(started + elapsed_ms / 1000 - time.monotonic(), 0))[0]:
             if not (line := sys.stdin.readline()):
                 return
             settings.update(json.loads(line))
+            if settings["others"] and not others:  # A second controller, and two topics that no profile lists.
+                others = [(Writer(member, "rt/lowcmd", command.sample), commands[0])]
+                others += [(Writer(member, name, Hand(7)), Hand(7).serialize()) for name in OTHER_TOPICS]
             counts = {"sent": state.sent, "held_back": state.held_back + command.held_back}
+            if settings.pop("graph", False):
+                found = BuiltinDataReader(member, BuiltinTopicDcpsPublication).take(1000)
+                counts["written_by_others"] = [each.topic_name for each in found if each.participant_key != member.guid]
             print(json.dumps(counts), flush=True)
         # The tick follows the clock, so a process that was kept waiting skips some, and never bursts.
         late_ms = max(int((time.monotonic() - started) * 1000) - elapsed_ms, 0)
@@ -75,6 +84,8 @@ def main():
         elapsed_ms += late_ms + 1
         if row % 2 == 0:
             command.write(commands[row // 20])
+        for writer, payload in others if row % 20 == 0 else ():
+            writer.write(payload)
         payload = states[row // 2]
         struct.pack_into("<I", payload, 16, settings["tick"])
         struct.pack_into("<H", payload, 2034, settings["buttons"])
