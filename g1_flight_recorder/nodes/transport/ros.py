@@ -37,6 +37,7 @@ from g1_flight_recorder.nodes.transport.base import (
     relative_name,
 )
 from g1_flight_recorder.nodes.transport.calls import REQUESTS, TopicClient, serve_on_topics
+from g1_flight_recorder.resources import add_unitree_packages
 
 _NO_NODE = "_NODE_NAME_UNKNOWN_", "_CREATED_BY_BARE_DDS_APP_"
 
@@ -44,6 +45,7 @@ _NO_NODE = "_NODE_NAME_UNKNOWN_", "_CREATED_BY_BARE_DDS_APP_"
 def message_class(type_name: str) -> Any:
     """The generated class of a type. Raises G1Error if it is not installed."""
     try:
+        add_unitree_packages()
         package, kind, name = type_name.split("/")
         module = importlib.import_module(f"{package}.{kind}")
         if not hasattr(module, name) and "_" in name:  # A part of an action, such as Walk_FeedbackMessage.
