@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import click
 
-from g1_common.errors import G1Error, MissingExtraError
+from g1_common.errors import G1Error, MissingExtraError, require
 from g1_common.program import PATH, UNUSABLE, json_option, overwrite_option, print_json
 from g1_common.terminal import print_notes, printable, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._options import (
     baseline_option,
     bundles_argument,
-    file_in,
     judging_profile_option,
     sensitive_option,
 )
+
+TRAJECTORY_SUFFIXES = (".h5", ".hdf5")
 
 
 @click.command()
@@ -43,7 +45,8 @@ def command(
     """Write one HTML page that says why the robot fell.
 
     The page needs no network. An earlier report is replaced, and any other file only with --overwrite. A folder
-    stands for every bundle in it and in the folders within it, and each gets a page.
+    stands for every bundle in it and in the folders within it, and each gets a page. BUNDLE may also be the
+    trajectory of a MuJoCo lane.
 
     \b
     Examples:
@@ -54,22 +57,29 @@ def command(
     from g1_flight_recorder.bundle.paths import find_bundles, is_one_bundle
     from g1_flight_recorder.profile import load_profile
 
-    paths = find_bundles(bundles)
+    trajectories = [path for path in bundles if path.suffix.lower() in TRAJECTORY_SUFFIXES and path.is_file()]
+    paths = [*find_bundles([path for path in bundles if path not in trajectories]), *trajectories]
     alone = len(bundles) == 1 and is_one_bundle(bundles[0], paths)
-    healthy, judged_by = find_bundles(baselines), load_profile(profile) if profile else None
+    write = partial(
+        write_report,
+        baselines=find_bundles(baselines),
+        profile=load_profile(profile) if profile else None,
+        deploy=deploy,
+        terms=terms,
+        include_sensitive=include_sensitive,
+        overwrite=overwrite,
+    )
     reports, problems = [], []
     for path, page in with_progress("Writing the report", _pages(paths, out).items()):
         try:
-            written = write_report(
-                path,
-                page,
-                baselines=healthy,
-                profile=judged_by,
-                deploy=deploy,
-                terms=terms,
-                include_sensitive=include_sensitive,
-                overwrite=overwrite,
-            )
+            if path in trajectories:
+                require("mujoco", extra="sim")
+                from g1_flight_recorder.replay.trajectory import trajectory_as_bundle
+
+                with trajectory_as_bundle(path) as temporary:
+                    written = write(temporary, page, with_commands=False)
+            else:
+                written = write(path, page)
         except G1Error as error:
             if alone or isinstance(error, MissingExtraError):
                 raise
@@ -88,12 +98,13 @@ def command(
 
 def _pages(bundles: list[Path], out: Path | None) -> dict[Path, Path]:
     """Each bundle's page. Copies of a bundle have one name, so the later ones get a number."""
-    if len(bundles) > 1 and out and out.suffix.lower() in (".html", ".htm") and not out.is_dir():
-        raise G1Error(f"There are {len(bundles)} bundles, and {out} can hold one. Give a directory with --out.")
-    if len(bundles) == 1:
-        return {bundles[0]: file_in(out, bundle=bundles[0], suffix=".html")}
+    out = (out or Path()).expanduser()
+    if len(bundles) == 1 and out.suffix and not out.is_dir():
+        return {bundles[0]: out}
+    if out.suffix.lower() in (".html", ".htm") and not out.is_dir():
+        raise G1Error(f"There are {len(bundles)} bundles, and {out} can hold only one. Give a directory with --out.")
     pages, seen = {}, Counter[str]()
     for bundle in bundles:
-        seen[name := bundle.resolve().name] += 1
-        pages[bundle] = (out or Path()) / (f"{name}.html" if seen[name] == 1 else f"{name}-{seen[name]}.html")
+        seen[name := bundle.stem if bundle.is_file() else bundle.resolve().name] += 1
+        pages[bundle] = out / (f"{name}.html" if seen[name] == 1 else f"{name}-{seen[name]}.html")
     return pages

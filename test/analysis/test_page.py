@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from g1_flight_recorder.analysis.report import write_report
 from g1_flight_recorder.bundle import open_bundle
+from g1_flight_recorder.bundle.labels import Label, label_path, write_label
 from g1_flight_recorder.cdr.encode import encode, header
 from g1_flight_recorder.robots import shipped_robot
 from support.bundles import MS, T0_NS, bundle_of, scripted, scripted_profile, slot, wire_bundle
@@ -324,8 +325,11 @@ def test_peoples_text_stays_text(opened, tmp_path):
         ("/joint_states", encode(channels[0]["type"], header=header(t), **joints), t) for t in (T0_NS - MS, T0_NS)
     ]
     reason = {"reason": SCRIPT, "note": f"{SCRIPT} =1+1"}
-    page = opened(bundle_of(tmp_path, scripted_profile(channels=channels), messages, reason=reason, remarks=[SCRIPT]))
+    bundle = bundle_of(tmp_path, scripted_profile(channels=channels), messages, reason=reason, remarks=[SCRIPT])
+    write_label(label_path(bundle), Label(cause=SCRIPT, note=SCRIPT))
+    page = opened(bundle)
     expect(page.locator("#note span").last).to_have_text(f"{SCRIPT} =1+1")
+    expect(page.locator("#label span")).to_have_text(f"The cause is {SCRIPT}. {SCRIPT}")
     expect(page.locator("#reason .big")).to_have_text(SCRIPT)
     page.locator("#others summary").click()
     assert SCRIPT in hover(drawn(page, "#others"), -0.01)
@@ -361,6 +365,7 @@ def test_a_real_go2_is_drawn_with_four_legs_and_is_not_said_to_have_fallen(opene
     assert {"FL_calf", "FR_calf", "RL_calf", "RR_calf"} <= set(links) <= set(shipped_robot("go2").kinematics.link_names)
     expect(page.locator(".outcome")).to_contain_text("The robot did not fall")
     expect(page.locator("#verdict")).to_contain_text("messages missing")
+    expect(page.locator("#next")).to_contain_text("again with --deploy")
 
 
 def test_a_damaged_bundle_gets_a_page_that_says_so(opened, tmp_path):

@@ -1,5 +1,6 @@
 """What can be checked of the report without a browser."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,32 @@ def test_each_bundle_of_a_folder_gets_a_page_and_one_that_is_broken_stops_no_oth
     assert len(found["reports"]) == 2
     (problem,) = found["problems"]
     assert str(broken) in problem
+
+
+@pytest.mark.slow
+def test_the_commands_of_a_zip_name_the_zip_and_not_where_it_was_unpacked(tmp_path):
+    bundle = scripted(tmp_path)
+    archive = shutil.make_archive(tmp_path / "fall", "zip", tmp_path, bundle.name)
+    page = Path(cli("report", archive, "--out", tmp_path / "pages", "--json").json["path"])
+    assert f"g1-incident view {archive} --out" in re.sub("</?span>", "", page.read_text())
+
+
+@pytest.mark.slow
+def test_a_lanes_trajectory_gets_a_page_of_its_name_with_its_robot_and_no_commands(tmp_path):
+    import mujoco
+
+    from g1_state_tools.lanes import Lane
+    from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend
+
+    arm = '<body><joint name="elbow" axis="0 1 0"/><geom type="capsule" size=".03" fromto="0 0 0 .3 0 -.2"/></body>'
+    model = f'<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size=".1"/>{arm}</body></worldbody></mujoco>'
+    lane = Lane(MuJoCoBackend(mujoco.MjModel.from_xml_string(model)))
+    for _ in range(50):
+        lane.step()
+    lane.save_trajectory(tmp_path / "run.h5")
+    cli("report", tmp_path / "run.h5", "--out", tmp_path)
+    assert 'id="skeleton"' in (tmp_path / "run.html").read_text()
+    assert 'id="next"' not in (tmp_path / "run.html").read_text()
 
 
 def test_thinning_keeps_a_peak_of_one_sample():

@@ -56,6 +56,8 @@ def next_steps(
             steps.append(step(why, "try-policy"))
             why = "Keep the moment before it, to test later policies or to train on."
             steps.append(step(why, "start-state", "--out", f"./{path.name}.h5"))
+    elif "deployment_mismatch" in diagnosis.not_checked and not reading.deployment:
+        steps.append(NextStep("To check the policy too, write this report again with --deploy and its folder."))
     return [*steps, step("Open it in Foxglove or Lichtblick.", "view", "--out", f"./{path.name}.mcap")]
 
 

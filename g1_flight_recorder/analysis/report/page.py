@@ -48,11 +48,12 @@ def write_report(
     deploy: str | Path | None = None,
     terms: Sequence[Path] = (),
     diagnosis: Diagnosis | None = None,
+    with_commands: bool = True,
 ) -> Path:
     """Write a bundle's report to `out`. The options are those of `timeline`, and a `diagnosis` that you already have.
 
     A bundle whose messages can't be read gets a page of what its manifest says. If the diagnosis fails, the page says
-    so and has all the rest.
+    so and has all the rest. Turn `with_commands` off for a temporary bundle, on which no command can be run later.
 
     Raises:
         G1Error: `out` is inside a bundle, or is a file other than a report and `overwrite` is false.
@@ -79,7 +80,7 @@ def write_report(
             context["fell"] = diagnosis.fell if diagnosis else bundle.fall.fell
             context |= _findings(reading, timeline_of(reading, healthy, profile), diagnosis, context["data"])
         context["fallback"] = words.fallback_card(bundle.manifest, reading)
-        context["steps"] = next_steps(bundle, context["verdict"], reading, diagnosis, deploy, terms)
+        context["steps"] = with_commands and next_steps(bundle, context["verdict"], reading, diagnosis, deploy, terms)
         environment = jinja2.Environment(
             autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
         )

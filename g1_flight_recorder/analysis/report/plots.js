@@ -96,8 +96,8 @@ class Plots {
     const step = Math.ceil(Math.log10(Math.max(-low, high) / (high - low)));
     if (spec.states.length) spec.states.forEach((name, value) => level(value, "tick", name));
     else for (const value of ticks([low, high], 5)) level(value, "tick", Math.abs(value) >= 1e7 && step < 3 ? minus(value.toExponential(2)) : rounded(value, 7));
-    if (!spec.cause) band(this.data.healthy, "healthy");
-    else band(spec.cause, "acted", "the cause");
+    if (spec.cause) band(spec.cause, "acted", "the cause");
+    if (!figure.closest("#answer")) band(this.data.healthy, "healthy");
     // Of each kind of span, the longest in view has the label.
     const spans = [...new Map(lines.flatMap((line) => line.spans).map((span) => [`${span}`, span])).values()];
     const shown = spans.filter(([from, to]) => to >= this.range[0] && from <= this.range[1]).sort((a, b) => b[1] - b[0] - (a[1] - a[0]));

@@ -123,7 +123,8 @@ class Plots:
             lines.append(Trace(name, plot.time_s[order], values[order], held=stepped, wide=name == "asked"))
         lines.sort(key=lambda line: line.wide)  # It has the colour that commands have in the other plots.
         known = cause.time_s is not None and cause.name not in ("policy", "unknown")
-        cause_s = (cause.start_s, np.inf if cause.end_s is None else cause.end_s) if known else None
+        until_s = max(float(plot.time_s.max()), cause.start_s) if cause.end_s is None else cause.end_s
+        cause_s = (cause.start_s, until_s) if known else None
         return self._add(Figure(plot.title, plot.unit, lines, limit=plot.limit, cause_s=cause_s))[0]
 
     def _mark(self, number: int, onset: Onset) -> int | None:

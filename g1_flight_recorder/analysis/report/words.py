@@ -18,6 +18,8 @@ from g1_flight_recorder.bundle.manifest import ChannelRecord, Manifest
 from g1_flight_recorder.bundle.verdict import Verdict
 from g1_flight_recorder.signals.inferred_ack import infer_acks
 
+PARITY = "offline_parity"
+
 
 class Card(NamedTuple):
     """A fact on the first screen. `mood` is good, warn, bad or plain."""
@@ -69,19 +71,23 @@ def missing(channel: ChannelRecord) -> int:
 
 def is_unsound(verdict: Verdict) -> bool:
     """Whether the recording is at fault. If only parity fails, it truly shows that another policy ran."""
-    return any(name != "offline_parity" for name in verdict.failed)
+    return any(name != PARITY for name in verdict.failed)
 
 
 def recording_card(manifest: Manifest, verdict: Verdict) -> Card:
     """It is green only if the files are intact, the window is whole and no message is missing."""
     lacking = sorted((c for c in manifest.channels if missing(c)), key=missing, reverse=True)
     parts = [f"{channel.topic} lacks {missing(channel):,}" for channel in lacking[:2]]
-    parts += [f"{len(lacking) - 2} more channels lack some"] if len(lacking) > 2 else []
+    parts += [f"and the other channels lack {sum(map(missing, lacking[2:])):,}"] if lacking[2:] else []
     said = [", ".join(parts) + "."] if parts else []
     said += [] if manifest.status == "complete" else [f"The bundle is {manifest.status.replace('_', ' ')}."]
     passed = len(verdict.gates) - len(verdict.failed) - len(verdict.not_checked)
-    checks = f"Failed: {', '.join(verdict.failed)}" if verdict.failed else f"{passed} checks of the bundle pass"
-    detail = " ".join([*said, checks + (f", {len(verdict.not_checked)} not run." if verdict.not_checked else ".")])
+    failed, unchecked = ([name for name in each if name != PARITY] for each in (verdict.failed, verdict.not_checked))
+    said += [f"The bundle fails {', '.join(failed)}." if failed else f"The bundle passes {passed} checks."]
+    said += [f"Not checked: {', '.join(unchecked)}."] if unchecked else []
+    said += ["The commands differ from the policy's."] if PARITY in verdict.failed else []
+    said += ["The commands were not compared with the policy's."] if PARITY in verdict.not_checked else []
+    detail = " ".join(said)
     if is_unsound(verdict):
         return Card("bad", "Fails its checks", detail)
     if total := sum(map(missing, lacking)):
@@ -108,10 +114,10 @@ def fallback_card(manifest: Manifest, reading: Reading | None) -> Card:
         return Card("plain", f"{name}, outcome unknown", f"{began}. {rollback.detail}")
     if not (reading and (reading.recorded.source("ack") or infer_acks(reading.recorded))):
         return Card("plain", f"{name} was ordered", f"{began}. Nothing shows if the motors obeyed. {rollback.detail}")
-    if rollback.result == "settled_upright":
-        return Card("good", f"{name} kept it up", f"{began}. {rollback.detail}")
     if rollback.fallback == "damp":
         return Card("plain", "Damping took effect", f"{began}, and the motors went soft. {rollback.detail}")
+    if rollback.result == "settled_upright":
+        return Card("good", f"{name} kept it up", f"{began}. {rollback.detail}")
     return Card("bad", f"{name} did not steady it", f"{began}, and the motors obeyed. {rollback.detail}")
 
 
