@@ -20,6 +20,8 @@ MOST_FRICTION = 1.2
 # Such a force counts above this share of the robot's weight, on a foot that came at this speed.
 BLOCKING_SHARE = 0.1
 SWINGING_M_S = 0.4
+# A foot that is caught as it lifts never gathers speed. It counts once it has been held back for this long.
+HELD_S = 0.1
 LEAST_JOLT_M_S = 0.35
 # The velocity by the accelerometer is taken to drift at most this fast.
 _DRIFT_M_S2 = 0.5
@@ -190,9 +192,14 @@ class FootTracks:
                 onwards = -self.force_n[hit, foot, :2] / np.linalg.norm(self.force_n[hit, foot, :2])
                 speed_m_s = self.velocity_m_s[:, foot] @ onwards
                 came_m_s = speed_m_s[max(frames.start - 3, 0) : hit + 1].max()
-                if came_m_s > SWINGING_M_S and speed_m_s[hit : frames.stop + 1].min() < 0.5 * came_m_s:
+                stopped = came_m_s > SWINGING_M_S and speed_m_s[hit : frames.stop + 1].min() < 0.5 * came_m_s
+                held_s = (
+                    FRAME_S
+                    * ((force_n > self.blocking_n) & ~self.loaded[:, foot] & (speed_m_s > -SWINGING_M_S))[frames].sum()
+                )
+                if stopped or held_s >= HELD_S:
                     when = slice(min(frames.start + 1, hit), frames.stop)
-                    found.append(Block(foot, when, peak_n, came_m_s, self.height_m[hit, foot]))
+                    found.append(Block(foot, when, peak_n, max(came_m_s, 0), self.height_m[hit, foot]))
         return sorted(found, key=lambda block: block.frames.start)
 
     def _met_another_foot(self, foot: int, frame: int) -> bool:

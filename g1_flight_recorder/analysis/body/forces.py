@@ -77,13 +77,26 @@ def force_events(stretch: BodyStretch) -> Iterator[ForceEvent]:
     taken: list[ForceEvent] = []
     for finding in stretch.findings:
         if finding.kind == "force":
-            events = [
-                each for each in _events(stretch, finding, least_n) if not any(_hides(old, each) for old in taken)
-            ]
+            found = _events(stretch, _against_the_model(stretch, finding), least_n)
+            events = [each for each in found if not any(_hides(old, each) for old in taken)]
             taken += events
             for event in events:
                 yield event
                 yield from _pushes_during(stretch, event) if event.nature != "push" else ()
+
+
+def _against_the_model(stretch: BodyStretch, finding: BodyFinding) -> BodyFinding:
+    """The fit can take a lasting rope or weight on a standing robot for the robot's own, and find its opposite in the
+    time before it. The legs tell which it is: without the force, they carry what the model weighs."""
+    before, after = (np.zeros(len(stretch.valid), bool) for _ in range(2))
+    before[finding.frames], after[finding.frames.stop :] = True, True
+    if stretch.start_s(finding.frames) is not None or stretch.end_s(finding.frames) is None:
+        return finding
+    wrench = np.median(finding.values[before & stretch.valid], axis=0)
+    was_n, is_n = (abs(np.median(stretch.extra_load_n[rows & stretch.valid])) for rows in (before, after))
+    if is_n - was_n < 0.3 * np.linalg.norm(wrench[:3]):
+        return finding
+    return replace(finding, frames=slice(finding.frames.stop, len(after)), values=finding.values - wrench)
 
 
 def _events(stretch: BodyStretch, finding: BodyFinding, least_n: float) -> Iterator[ForceEvent]:

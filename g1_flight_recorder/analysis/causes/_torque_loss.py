@@ -25,9 +25,9 @@ def weak_joints(view: IncidentView) -> dict[str, TorqueDeparture]:
 
 
 def earliest_s(weak: Sequence[TorqueDeparture]) -> float | None:
-    """When the first of them began."""
-    starts_s = [-np.inf if each.time_s is None else each.time_s for each in weak]
-    return min(starts_s) if np.isfinite(min(starts_s)) else None
+    """When the first of them began. One that was never seen in good order may just not have been loaded before."""
+    starts_s = [each.time_s for each in weak if each.time_s is not None]
+    return min(starts_s) if len(starts_s) > len(weak) / 2 else None
 
 
 def loss_in_words(weak: TorqueDeparture) -> str:

@@ -86,8 +86,11 @@ def delays_by_joint(sent: JointCommands, time_s: Array, q: Array, dq: Array, tor
     rows, step_s = _blocks(time_s, usable)
     if len(rows) < LAST_BLOCKS // 4:
         return np.full(q.shape[1], np.nan)
-    costs = _misfits(sent, time_s, q, dq, torque, rows[-LAST_BLOCKS:], np.arange(q.shape[1]))[1]
-    return _best_shifts_s(costs.mean(axis=1), step_s)
+    rows = rows[-LAST_BLOCKS:]
+    left, costs = _misfits(sent, time_s, q, dq, torque, rows, np.arange(q.shape[1]))
+    variance = np.nan_to_num(torque[rows]).var(axis=1) + 4 * TORQUE_NOISE_NM**2
+    fits = np.median(left / variance, axis=1).min(axis=0) < OBEYED
+    return np.where(fits, _best_shifts_s(costs.mean(axis=1), step_s), np.nan)
 
 
 def _blocks(time_s: Array, usable: Mask) -> tuple[Rows, float]:

@@ -19,8 +19,6 @@ from g1_flight_recorder.analysis.motors.law import MotorLaw, motor_law
 
 Kind = Literal["share", "stiffness", "cap", "offset"]
 
-# A healthy motor's torque is within this share of the law's. Real ones are within 0.1.
-TOLERANCE = 0.15
 LEAST_OUTSIDE_S, LEAST_OUTSIDE_SAMPLES = 0.04, 4
 LEAST_EXPLAINED = 0.5
 WEAK_SHARE = 0.8
@@ -66,8 +64,7 @@ class TorqueDeparture:
 def departures(view: IncidentView) -> list[TorqueDeparture]:
     """Each joint that left the law in a way that a model explains. Ask for it through `view.shared`."""
     law = view.shared(motor_law)
-    low, high = law.low - TOLERANCE * abs(law.low) - law.noise_nm, law.high + TOLERANCE * abs(law.high) + law.noise_nm
-    outside = law.known & ((law.torque < low) | (law.torque > high))
+    outside = law.outside
     least = max(LEAST_OUTSIDE_S / usual_step_s(law.time_s), LEAST_OUTSIDE_SAMPLES)
     suspects = np.flatnonzero(outside.sum(axis=0) >= least)
     found = (_Motor(law, column, outside[:, column]).departure(view.joints[column], least) for column in suspects)
@@ -145,12 +142,17 @@ class _Motor:
 
     def _model(self, kind: Kind) -> Callable[[float], Array]:
         models: dict[Kind, Callable[[float], Array]] = {
-            "share": lambda size: size * self.asked,
+            "share": self._share_of_all,
             "stiffness": lambda size: size * self.spring + self.damper,
             "cap": lambda size: self.asked.clip(-size, size),
             "offset": lambda size: self.asked + size * self.kp,
         }
         return models[kind]
+
+    def _share_of_all(self, size: float) -> Array:
+        """The share may be that of a torque which the motor's limit has already cut."""
+        ends = size * self.asked, size * self.asked.clip(-self.available, self.available)
+        return np.asarray(self.torque.clip(np.minimum(*ends), np.maximum(*ends)))
 
     def _off(self, expected: Array) -> Array:
         return np.asarray(abs(self.torque - expected.clip(-self.limit, self.limit)))

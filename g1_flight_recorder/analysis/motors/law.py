@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from g1_flight_recorder.analysis.diagnosis.cause import Array, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import JointCommands, commands
 from g1_flight_recorder.analysis.diagnosis.series import Mask, usual_step_s
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
-from g1_flight_recorder.analysis.motors.delay import DelayTrack, delays_by_joint, track_delay
+from g1_flight_recorder.analysis.motors.delay import STEADY_S, DelayTrack, delays_by_joint, track_delay
 from g1_flight_recorder.robots import Joint
 
 # The shares of the commanded kd with which healthy joints act. On a real G1 the ankles and the waist, which two
@@ -22,6 +23,9 @@ DELAY_JITTER_S = 0.003
 SURE_SHARE_OF_LIMIT = 0.6
 LEAST_NOISE_NM, NOISE_SHARE_OF_LIMIT = 0.25, 0.008
 LEAST_SAMPLES = 20
+# A healthy motor's torque is within this share of the law's. Real ones are within 0.1.
+TOLERANCE = 0.15
+LEAST_SHARE_OFF = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,12 @@ class MotorLaw:
     def asked(self) -> Array:
         """What the PD law asks for."""
         return self.spring + self.damper
+
+    @cached_property
+    def outside(self) -> Mask:
+        """Where the torque is not one that a healthy motor would report."""
+        low, high = self.low - TOLERANCE * abs(self.low), self.high + TOLERANCE * abs(self.high)
+        return self.known & ((self.torque < low - self.noise_nm) | (self.torque > high + self.noise_nm))
 
 
 def motor_law(view: IncidentView) -> MotorLaw:
@@ -124,7 +134,13 @@ def joint_delays(view: IncidentView) -> Array:
     shown_s = law.delay.end_s[np.isfinite(law.delay.delay_s)]
     usable = law.known.any(axis=1) & (law.time_s <= min(view.until_s, shown_s.max(initial=-np.inf)))
     q, dq = view.by_joint("joint_position"), view.by_joint("joint_velocity")
-    return delays_by_joint(law.sent, law.time_s, q, dq, law.torque, usable)
+    delays_s = delays_by_joint(law.sent, law.time_s, q, dq, law.torque, usable)
+    if not np.isfinite(delays_s).any():
+        return delays_s
+    # With free gains, some shift fits a chattering joint best by chance. A joint that obeys the law is on time.
+    apart = abs(delays_s - np.nanmedian(delays_s)) > STEADY_S
+    off_the_law = (law.outside & usable[:, None]).sum(axis=0) > LEAST_SHARE_OFF * usable.sum()
+    return np.where(apart & ~off_the_law, np.nan, delays_s)
 
 
 def effective_gains(law: MotorLaw, column: int, rows: Mask) -> tuple[float | None, float | None]:
@@ -134,7 +150,8 @@ def effective_gains(law: MotorLaw, column: int, rows: Mask) -> tuple[float | Non
     if len(torque) < LEAST_SAMPLES:
         return None, None
     shares = _robust_fit(terms, torque)
-    seen = np.sqrt((terms**2).mean(axis=0)) > law.noise_nm[column] / 2
+    # The noise in a small term would pull its share towards zero.
+    seen = np.sqrt((terms**2).mean(axis=0)) > law.noise_nm[column] * np.array([2, 0.5])
     return (float(shares[0]) if seen[0] else None), (float(shares[1]) if seen[1] else None)
 
 
