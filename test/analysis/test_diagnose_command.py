@@ -58,3 +58,9 @@ def test_a_real_go2_has_no_weak_motor_and_a_delay_of_about_4_ms(t0_s, test_data,
     assert found.measurements["actuator_delay_s"] == pytest.approx(0.004, abs=0.001)
     for joint in found.measurements["joints"].values():
         assert (joint["kp_share"], joint["delay_s"]) == (pytest.approx(1, abs=0.08), pytest.approx(0.004, abs=0.002))
+
+
+@pytest.mark.parametrize("t0_s", [25, 30])
+def test_a_real_recording_in_bursts_and_with_the_wrong_gains_blames_no_joint(t0_s, test_data, tmp_path):
+    found = diagnose(go2_bundle(tmp_path, recording(test_data / "go2/test_4", damped=False), t0_s))
+    assert found.causes == () and "weak_motor" in found.not_checked

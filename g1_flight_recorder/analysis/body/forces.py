@@ -54,8 +54,9 @@ class ForceEvent(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is large, and no other explanation comes near."""
-        return self.size_n > 2 * self.limit_n and self.finding.lead > 10
+        """Whether it is large, and no other explanation comes near. A long push is hard to tell from a short pull."""
+        either = abs(self.direction[2]) < STEEP and LONGEST_PUSH_INTO_A_FALL_S < self.duration_s < LONGEST_PUSH_S
+        return self.size_n > 2 * self.limit_n and self.finding.score > 25 and self.finding.lead > 10 and not either
 
     def details(self) -> dict[str, Any]:
         """What a picture or a simulation needs."""

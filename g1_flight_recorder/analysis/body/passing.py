@@ -64,10 +64,12 @@ def force_on(fit: RobustFit, amounts: Array, link: int, frames: slice) -> tuple[
     """The link that a force acts on, its wrench in every frame, and the fit in which it is unknown."""
     freed = replace(fit, amounts=amounts).with_unknown(_force_effect(fit, link), _around(frames)).refitted(2)
     fit = replace(fit, amounts=freed.amounts)
-    wrenches, squares = _fit_forces(fit)
+    squares = _fit_forces(fit)[1]
     # Of neighbours that fit alike, the large one is the likelier to be hit.
     odds = 2 / FRAME_WORTH * np.log(fit.checks.balance.dynamics.mass_kg)
     link = int((_gains(fit, squares, True)[frames].sum(axis=0) + odds).argmax())
+    # The search expects no more than the robot's weight, which would make a hard push seem softer than it was.
+    wrenches = _fit_forces(fit, weights=4)[0]
     return link, wrenches[:, link], fit.with_unknown(_force_effect(fit, link), _around(frames))
 
 
@@ -91,7 +93,7 @@ def _torque_effect(fit: RobustFit, joint: int) -> Array:
     return fit.checks.effect(forces=np.eye(len(balance.strength_nm) + 6)[:, [6 + joint]] * balance.strength_nm[joint])
 
 
-def _fit_forces(fit: RobustFit) -> tuple[Array, Array]:
+def _fit_forces(fit: RobustFit, weights: float = 1) -> tuple[Array, Array]:
     """(frames, links, 6): the wrench on each link that fits best, and the sum of squares that each leaves.
 
     A moment comes only from a force that is off the link's centre of mass, so it is held to a short lever.
@@ -102,7 +104,7 @@ def _fit_forces(fit: RobustFit) -> tuple[Array, Array]:
     normal, pull = effects.swapaxes(2, 3) @ effects, effects.swapaxes(2, 3) @ misfit
     squares = (misfit**2).sum(axis=(2, 3))
     noise = fit.spread[0] + 0.003 * squares  # No force is measured to better than a few per cent.
-    force_ridge = (noise / balance.weight_n**2)[..., None, None] * np.eye(3)
+    force_ridge = (noise / (weights * balance.weight_n) ** 2)[..., None, None] * np.eye(3)
     size_n = np.linalg.norm(np.linalg.solve(normal[..., :3, :3] + force_ridge, pull[..., :3, :])[..., 0], axis=2)
     lever_m = 0.3 * balance.reach_m * (balance.dynamics.mass_kg / balance.mass_kg) ** (1 / 2)
     normal[..., :3, :3] += force_ridge

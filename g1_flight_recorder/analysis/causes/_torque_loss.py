@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.motors.departures import TorqueDeparture, departures

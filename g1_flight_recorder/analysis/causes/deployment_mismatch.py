@@ -8,7 +8,9 @@ import numpy as np
 
 from g1_flight_recorder.analysis.causes._policy_inputs import as_clause, why_unchecked, wire_parity
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, CausePlot, Confidence, Detector, NotCheckedError
+from g1_flight_recorder.analysis.diagnosis.commands import commands
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.replay.parity.wire import WireParity
 from g1_flight_recorder.sim.disturbances import ChangedDeployment, Disturbance
 
 ADVICE = "Make the controller's code or config agree with the deployment, and confirm it with `g1-incident parity`."
@@ -40,8 +42,7 @@ class DeploymentMismatch(Detector):
         if not fits and parity.mismatch_from_s is not None and not view.fell:
             confidence = "low"  # A controller may have a mode that its description leaves out, as for standing still.
         name = view.deployment.name if view.deployment else "the deployment"
-        targets_differ = parity.differing_ticks > 0
-        errors = {"largest error": np.asarray(parity.error_rad, np.float64)}
+        size, unit, plot = _difference(view, parity)
         return [
             Cause(
                 self.name,
@@ -52,10 +53,10 @@ class DeploymentMismatch(Detector):
                 ADVICE if fits else ADVICE_IF_NOTHING_FITS,
                 confidence,
                 time_s=parity.mismatch_from_s,
-                size=parity.max_abs_error if targets_differ else None,
-                unit="rad" if targets_differ else None,
+                size=size,
+                unit=unit,
                 details={"mistake": mistake.to_json() if mistake else None},
-                plot=CausePlot("Targets sent against the deployment's", "rad", parity.time_s, errors),
+                plot=plot,
             )
         ]
 
@@ -75,3 +76,30 @@ class DeploymentMismatch(Detector):
         if not (mistake and mistake["changes"]):
             return []
         return [ChangedDeployment(mistake=mistake["kind"], changes=mistake["changes"], start_s=cause.time_s)]
+
+
+def _difference(view: IncidentView, parity: WireParity) -> tuple[float | None, str | None, CausePlot]:
+    """The size, the unit and the plot of what differs: the rate, a gain, or else the targets."""
+    kind, given = parity.mistake and parity.mistake.kind, parity.deployment
+    if kind == "rate":
+        sent = view.shared(commands)
+        ticks_s = sent.time_s[sent.ticks]
+        lines = {"asked": np.full(len(ticks_s) - 1, 1e3 * given.period_s), "sent": 1e3 * np.diff(ticks_s)}
+        return parity.period_s, "s", CausePlot("Time between the policy's ticks", "ms", ticks_s[1:], lines)
+    if kind == "gains":
+        sent = view.shared(commands)
+        asked = view.in_joint_order(np.array([given.kp, given.kd], float), given.robot.joint_names)
+        gains = np.stack([sent.kp, sent.kd], axis=1)
+        last = sent.ticks[max(np.searchsorted(sent.time_s[sent.ticks], min(view.until_s, 0)) - 1, 0)]
+        shares = np.where(asked > 0, gains[last] / asked, np.nan)
+        gain, column = np.unravel_index(np.nan_to_num(abs(shares - 1)).argmax(), shares.shape)
+        lines = {"asked": np.full(len(gains), asked[gain, column]), "sent": gains[:, gain, column]}
+        name, unit = (("kp", "N m/rad"), ("kd", "N m s/rad"))[gain]
+        return (
+            float(shares[gain, column]),
+            "share",
+            CausePlot(f"{name} of {view.joints[column]}", unit, sent.time_s, lines),
+        )
+    errors = {"largest error": np.asarray(parity.error_rad, np.float64)}
+    plot = CausePlot("Targets sent against the deployment's", "rad", parity.time_s, errors)
+    return (parity.max_abs_error, "rad", plot) if parity.differing_ticks else (None, None, plot)
