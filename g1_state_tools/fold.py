@@ -86,6 +86,11 @@ def frame_at(seconds: float, rate_hz: float) -> int:
     return round(seconds * rate_hz)
 
 
+def from_the_end(frame: int, rows: int) -> int:
+    """The row that a negative frame stands for, where -1 is the last. Any other frame stays as it is."""
+    return frame + rows if -rows <= frame < 0 else frame
+
+
 def check_frame(frame: int, rows: int, rate_hz: float, where: str) -> None:
     """Refuse a frame outside a recording of `rows` rows, which `where` names, and give its range."""
     if rows == 0:

@@ -6,6 +6,7 @@ import math
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -74,7 +75,8 @@ def command(
     """Save moments of an incident as start states, with its cause.
 
     From a run with keyframes, such as the demo's, a state is exact and keeps the simulated fault. From any other it
-    is an estimate, is marked so, and keeps the diagnosed cause. A folder of these files is a regression suite.
+    is an estimate, is marked so, and keeps the diagnosed cause. A folder of these files is a regression suite. From a
+    Gymnasium MuJoCo environment, a state is of that environment's model, unless --deploy or --cause is given.
 
     \b
     Example:
@@ -84,6 +86,7 @@ def command(
         from g1_flight_recorder.analysis.proof.incident import DiagnosedIncident
         from g1_flight_recorder.bundle import open_bundle
         from g1_flight_recorder.bundle.paths import outside_bundles
+        from g1_flight_recorder.embedded.mujoco_starts import model_start_states, mujoco_states
         from g1_flight_recorder.replay.moment import Moments, deployment_that_ran
         from g1_flight_recorder.replay.trials.given import typed_cause
         from g1_flight_recorder.replay.trials.run import Contender
@@ -96,6 +99,11 @@ def command(
     if out.exists() and not overwrite:
         raise OutputExistsError(out)
     require_unchanged(opened)
+    if not (deploy or typed) and (recorded := mujoco_states(opened)):
+        states = model_start_states(opened, recorded, times_s)
+        write_start_states(out, states, overwrite=overwrite)
+        _show_gymnasium_states(out, [state.provenance for state in states], as_json=as_json)
+        return
     ran = deployment_named(deploy, opened.signals.robot, terms=terms) if deploy else deployment_that_ran(opened, terms)
     moments, notes = Moments(opened, ran), []
     if moments.exact:
@@ -128,3 +136,14 @@ def command(
         click.echo(f"  - {printable(line)}")
     what = "" if moments.exact and not deploy else f" --deploy {shlex.quote(deploy or 'PATH')}"
     click.echo(f"Try it with: g1-incident try-policy {shlex.quote(str(out))}{what}")
+
+
+def _show_gymnasium_states(out: Path, sources: list[dict[str, Any]], *, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(out), "states": sources})
+        return
+    for index, source in enumerate(sources):
+        click.echo(f"{out}[{index}]  {source['time_s']:+.3f} s  {'estimated' if source['estimated'] else 'exact'}")
+    for line in sources[0]["assumptions"]:
+        click.echo(f"  - {line}")
+    click.echo(f"Reset the environment to it with g1_state_tools.lanes.gym.StartStateWrapper(env, {str(out)!r})")

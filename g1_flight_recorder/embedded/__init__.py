@@ -1,6 +1,6 @@
 """The recorder as a library: bundles from any Python loop, with no ROS. docs/training.md shows its use.
 
-The Gymnasium wrapper is `record_incidents` in `g1_flight_recorder.embedded.gym`.
+The wrapper for environments is `record_incidents` in `gym`, and the reset event is `reset_to_start_states` in `resets`.
 """
 
 from g1_flight_recorder.embedded.names import RecorderError

@@ -98,6 +98,11 @@ def put_rows(target: Any, rows: Any, values: Any) -> None:
         target[places] = values[places]
 
 
+def rolled(matrix: Any, columns: int) -> Any:
+    """With its columns moved to the right, and the last ones first. A list of places would be copied to the device."""
+    return matrix.roll(columns, 1) if is_tensor(matrix) else np.roll(matrix, columns, 1)
+
+
 def any_in_row(mask: Any) -> Any:
     """For each row of a matrix, whether any of it is set."""
     if mask.shape[1] == 1:

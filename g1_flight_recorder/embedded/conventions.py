@@ -29,16 +29,18 @@ class Conventions:
         robot_name: The robot's name, if the user gave one and no `robot_joints`.
         robot: That robot, if it is known.
         simulator_joints: The simulator's own order, if it tells.
+        certain: The signals that the wrapper has read from the simulator itself.
     """
 
     robot_name: str
     robot: Robot | None
     assumes_wxyz: bool
     simulator_joints: Sequence[str] = ()
+    certain: Collection[str] = ()
 
     def check(self, windows: Windows, step: int) -> None:
         """Raises RecorderError, and says which option settles the doubt."""
-        names = windows.rings.keys()
+        names = windows.rings.keys() - self.certain
         if (
             self.assumes_wxyz
             and "orientation" in names

@@ -30,6 +30,8 @@ class EnvWindow:
         guard_states: The same, one column a guard.
         overwritten: The signals whose last row shows the next episode.
         following: The observation after the last step, if it is known.
+        deploy_sha256: The kept deployment that it ran under.
+        mujoco_model: As JSON, what the signal `mujoco_state` is a state of.
     """
 
     incident: Incident
@@ -44,6 +46,8 @@ class EnvWindow:
     episode_end: str | None = None
     overwritten: frozenset[str] = frozenset()
     following: NDArray[np.float64] | None = None
+    deploy_sha256: str | None = None
+    mujoco_model: str = ""
 
     @property
     def ticks(self) -> range:

@@ -94,7 +94,7 @@ class Feed:
         """Copy and judge a step. Nothing moves on until all of it has proved usable.
 
         Args:
-            untouched: Names in `signals` that a reset inside the step can't have touched.
+            untouched: The signals that a reset inside the step can't have touched.
         """
         number, windows = self.next_step, self.windows
         masks = [self._flags(name, value) for name, value in zip(("terminated", "truncated"), ends, strict=True)]
@@ -105,7 +105,7 @@ class Feed:
         watch = self._watch_for(suspect)
         resets, terminal_keyframes = _NO_RESETS, None
         if self._autoreset == "same_step":
-            exposed = {name for name in suspect if name not in OF_THE_STEP or (name in given and name not in untouched)}
+            exposed = {name for name in suspect.keys() - untouched if name not in OF_THE_STEP or name in given}
             resets, terminal_keyframes = self._restore(suspect, exposed, masks, terminal)
         elif terminal is not None:
             raise RecorderError(f"A terminal snapshot is for autoreset='same_step', and this is {self._autoreset!r}.")
@@ -135,7 +135,9 @@ class Feed:
     def set_of(self, envs: Any) -> EnvSet:
         """Those environments that are kept, of some indices or of a mask."""
         mask = np.full(self._num_envs, envs is None)
-        if envs is not None:
+        if isinstance(envs, slice):
+            mask[envs] = True
+        elif envs is not None:
             picked = np.asarray(arrays.beside(mask, arrays.as_array("envs", envs)))
             try:
                 mask[picked if picked.size else []] = True

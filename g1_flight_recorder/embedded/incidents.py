@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ class OpenIncidents:
         episode_ids: Each environment's current episode.
         episode_starts: The step in which that began, or will.
         triggers: How often each reason came, with or without a bundle.
+        before_write: Adds to an incident what is worth reading from the environment only for a bundle.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class OpenIncidents:
         self.episode_ids, self.episode_starts = EnvCounts(), EnvCounts()
         self.triggers: Counter[str] = Counter()
         self.saved: list[SavedIncident] = []
+        self.before_write: Callable[[EnvWindow], None] = lambda _: None
         self._windows = windows
         self._bits = setting.run.profile.guards.bits()
         self._open: dict[int, EnvWindow] = {}
@@ -168,6 +170,7 @@ class OpenIncidents:
         return self._windows.read_one(step.number + 1, "observation", window.env) if step.observed else None
 
     def _write(self, window: EnvWindow) -> None:
+        self.before_write(window)
         del self._open[window.env]
         self._is_open &= ~(1 << window.env)
         if not self._open:

@@ -13,7 +13,7 @@ from g1_flight_recorder.bundle.evidence import Evidence, plain_rows
 from g1_flight_recorder.bundle.incident import ChannelFacts, Qos
 from g1_flight_recorder.cdr.encode import by_letter, definition_text, encode, header, type_name
 from g1_flight_recorder.embedded.env_window import EPISODE_ENDS, EnvWindow
-from g1_flight_recorder.embedded.names import ACKED, FEET, JOINTS, OF_THE_STEP, POLICY
+from g1_flight_recorder.embedded.names import ACKED, FEET, JOINTS, MUJOCO_STATE, OF_THE_STEP, POLICY
 from g1_flight_recorder.embedded.run import RunSettings
 from g1_flight_recorder.embedded.watch import BatchGuards
 from g1_flight_recorder.host import SIM_CLOCK
@@ -38,7 +38,8 @@ def as_evidence(window: EnvWindow, setting: RunSettings, watch: BatchGuards) -> 
     made.guard_events(watch)
     made.identities()
     run = setting.run
-    profile = run.profile.model_copy(update={"channels": tuple(made.channels)})
+    kept = window.deploy_sha256 or run.profile.deploy_sha256
+    profile = run.profile.model_copy(update={"channels": tuple(made.channels), "deploy_sha256": kept})
     incident = window.incident.model_copy(
         update={"run": run.model_copy(update={"profile": profile, "channels": made.facts})}
     )
@@ -79,6 +80,8 @@ class _Channels:
             add("/odom", "nav_msgs/Odometry", "base", names, self._odometry)
         if self._values.keys() >= {*FEET}:
             add("/foot_contacts", "FootContacts", "contacts", FEET, self._contacts)
+        if window.mujoco_model:  # With the role of a keyframe, it would be taken for a state of our own simulator.
+            add(f"/{MUJOCO_STATE}", "Keyframe", "none", [MUJOCO_STATE], self._mujoco_state)
         rest = [name for name in self._values if name not in used]
         if rest:
             add(USER_TOPIC, _JOINT_STATE, "user_signals", rest, self._named(rest))
@@ -120,7 +123,7 @@ class _Channels:
         extra = [{"key": key, "value": str(value)} for key, value in (self._setting.identity["extra"] | ids).items()]
         for span in dict.fromkeys(map(window.span_at, window.steps)):
             time_ns = max(self._time_ns(span.first_step - window.episode_start), self._start_ns + 1, 0)
-            own = {"run_id": span.run_id, "candidate": span.policy.fields if span.policy else {}, "extra": extra}
+            own = {"run_id": span.run_id, "candidate": self._setting.policy_fields(span.policy), "extra": extra}
             timed.append((time_ns, self._setting.identity | own))
         self._add(Channel(topic="/run_identity"), "RunIdentity", timed)
 
@@ -173,7 +176,7 @@ class _Channels:
         return {
             "clock_id": SIM_CLOCK,
             "run_id": span.run_id,
-            "policy": span.policy.name if span.policy else "",
+            "policy": self._setting.policy_fields(span.policy).get("name", ""),
             "tick": tick,
             "env_id": self._env_id,
             "episode_id": window.episode_id,
@@ -222,6 +225,14 @@ class _Channels:
     def _contacts(self, row: int) -> Fields:
         touching, force = (self._get(name, row) for name in FEET)
         return {"name": self._labels("foot_contact"), "in_contact": touching > 0, "normal_force": force}
+
+    def _mujoco_state(self, row: int) -> Fields:
+        return {
+            "tick": self._window.ticks[row] + 1,
+            "simulator": "mujoco",
+            "state": self._get(MUJOCO_STATE, row),
+            "extra_state": "" if row else self._window.mujoco_model,
+        }
 
     def _named(self, names: Sequence[str]) -> Callable[[int], Fields]:
         labels = [label for name in names for label in _columns(name, self._values[name].shape[1], self._labels(name))]

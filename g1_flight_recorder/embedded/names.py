@@ -16,6 +16,7 @@ ACKED = ("acked_position", "acked_velocity", "acked_effort", "acked_kp", "acked_
 JOINTS = ("joint_position", "joint_velocity", "joint_torque")
 FEET = ("foot_contact", "foot_force")
 KEYFRAME = "keyframe"
+MUJOCO_STATE = "mujoco_state"
 
 # These belong to the step itself. Any other signal is the state after the step.
 OF_THE_STEP = frozenset((*POLICY, *ACKED, "reward"))
@@ -41,10 +42,14 @@ class Labels:
 
     Args:
         robot: The robot that was named, if it is known.
+
+    Attributes:
+        action_joints: The joint of each action, if the environment tells.
     """
 
     def __init__(self, joints: Sequence[str], given: Mapping[str, Sequence[str]], robot: Robot | None) -> None:
         self.joints = tuple(joints)
+        self.action_joints: tuple[str, ...] = ()
         feet = tuple(foot.link for foot in robot.kinematics.feet) if robot and robot.kinematics else ()
         self._feet = feet if len(feet) > 2 else ("left_foot", "right_foot")
         self._given = {name: tuple(names(labels, f"labels[{name!r}]")) for name, labels in given.items()}
@@ -73,7 +78,7 @@ class Labels:
 
     def _expected(self, name: str, width: int, policy: Policy | None) -> tuple[str, ...]:
         if name in ACTIONS:
-            order = tuple(policy.fields["joint_order"]) if policy else ()
+            order = tuple(policy.fields["joint_order"] if policy else ()) or self.action_joints
             whole_robot = name == "applied_action" and len(order) != width == len(self.joints)
             return self.joints if whole_robot else order
         if name in JOINTS or name in ACKED:

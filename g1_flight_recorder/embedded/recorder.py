@@ -139,7 +139,7 @@ class Recorder:
         setting = RunSettings(run, to_ns(float(period_s)), columns, identity, first_env_id)
         self._feed = Feed(setting, num_envs, autoreset or "disabled", sampling, policy, conventions)
         if quaternion_order == "xyzw":
-            self._feed.windows.reordered["orientation"] = [3, 0, 1, 2]
+            self._feed.windows.w_last.add("orientation")
         self._incidents = OpenIncidents(setting, self._feed.windows, output, Sampler(sampling, time.monotonic), span)
         self._closed = False
         if policy:
@@ -216,12 +216,7 @@ class Recorder:
     def set_policy(self, policy: Policy | None) -> None:
         """Name the policy of the steps from now on. None says that no file holds its weights."""
         self._check_open()
-        span = PolicySpan.begin(self._feed.next_step, policy)
-        self._feed.use(policy)
-        self._incidents.begin_span(span)
-        if policy:
-            self._incidents.output.keep(policy)
-            self._incidents.output.prune(each.policy for each in self._incidents.spans)
+        self._set_policy(policy, self._feed.next_step)
 
     def close(self) -> list[SavedIncident]:
         """Write the incidents that are still open, as cut short, and free the windows. Returns `incidents`."""
@@ -237,6 +232,14 @@ class Recorder:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _set_policy(self, policy: Policy | None, first_step: int) -> None:
+        span = PolicySpan.begin(first_step, policy)
+        self._feed.use(policy)
+        self._incidents.begin_span(span)
+        if policy:
+            self._incidents.output.keep(policy)
+            self._incidents.output.prune(each.policy for each in self._incidents.spans)
 
     def _step(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.bundle.incident import Run
@@ -17,6 +17,9 @@ from g1_flight_recorder.safety.guards import build_guards
 from g1_flight_recorder.safety.tap.identity import Policy, new_run_id
 
 ProfileLike = Profile | Mapping[str, Any] | str | os.PathLike[str] | None
+
+# What the steps call a policy whose weights are in no file.
+UNSAVED = "policy"
 
 log = logging.getLogger(__package__)
 
@@ -43,6 +46,7 @@ class RunSettings:
     Attributes:
         identity: Fields of the RunIdentity.
         first_env_id: The id of environment 0.
+        action_layout: The `joint_order`, `action_scale` and `default_pose` of every policy, if the environment tells.
     """
 
     run: Run
@@ -50,6 +54,12 @@ class RunSettings:
     labels: Labels
     identity: dict[str, Any]
     first_env_id: int
+    action_layout: dict[str, Any] = field(default_factory=dict)
+
+    def policy_fields(self, policy: Policy | None) -> dict[str, Any]:
+        """A policy's PolicyIdentity. It is empty if nothing is known of the policy."""
+        own = policy.fields if policy else {"name": UNSAVED} if self.action_layout else {}
+        return own | {key: value for key, value in self.action_layout.items() if not own.get(key)}
 
     @property
     def pre_steps(self) -> int:
@@ -57,16 +67,19 @@ class RunSettings:
         return -(-to_ns(self.run.profile.pre_window_s) // self.period_ns)
 
 
+def as_profile(given: ProfileLike) -> Profile:
+    """The profile that a file, a shipped name or a dict stands for."""
+    if isinstance(given, Mapping):
+        return parse_profile(given, "profile")
+    return given if isinstance(given, Profile) else load_profile(os.fspath(given) if given else None)
+
+
 def training_profile(given: ProfileLike, robot: str) -> Profile:
     """The user's profile, with only the guards that can run in a training loop. `non_finite` is always on.
 
     The policy keeps control and guards only record. Each bundle replaces the channels with its own.
     """
-    if isinstance(given, Mapping):
-        profile = parse_profile(given, "profile")
-    else:
-        profile = given if isinstance(given, Profile) else load_profile(os.fspath(given) if given else None)
-    record = {"action": "record"}
+    profile, record = as_profile(given), {"action": "record"}
     supported = (name for name, kind in guard_kinds().items() if kind.in_training)
     kept = {name: each.model_copy(update=record) for name in supported if (each := getattr(profile.guards, name))}
     custom = tuple(guard.model_copy(update=record) for guard in profile.guards.custom if guard.topic == USER_TOPIC)

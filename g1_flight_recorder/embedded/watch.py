@@ -110,10 +110,9 @@ class BatchGuards:
         before = {name: latches.tripped for name, latches in self._latches.items()}
         bad = {"observation": bad_final & ended | (self._bad_observation if seen else 0)}
         self._bad_observation = 0
-        for name, values in suspects.items() if any_bad else ():
-            for part, envs in self._not_finite(name, values).items():
-                bad[part] = bad.get(part, 0) | envs & resets.intact(name, running, ended)
-                self._bad_observation |= envs if name == NEXT_OBSERVATION else 0
+        for (name, part), envs in self._not_finite(suspects).items() if any_bad else ():
+            bad[part] = bad.get(part, 0) | envs & resets.intact(name, running, ended)
+            self._bad_observation |= envs if name == NEXT_OBSERVATION else 0
         trips = {"non_finite": self._latches["non_finite"].judge(step, running, bad, bad)}
         for limit, masks, out, near in zip(self._limits, outside, verdicts[::2], verdicts[1::2], strict=True):
             latches, by_part = self._latches[limit.guard], [{"": out}, {"": near}][: len(masks)]
@@ -147,14 +146,14 @@ class BatchGuards:
                     return worst_value(name, row[[column]], [label], -LARGEST, LARGEST, "")
         return ChangeDetail()
 
-    def _not_finite(self, name: str, values: Any) -> dict[str, EnvSet]:
-        """Where a signal is not finite: by joint for the joints' signals, and else under its own name."""
+    def _not_finite(self, signals: Mapping[str, Any]) -> dict[tuple[str, str], EnvSet]:
+        """Where each part of each signal is not finite, in one copy from the device. Only joints are parts."""
+        masks: dict[tuple[str, str], list[Any]] = {}
         with np.errstate(all="ignore"):
-            if name not in JOINTS:
-                return {
-                    "observation" if name == NEXT_OBSERVATION else name: arrays.gather(
-                        [arrays.non_finite_rows([values])]
-                    )[0]
-                }
-            width, labels = self._columns[name]
-            return arrays.by_column(values * 0 != 0, [column_name(labels, column, width) for column in range(width)])
+            for name, values in signals.items():
+                if name in JOINTS:
+                    (width, labels), bad = self._columns[name], values * 0 != 0
+                    masks |= {(name, column_name(labels, at, width)): [bad[:, at]] for at in range(width)}
+                else:
+                    masks[name, "observation" if name == NEXT_OBSERVATION else name] = arrays.non_finite_rows([values])
+        return dict(zip(masks, arrays.gather(list(masks.values())), strict=True))

@@ -33,7 +33,7 @@ class Windows:
         check: Called with the name and the width of a new signal.
 
     Attributes:
-        reordered: For a signal whose columns come in another order, where each one is found.
+        w_last: The quaternions that come as x, y, z, w.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Windows:
     ) -> None:
         self.depth, self.kept = depth, kept
         self.rings: dict[str, Any] = {}
-        self.reordered: dict[str, list[int]] = {}
+        self.w_last: set[str] = set()
         self._num_envs, self._max_bytes, self._check = num_envs, max_bytes, check
         # By name: the type, dtype and shape that have passed the checks, and the ring in that shape.
         self._usual: dict[str, tuple[Any, Any, Any, Any]] = {}
@@ -68,8 +68,8 @@ class Windows:
                 )
             if self._num_envs is None or array.ndim != 2:
                 array = array.reshape(self._num_envs or 1, -1)
-            if len(self.reordered.get(name, ())) == array.shape[1] > 0:
-                array = array[:, self.reordered[name]]
+            if name in self.w_last:
+                array = arrays.rolled(array, 1)
             parts.append(array if len(array) == self.kept else array[: self.kept])
         return parts
 
@@ -91,7 +91,7 @@ class Windows:
         whole = (type(value) is np.ndarray or arrays.is_tensor(value)) and self.kept == (self._num_envs or 1)
         if (
             whole
-            and name not in self.reordered
+            and name not in self.w_last
             and value.dtype == ring.dtype
             and (value.ndim < 3 or name != "recurrent_state")
         ):

@@ -24,7 +24,9 @@ rules_option = click.option(
 def fold_options(command: Command) -> Command:
     """Adds --frames, --seconds, --demo, --layout and --rules."""
     options = (
-        _list_option("--frames", int, "N,N...", "whole numbers, such as 0,120", "Row numbers, in any order."),
+        _list_option(
+            "--frames", int, "N,N...", "whole numbers, such as 0,120", "Row numbers, in any order. -1 is the last."
+        ),
         _list_option(
             "--seconds", float, "SECONDS,SECONDS...", "numbers, such as 0.5,4.5", "Times since the first row."
         ),

@@ -32,8 +32,30 @@ def show(document: dict[str, Any], *, in_full: bool) -> None:
         _show_file(document, in_full=in_full)
     elif document.get("differences") == {}:
         click.echo("The two states are the same.")
+    elif isinstance(joints := document.get("joints"), dict):
+        _show_by_joint(document, joints)
     else:
         _table(_flat(document))
+
+
+def _show_by_joint(document: dict[str, Any], joints: dict[str, dict[str, Any]]) -> None:
+    """A state, or the differences of two, with a row for each joint in place of the entries qpos and qvel."""
+    rest = {key: value for key, value in document.items() if key != "joints"}
+    _table(row for row in _flat(rest) if row[0] not in ("entries.qpos", "entries.qvel"))
+    whole = {
+        name: fields
+        for name, fields in joints.items()
+        if fields.keys() - {"position", "velocity"} or isinstance(fields.get("position"), list)
+    }
+    for name, fields in whole.items():
+        _table(_flat(fields), (name, ""))
+    rows = [
+        (name, *(_text(fields.get(key, 0)) for key in ("position", "velocity")))
+        for name, fields in joints.items()
+        if name not in whole
+    ]
+    suffix = " DIFFERS BY" if "differences" in document else ""
+    _table(rows, ("JOINT", f"POSITION{suffix}", f"VELOCITY{suffix}"))
 
 
 def _show_differences(document: dict[str, Any]) -> None:

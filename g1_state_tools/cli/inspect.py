@@ -32,8 +32,8 @@ class _Place:
 @click.option(
     "--at",
     multiple=True,
-    metavar="N",
-    help="A frame of a recording, or the index of a start state (N:end for a skill's end). Default: 0.",
+    metavar="N[,N]",
+    help="A frame of a recording, or the index of a start state (N:end for a skill's end). -1 is the last. Default: 0.",
 )
 @click.option(
     "--object", "patterns", multiple=True, metavar="NAME", help="Show these in full. * matches any text. Repeatable."
@@ -50,22 +50,23 @@ def command(
     rules: Path | None,
     as_json: bool,
 ) -> None:
-    """Show a recording or a start state by object name, or compare two states.
+    """Show a recording or a start state by object or joint name, or compare two states.
 
-    To compare, give two files, or --at twice, or both.
+    To compare, give two files, or two places with --at, or both.
 
     \b
     Examples:
       g1-state inspect episode.hdf5
       g1-state inspect episode.hdf5 --at 120 --object 'robot*'
-      g1-state inspect skills.hdf5 --at 2 --at 2:end
+      g1-state inspect skills.hdf5 --at 2,2:end
       g1-state inspect first.hdf5 second.hdf5
     """
     from g1_state_tools.cli._showing import show
     from g1_state_tools.store.lane_files import lane_format
 
+    at = tuple(place for text in at for place in text.strip().removesuffix(",").split(","))
     if len(at) > 2:
-        raise click.UsageError("Give --at once to show a state, or twice to compare two.")
+        raise click.UsageError("Give --at one place to show a state, or two to compare them.")
     places = [_place(file, at[0] if at else "0")]
     if other or len(at) == 2:
         places.append(_place(other or file, at[-1] if at else "0"))
@@ -92,20 +93,25 @@ def _place(path: Path, text: str) -> _Place:
 
 
 def _lane_document(places: list[_Place], *, chosen: bool) -> dict[str, Any]:
-    from g1_state_tools.store.lane_files import describe_lane_file, lane_state_differences, state_at
+    from g1_state_tools.store import lane_files
+    from g1_state_tools.store.joints import by_joint
 
     first = places[0]
     if len(places) == 2:
-        return {"differences": lane_state_differences(first.path, first.number, places[1].path, places[1].number)}
+        pair = first.path, first.number, places[1].path, places[1].number
+        joints = lane_files.lane_joint_differences(*pair)
+        return {"differences": lane_files.lane_state_differences(*pair)} | ({"joints": joints} if joints else {})
     if not chosen:
-        return describe_lane_file(first.path)
-    state = state_at(first.path, first.number)
-    return {"provenance": state.provenance, "entries": {name: value.tolist() for name, value in state.entries.items()}}
+        return lane_files.describe_lane_file(first.path)
+    state = lane_files.state_at(first.path, first.number)
+    entries, joints = {name: value.tolist() for name, value in state.entries.items()}, by_joint(state)
+    return {"provenance": state.provenance, "entries": entries} | ({"joints": joints} if joints else {})
 
 
 def _omnigibson_document(
     places: list[_Place], patterns: tuple[str, ...], demo: int | None, rules: Rules, *, chosen: bool
 ) -> dict[str, Any]:
+    from g1_state_tools.fold import from_the_end
     from g1_state_tools.omnigibson import inspection, read_skill_states, read_state
     from g1_state_tools.store.per_skill import is_skill_states
 
@@ -115,8 +121,9 @@ def _omnigibson_document(
 
     def load(place: _Place) -> tuple[str, SceneState]:
         if place.path in files:
-            state = read_state(files[place.path], place.number, end=place.end)
-            return f"{place.path}, {'end' if place.end else 'start'} state {place.number}", state
+            index = from_the_end(place.number, len(files[place.path].skills))
+            state = read_state(files[place.path], index, end=place.end)
+            return f"{place.path}, {'end' if place.end else 'start'} state {index}", state
         if place.end:
             raise G1Error(f"{place.path} is a raw demo, which has frames and no end states.")
         number, state = inspection.state_at(place.path, demo, place.number, rules, convert=convert)

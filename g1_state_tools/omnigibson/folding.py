@@ -13,7 +13,7 @@ import numpy as np
 
 from g1_common.errors import G1Error, name_some
 from g1_common.files import sha256_file
-from g1_state_tools.fold import FrameError, check_frame, frame_at
+from g1_state_tools.fold import FrameError, check_frame, frame_at, from_the_end
 from g1_state_tools.omnigibson.annotation import Skill, read_annotation
 from g1_state_tools.omnigibson.layout import Floats, Layout
 from g1_state_tools.omnigibson.recording import Demo, Recording, open_recording
@@ -139,7 +139,7 @@ class _Job:
                 f"The file has several demos. demo_{demo.number}, the longest, was folded; --demo picks another."
             )
         self._annotated = read_annotation(Path(request.annotation)) if request.annotation else []
-        self._starts = [int(frame) for frame in request.frames]
+        self._starts = [from_the_end(int(frame), demo.rows) for frame in request.frames]
         self._starts += [frame_at(time_s, recording.rate_hz) for time_s in request.seconds]
         for frame in self._starts:
             check_frame(frame, demo.rows, recording.rate_hz, demo.where)

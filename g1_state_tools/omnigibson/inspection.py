@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from g1_common.errors import G1Error, name_some
-from g1_state_tools.fold import FrameError, check_frame
+from g1_state_tools.fold import FrameError, check_frame, from_the_end
 from g1_state_tools.omnigibson.layout import Floats, KeyPath, uuid
 from g1_state_tools.omnigibson.objects import decode_object
 from g1_state_tools.omnigibson.recording import Demo, Recording, open_recording
@@ -48,6 +48,7 @@ def state_at(path: Path, demo: int | None, frame: int, rules: Rules, *, convert:
     """The number of the chosen demo, and its state at a frame."""
     with open_recording(path) as recording:
         chosen = recording.choose(demo)
+        frame = from_the_end(frame, chosen.rows)
         check_frame(frame, chosen.rows, recording.rate_hz, chosen.where)
         folded = DemoFold(recording, chosen, rules, convert=convert and recording.scene.generation != "1.1")
         states = dict(folded.states([frame]))

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from g1_common.errors import G1Error
 from g1_common.files import sha256_file
-from g1_state_tools.fold import frame_at
+from g1_state_tools.fold import frame_at, from_the_end
 from g1_state_tools.store import maniskill_episodes, start_state, trajectory
 from g1_state_tools.store.compare import differences
+from g1_state_tools.store.joints import by_joint, joint_places
 from g1_state_tools.store.maniskill_episodes import Episodes
-from g1_state_tools.store.start_state import StartState, open_lane_file, read_lane_state, write_start_states
+from g1_state_tools.store.start_state import Entries, StartState, open_lane_file, read_lane_state, write_start_states
 from g1_state_tools.store.trajectory import Trajectory
 
 
@@ -58,7 +60,7 @@ def fold_lane_file(
     Args:
         path: A lane's trajectory, or a `RecordEpisode` file.
         out: The start-state file. The k-th frame or time becomes its state k.
-        frames: Frame f is the state before action f.
+        frames: Frame f is the state before action f, and -1 is the last.
         seconds: Times since the first row, in place of `frames`.
         demo: Which episode of a `RecordEpisode` file. None is its only one.
         overwrite: Whether `out` may be replaced.
@@ -72,7 +74,8 @@ def fold_lane_file(
             if demo:
                 raise G1Error(f"{path} is a lane's trajectory, which has one rollout and no demo {demo}.")
             rollout = Trajectory(file)
-            chosen = list(frames) or [frame_at(time_s, rollout.rate_hz) for time_s in seconds]
+            chosen = [from_the_end(frame, rollout.rows) for frame in frames]
+            chosen += [frame_at(time_s, rollout.rate_hz) for time_s in seconds]
             states = rollout.states(chosen)
         elif _format(file) == maniskill_episodes.FORMAT:
             episodes = Episodes(file)
@@ -80,8 +83,10 @@ def fold_lane_file(
                 raise G1Error(f"{path} has {len(episodes.ids)} episodes. Choose one with --demo.")
             if seconds and episodes.rate_hz is None:
                 raise G1Error(f"{path} doesn't state its control rate, which each task sets. Give --frames.")
-            chosen = list(frames) or [frame_at(time_s, episodes.rate_hz or 0) for time_s in seconds]
-            states = episodes.states(episodes.ids[0] if demo is None else demo, chosen)
+            episode = episodes.ids[0] if demo is None else demo
+            chosen = [from_the_end(frame, episodes.rows(episode)) for frame in frames]
+            chosen += [frame_at(time_s, episodes.rate_hz or 0) for time_s in seconds]
+            states = episodes.states(episode, chosen)
         else:
             raise G1Error(f"{path} is not a recording. Fold a trajectory, a raw demo or a ManiSkill episode file.")
     source = {"source": Path(path).name, "source_sha256": sha256_file(Path(path))}
@@ -122,11 +127,28 @@ def lane_state_differences(path_a: str | Path, index_a: int, path_b: str | Path,
     return differences(state_at(path_a, index_a).entries, state_at(path_b, index_b).entries)
 
 
+def lane_joint_differences(
+    path_a: str | Path, index_a: int, path_b: str | Path, index_b: int
+) -> dict[str, dict[str, float]]:
+    """The same by joint and by its fields, for the joints that both states name."""
+    first, second = by_joint(state_at(path_a, index_a)), by_joint(state_at(path_b, index_b))
+
+    def entries(joint: dict[str, Any]) -> Entries:
+        return {field: np.array(values) for field, values in joint.items()}
+
+    found = {name: differences(entries(first[name]), entries(second[name])) for name in first if name in second}
+    return {name: fields for name, fields in found.items() if fields}
+
+
 def state_at(path: str | Path, number: int) -> StartState:
-    """A frame of a trajectory, or else what `read_start_state` gives."""
+    """A frame of a trajectory, or else what `read_start_state` gives. In a lane's file, -1 is the last."""
+    if lane_format(path) == start_state.FORMAT:
+        with open_lane_file(path) as file:
+            return read_lane_state(file, from_the_end(number, len(file["states"])))
     if lane_format(path) != trajectory.FORMAT:
         return read_start_state(path, number)
     with open_lane_file(path) as file:
+        number = from_the_end(number, Trajectory(file).rows)
         state = Trajectory(file).states([number])[0]
     return replace(state, provenance=derived_provenance(state.provenance, source=Path(path).name, frame=number))
 
@@ -137,6 +159,7 @@ def _describe(state: StartState) -> dict[str, Any]:
         "version": state.scene.version,
         "scene": state.scene.name,
         "entries": {name: list(value.shape) for name, value in state.entries.items()},
+        **({"joints": joints} if (joints := [joint.name for joint in joint_places(state)]) else {}),
         "provenance": state.provenance,
     }
 

@@ -255,10 +255,11 @@ sys.modules.update(dict.fromkeys("rclpy torch gymnasium mujoco onnx onnxruntime 
 from g1_flight_recorder.embedded import Recorder
 recorder = Recorder(sys.argv[1], period_s=0.02)
 recorder.step({"raw_action": [float("nan")]})
-import g1_flight_recorder.embedded.gym
+import g1_flight_recorder.embedded.gym, g1_flight_recorder.embedded.resets
+raise SystemError('the end')
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=False)
-    assert "pip install '.[gym]'" in done.stderr
+    assert "SystemError: the end" in done.stderr
     (bundle,), _ = list_bundles(tmp_path)
     assert (bundle.manifest.trigger.first_reason, bundle.manifest.status) == ("non_finite", "cut_short")
 

@@ -12,32 +12,10 @@ from support.counting_env import ResetsInside, checked
 
 torch = pytest.importorskip("torch")
 
+from support.host_reads import HostReads  # noqa: E402
+
 ENVS = 64
 GUARDS = {"base_tilt": {"hysteresis": 0.1}, "base_height": {}, "joint_speed": {}, "command_envelope": {}}
-# Each of these copies from a GPU, or waits for it.
-READS = {
-    "cpu", "numpy", "to", "item", "tolist", "nonzero", "masked_select", "equal",
-    "__array__", "__bool__", "__float__", "__int__", "__index__", "__iter__",
-}  # fmt: skip
-
-
-class HostReads(torch.overrides.TorchFunctionMode):
-    """Lists the bytes of every read. A tensor that has come through `cpu()` is on the host, and is free."""
-
-    def __init__(self):
-        super().__init__()
-        self.sizes, self._on_host = [], []
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        name, result = function.__name__, function(*args, **(kwargs or {}))
-        by_mask = name in ("__getitem__", "__setitem__") and getattr(args[1], "dtype", None) == torch.bool
-        if args and any(args[0] is tensor for tensor in self._on_host):
-            self._on_host.append(result)
-        elif name in READS or by_mask:
-            self.sizes.append(args[0].numel() * args[0].element_size())
-            if name == "cpu":
-                self._on_host.append(result := result.clone())
-        return result
 
 
 def state():

@@ -66,7 +66,7 @@ def test_seconds_use_the_recordings_rate():
     ("options", "cause"),
     [
         ("--frames 0,10", "frames 0 to 9"),
-        ("--frames -1", "frames 0 to 9"),
+        ("--frames -11", "frames 0 to 9"),
         ("--frames 0,6", "are 5 and 7"),
         ("--frames 1.5", "whole numbers"),
         ("--frames 1,,2", "whole numbers"),

@@ -64,7 +64,7 @@ def test_inspect_shows_a_start_state_by_name(tmp_path):
     ("choice", "cause"),
     [
         ({"frames": [3, 11]}, r"frames 0 to 10 \(0 to 0.200 s at 50 Hz\)"),
-        ({"frames": [-1]}, "out of range"),
+        ({"frames": [-1000]}, "out of range"),
         ({"seconds": [float("nan")]}, "not a time"),
         ({"frames": [1], "demo": 2}, "no demo 2"),
         ({}, "either frames or seconds"),
