@@ -26,6 +26,7 @@ from g1_flight_recorder.embedded.resets import reset_to_start_states
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from support.commands import cli, cli_json
 from support.host_reads import HostReads
+from support.real_g1 import real_bundle
 
 TASK, ENVS, CLIP, FALLEN_RAD = "Mjlab-Velocity-Flat-Unitree-G1", 4, 0.1, math.radians(70)
 STORED = Path(__file__).parents[1] / "stored" / "9096c4f"
@@ -179,7 +180,7 @@ def is_ours():
     while frame := frame.f_back:
         if f"{os.sep}embedded{os.sep}" in frame.f_code.co_filename:
             return not frame.f_code.co_filename.endswith("resets.py") and frame.f_code.co_name != "read_then_compute"
-        if frame.f_code.co_filename.endswith("manager_based_rl_env.py"):
+        if frame.f_code.co_filename.endswith(("manager_based_rl_env.py", "vecenv_wrapper.py")):
             return False
     return False
 
@@ -205,7 +206,7 @@ def reset_event(env):
 
 
 def test_environments_reset_to_a_state_from_the_wire_have_its_angles_and_tilt(env, reset_event, tmp_path):
-    wire = open_bundle(STORED / "wire")
+    wire = open_bundle(real_bundle(tmp_path / "robot"))
     (source,) = cli_json("start-state", wire.path, "--at", -0.2, "--out", tmp_path / "fall.h5")["states"]
     reset_event.update(path=str(tmp_path), share=1.0)
     env.reset()

@@ -105,13 +105,17 @@ def kept_deployment(
     named = [document.get("policy"), document.get("normalizer"), isinstance(motion, dict) and motion.get("file")]
     files = [(folder / str(name)).resolve() for name in named if name]
     inside = all(file.is_relative_to(folder.resolve()) and file.is_file() for file in files)
-    if "extends" in document or not (document.get("policy") and inside):
+    # A training run keeps its deployment with no policy while the weights are in no file.
+    runnable = "policy" in document
+    if "extends" in document or not inside or (runnable and not document["policy"]):
         raise PolicyError(f"The deployment kept in {folder} lacks a file, or names one outside its folder.")
-    if any(file.suffix.lower() != ".npz" and is_archive(file) for file in files) or is_archive(files[0]):
+    if any(file.suffix.lower() != ".npz" and is_archive(file) for file in files) or (runnable and is_archive(files[0])):
         raise PolicyError(
             f"The bundle's policy is TorchScript, which can run any code. If you trust it, give --deploy {folder}"
         )
-    deployment = load_deployment(folder / DESCRIPTION, robot, terms=terms)
+    deployment = load_deployment(folder / DESCRIPTION, robot, terms=terms, runnable=runnable)
+    if deployment.policy_path and not runnable:
+        raise PolicyError(f"The deployment kept in {folder} has a policy file that its description doesn't name.")
     # The recorded robot may be known better, or by another name, than when the deployment was kept.
     as_kept = deployment if robot is None else load_deployment(folder / DESCRIPTION, terms=terms, runnable=False)
     if sha256 not in (deployment.sha256, as_kept.sha256):

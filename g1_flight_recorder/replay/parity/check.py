@@ -50,6 +50,7 @@ def check_parity(
     given, given_normalizer = by_hash(policies), by_hash(normalizer or ())
     result, missing = Parity(str(bundle.path), bundle.manifest.incident_id), []
     parts, unnamed = split_steps(bundle)
+    hashed = any(part.under_test and part.identity.checkpoint_sha256 for part in parts)
     for (run_id, name), count in unnamed.items():
         which = f"the policy {name[:80]!r}" if name else "a policy"
         _skip(result, count, f"because run {run_id[:80]!r} was recorded with no identity that names {which}.")
@@ -58,7 +59,8 @@ def check_parity(
             _check(bundle, part, files_for(bundle, part, given, given_normalizer), tolerance, result)
         except (MissingPolicyError, MissingExtraError) as error:
             _skip(result, len(part.steps), f"for {part.identity.name}: {error}")
-            if part.under_test:
+            # In training, a file may hold the weights of the last steps alone.
+            if part.under_test and (part.identity.checkpoint_sha256 or not hashed):
                 missing.append(error)
     # The baseline's ticks alone are no pass.
     if result.ok and (missing or not result.ticks):

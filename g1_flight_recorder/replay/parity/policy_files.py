@@ -63,6 +63,8 @@ def stored(bundle: Bundle, named: Named) -> Path:
     Raises:
         MissingPolicyError: It isn't there.
     """
+    if not (named.sha256 or named.path):
+        raise MissingPolicyError(f"No file was named as the run's {named.kind}. Give one with --{named.kind}.")
     advice = f"Give the file with --{named.kind}. It was {named.path[:300]!r} where it ran."
     try:
         folder = policy_dir(bundle.path.resolve().parent, named.sha256)
@@ -133,6 +135,7 @@ def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
     policies = [policy for run_id in wanted for policy in runs[run_id]]
     names = [named for policy in policies for named in (Named.checkpoint(policy), Named.normalizer(policy)) if named]
     if bundle.manifest.profile.deploy_sha256:
+        names = [named for named in names if named.sha256 or named.path]  # No file held some weights in training.
         # A tap's policy is in the kept deployment too.
         kept = [file for file in _kept(bundle).glob("policy/*") if file.suffix != ".data"]
         given = {key: path for key, path in by_hash(kept).items() if key in {each.sha256 for each in names}} | dict(

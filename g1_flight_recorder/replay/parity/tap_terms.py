@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -82,6 +83,7 @@ class _Steps:
         self.time_ns = signals.t0_ns + (np.array(part.time_s) * 1e9).astype(np.int64)
         self._rows = {(step.env_id, step.episode_id, step.tick): row for row, step in enumerate(part.steps)}
         self._states: dict[bool, States] = {}
+        self.noise = _observation_noise(part.run)
 
     def earlier(self, rows: Indices, lag: int) -> Indices:
         """The step that many ticks before each, or -1."""
@@ -110,7 +112,9 @@ class _View:
 
     def check(self, place: int) -> TermCheck:
         label, term = term_labels(self.deployment)[place], self.deployment.terms[place]
-        slack = ATOL + 2 * self.deployment.rounding * np.abs(term.scale).max()
+        if not np.isfinite(noise := self.steps.noise.get(term.name, 0.0)):
+            return TermCheck(label, "not_checked", None, "training adds noise of no known bound to it")
+        slack = ATOL + (2 * self.deployment.rounding + noise) * np.abs(term.scale).max()
         # Each frame of its history must be what the newest was that many ticks before.
         for lag in sorted(set(term.lags))[1:]:
             earlier = self.steps.earlier(self.rows, lag - min(term.lags))
@@ -206,6 +210,15 @@ class _View:
         if not errors:
             raise NotOnTheWireError("no two recorded steps follow each other")
         return np.array(errors)
+
+
+def _observation_noise(run: Any) -> dict[str, float]:
+    """By a term's name, the most that a training run added to its values before scaling them."""
+    try:
+        bounds = json.loads(next((pair.value for pair in run.extra if pair.key == "observation_noise"), "{}"))
+        return {name: np.inf if bound is None else float(bound) for name, bound in bounds.items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
 
 
 def _distance(first: Vector, second: Vector) -> Vector:
