@@ -76,7 +76,7 @@ class OutputDirectory:
                 keep_policy(self.directory, Path(path), sha256)
                 self._holds[sha256] = Hold(policy_dir(self.directory, sha256))
             except (G1Error, OSError) as error:
-                self.warn(f"The policy is not kept beside the bundles, so parity will need --policy: {error}")
+                self._warn(f"The policy is not kept beside the bundles, so parity will need --policy: {error}")
 
     def save(self, evidence: Evidence, in_use: Iterable[Policy | None]) -> Path | None:
         """Commit a bundle. None if there is no room for it."""
@@ -88,7 +88,7 @@ class OutputDirectory:
                 return None
             path = commit(evidence, self.directory)
         except OSError as error:
-            self.warn(f"An incident could not be written to {self.directory}: {error.strerror}")
+            self._warn(f"An incident could not be written to {self.directory}: {error.strerror}")
             return None
         self.prune(policies)
         return path
@@ -103,14 +103,13 @@ class OutputDirectory:
             return
         self._over_quota = problem is not None
         if problem:
-            self.warn(f"{problem} No incident is written until that changes.")
+            self._warn(f"{problem} No incident is written until that changes.")
 
     def release(self) -> None:
         """No policy is in use any more."""
         self._holds.clear()
 
-    def warn(self, text: str) -> None:
-        """Log a warning, unless it repeats the last one."""
+    def _warn(self, text: str) -> None:
         if text != self._said:
             log.warning("%s", text)
         self._said = text

@@ -83,6 +83,9 @@ class EnvReader:
     def before_write(self, window: EnvWindow) -> None:
         """An incident is about to become a bundle."""
 
+    def close(self) -> None:
+        """The environment is about to be closed."""
+
     def add(self, signals: dict[str, Any]) -> None:
         """Hand the recorder some signals. A quaternion has w first."""
         if "orientation" in signals and self.recorder._feed.windows.w_last:

@@ -161,6 +161,7 @@ class Recording:
 
     def close(self, **kwargs: Any) -> None:
         try:
+            self._reader.close()
             self.recorder.close()
         finally:
             self.env.close(**kwargs)

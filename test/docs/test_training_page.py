@@ -2,10 +2,7 @@
 
 import shutil
 
-import gymnasium
-import numpy as np
-
-from g1_flight_recorder.bundle import list_bundles, open_bundle
+from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.replay import check_parity
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.faults import Fault
@@ -22,30 +19,10 @@ class Until:
         return not self._done()
 
 
-class ManagerBasedRLEnv(gymnasium.Env):
-    """Isaac Lab needs a GPU. This has its attributes, and its way of resetting inside `step`."""
-
-    is_vector_env, num_envs, step_dt = True, 2, 0.02
-
-    def __init__(self, cfg):
-        self.tilt = np.zeros(2)
-
-    def reset(self, *, seed=None, options=None):
-        return {"policy": np.zeros((2, 3))}, {}
-
-    def step(self, action):
-        self.tilt += [0, 0.25]
-        fell = np.array(self.tilt >= 1)
-        if fell.any():
-            self._reset_idx(fell.nonzero()[0])
-        return self.reset()[0], np.zeros(2), fell, np.zeros(2, bool), {}
-
-    def _reset_idx(self, env_ids):
-        self.tilt[env_ids] = 0
-
-
 def test_training(reader, capsys):
     names = reader.names
+    for _ in range(2):  # test/training/test_mjlab.py runs these, in mjlab's environment.
+        compile(reader.take("python"), "training.md", "exec")
     reader.read(until="In any other loop")
     assert capsys.readouterr().out.split() == [str(bundle.path.absolute()) for bundle in list_bundles("incidents")[0]]
     assert names["env"].recorder.incidents
@@ -57,18 +34,6 @@ def test_training(reader, capsys):
     reader.read(until="Auto-reset")
     (fall,) = names["recorder"].incidents
     assert check_parity(fall.path).ok
-
-    names |= {
-        "ManagerBasedRLEnv": ManagerBasedRLEnv,
-        "cfg": None,
-        "my_signals": lambda env: {"tilt": env.unwrapped.tilt},
-    }
-    reader.read(until="Guards")
-    names["env"].reset()
-    for _ in range(4):
-        names["env"].step(np.zeros((2, 1)))
-    (fall,) = names["env"].recorder.incidents
-    assert (fall.env_id, open_bundle(fall.path).signals["tilt"].values[-1]) == (1, 1)
 
     reader.read()
     with names["recorder"] as recorder:

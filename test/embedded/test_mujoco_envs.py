@@ -6,21 +6,14 @@ import gymnasium
 import mujoco
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from g1_flight_recorder.cli import main
 from g1_flight_recorder.embedded.gym import record_incidents
 from g1_state_tools.lanes.gym import StartStateWrapper
+from support.commands import cli
 from support.counting_env import checked
 
 
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)))
-    assert result.exit_code == status, result.output
-    return result
-
-
-def fall(env, actions=None):
+def fall(env):
     """Steps until the episode ends, and gives every observation."""
     seen, ended = [env.reset(seed=0)[0]], False
     while not ended:
@@ -67,22 +60,22 @@ def test_a_humanoids_fall_has_onsets_and_a_picture(humanoid, tmp_path):
     from g1_flight_recorder.analysis.reading import Reading
 
     bundle = checked(humanoid[1])
-    assert "no onsets" not in run("timeline", bundle.path).output.lower()
+    assert "no onsets" not in cli("timeline", bundle.path).output.lower()
     drawn = motion(Reading(bundle), 50)
     heights_m = drawn.poses.position_m[:, 0, 2]
     assert (drawn.assumed, heights_m[0] > 1.3, heights_m[-1] < 1.0) == ([], True, True)
-    run("report", bundle.path, "--out", tmp_path / "report.html")
+    cli("report", bundle.path, "--out", tmp_path / "report.html")
 
 
 @pytest.mark.slow
 def test_training_resets_to_just_before_the_fall_and_falls_in_the_same_way(humanoid, tmp_path):
     seen, incident = humanoid
-    out = json.loads(run("start-state", incident.path, "--at", "-0.15", "--out", tmp_path / "s.h5", "--json").stdout)
+    out = json.loads(cli("start-state", incident.path, "--at", "-0.15", "--out", tmp_path / "s.h5", "--json").stdout)
     assert out["states"][0]["estimated"] is False
     again = fall(StartStateWrapper(gymnasium.make("Humanoid-v5"), tmp_path / "s.h5"))
     assert np.array_equal(again[1:], seen[-10:])
-    assert "It has from" in run("start-state", incident.path, "--at", "-5", "--out", tmp_path / "t.h5", status=2).output
-    assert "StartStateWrapper" in run("start-state", incident.path, "--out", tmp_path / "t.h5").output
+    assert "It has from" in cli("start-state", incident.path, "--at", "-5", "--out", tmp_path / "t.h5", code=2).output
+    assert "StartStateWrapper" in cli("start-state", incident.path, "--out", tmp_path / "t.h5").output
 
 
 @pytest.mark.parametrize(

@@ -270,3 +270,9 @@ def test_an_info_that_is_a_list_is_refused_at_the_start(tmp_path):
     env = record_incidents(gymnasium.wrappers.vector.DictInfoToList(SyncVectorEnv([Counting])), tmp_path)
     with pytest.raises(RecorderError, match="Put DictInfoToList outside"):
         env.reset()
+
+
+def test_a_gymnasium_that_does_not_tell_when_it_resets_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(gymnasium, "__version__", "1.0.0")
+    with pytest.raises(RecorderError, match=r"gymnasium>=1\.1"):
+        record_incidents(gymnasium.make("CartPole-v1"), tmp_path, period_s=0.02)

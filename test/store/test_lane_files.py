@@ -4,6 +4,7 @@ import json
 import shutil
 
 import h5py
+import mujoco
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -12,7 +13,9 @@ from g1_common.errors import G1Error
 from g1_common.files import OutputExistsError, sha256_file
 from g1_state_tools.cli import main
 from g1_state_tools.lanes import Lane, read_start_state
+from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend
 from g1_state_tools.store.lane_files import describe_lane_file, fold_lane_file, lane_format, lane_state_differences
+from g1_state_tools.store.start_state import write_start_states
 from support.toy_lane import Wiggler, bits, run, saved_start, toy
 
 
@@ -53,6 +56,37 @@ def test_a_folded_state_names_its_source(trajectory, tmp_path):
     found = lane_state_differences(tmp_path / "starts.h5", 0, tmp_path / "starts.h5", 1)
     assert found["time"] == pytest.approx(0.02) and "mocap_pos" not in found
     assert describe_lane_file(trajectory)["steps"] == 10
+
+
+def test_frame_minus_one_is_the_last(trajectory, tmp_path):
+    assert fold_lane_file(trajectory, tmp_path / "starts.h5", frames=[-1, -11, 3]) == [10, 0, 3]
+    result = CliRunner().invoke(main, ["inspect", str(trajectory), str(tmp_path / "starts.h5"), "--at", "-1,-3"])
+    assert result.output == "The two states are the same.\n"
+
+
+def test_inspect_names_the_joints_of_a_state_and_of_a_difference(tmp_path):
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody><body euler="30 0 0"><freejoint name="base"/><geom size="0.1"/>
+        <body><joint name="knee"/><geom size="0.1"/></body><body><joint name="elbow"/><geom size="0.1"/></body>
+        </body></worldbody></mujoco>"""
+    )
+    backend, path = MuJoCoBackend(model), str(tmp_path / "starts.h5")
+    first = backend.start_state({})
+    backend.data.joint("elbow").qpos, backend.data.joint("elbow").qvel = 0.5, -2
+    write_start_states(path, [first, backend.start_state({})])
+
+    def inspect(*options):
+        return CliRunner().invoke(main, ["inspect", path, *options]).stdout
+
+    joints = json.loads(inspect("--at", "1", "--json"))["joints"]
+    assert (joints["elbow"], joints["base"]["tilt_rad"]) == (
+        {"position": 0.5, "velocity": -2},
+        pytest.approx(np.pi / 6),
+    )
+    assert "base, knee, elbow" in inspect()
+    assert ["elbow", "0.5", "-2"] in map(str.split, inspect("--at", "-1").splitlines())
+    compared = inspect("--at", "0,1")
+    assert ["elbow", "0.5", "2"] in map(str.split, compared.splitlines()) and "knee" not in compared
 
 
 def test_inspect_shows_a_start_state_by_name(tmp_path):

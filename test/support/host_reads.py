@@ -29,7 +29,8 @@ class HostReads(torch.overrides.TorchFunctionMode):
         if args and any(args[0] is tensor for tensor in self._on_host):
             self._on_host.append(result)
         elif (name in READS or waits) and self._counts():
-            self.sizes.append(args[0].numel() * args[0].element_size())
+            read = result if name == "__getitem__" else args[0]
+            self.sizes.append(read.numel() * read.element_size())
             if name == "cpu":
                 self._on_host.append(result := result.clone())
         return result

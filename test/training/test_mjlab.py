@@ -20,15 +20,16 @@ from mjlab.rl.exporter_utils import attach_metadata_to_onnx, get_base_metadata
 from mjlab.tasks.registry import load_env_cfg, load_rl_cfg
 
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.embedded import Policy, RecorderError, Sampling
+from g1_flight_recorder.embedded import Policy, RecorderError
 from g1_flight_recorder.embedded.gym import record_incidents
-from g1_flight_recorder.embedded.resets import reset_to_start_states
 from g1_flight_recorder.robots.quaternions import tilt_rad
 from support.commands import cli, cli_json
 from support.host_reads import HostReads
+from support.pages import blocks_of
 from support.real_g1 import real_bundle
 
 TASK, ENVS, CLIP, FALLEN_RAD = "Mjlab-Velocity-Flat-Unitree-G1", 4, 0.1, math.radians(70)
+ONE_LINE, RESET_EVENT = (block.text for block in blocks_of("training.md")[:2])
 STORED = Path(__file__).parents[1] / "stored" / "9096c4f"
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.filterwarnings("ignore::DeprecationWarning")]
@@ -38,8 +39,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.filterwarn
 def env():
     cfg = load_env_cfg(TASK)
     cfg.seed, cfg.scene.num_envs = 1, ENVS
-    params = {"path": str(STORED / "start_state.h5"), "share": 0.0}
-    cfg.events["real_falls"] = EventTermCfg(func=reset_to_start_states, mode="reset", params=params)
+    exec(RESET_EVENT, {"cfg": cfg, "EventTermCfg": EventTermCfg})
+    cfg.events["real_falls"].params.update(path=str(STORED / "start_state.h5"), share=0.0)
     return ManagerBasedRlEnv(cfg, device="cpu")
 
 
@@ -146,14 +147,13 @@ def test_the_ranges_that_training_randomises_over_are_saved(inside):
 
 
 @pytest.mark.parametrize("actor", [{}, {"class_name": "RNNModel", "rnn_type": "lstm", "rnn_hidden_dim": 8}])
-def test_in_training_a_fall_keeps_the_actor_that_fell_and_passes_parity(env, tmp_path, actor):
+def test_in_training_a_fall_keeps_the_actor_that_fell_and_passes_parity(env, tmp_path, monkeypatch, actor):
     runner = make_runner(RslRlVecEnvWrapper(env), obs_normalization=not actor, **actor)
-    recorder = record_incidents(runner, tmp_path, sampling=Sampling(max_incidents=1)).recorder
-    runner.learn(1)
-    shove(env, 1)
-    runner.learn(2)
-    recorder.close()
-    (fall,) = recorder.incidents
+    update = runner.alg.update
+    runner.alg.update = lambda: (runner.current_learning_iteration or shove(env, 1), update())[1]
+    monkeypatch.chdir(tmp_path)
+    exec(ONE_LINE, {"runner": runner})
+    fall = next(each for each in runner.env.recorder.close() if each.env_id == 1)
     cli("verify", fall.path)
     parity, steps = cli_json("parity", fall.path), round(fall.time_s / env.step_dt)
     # A normaliser changes in every step, and without one the weights change in every twelfth.

@@ -24,6 +24,7 @@ _JOINT_TERMS = {
 # By the number of mjtSensor.
 _GYRO = 3
 _SENSOR_TERMS = {2: "base_lin_vel", _GYRO: "base_ang_vel"}
+_USUAL = {"scale": 1.0, "history": 1, "by_time": False, "params": {}}
 _AXES = ("lin_vel_x", "lin_vel_y", "ang_vel_z")
 
 
@@ -67,6 +68,7 @@ def describe(robot: Articulation, groups: Sequence[str], action_clip: float | No
         raise RecorderError("what is recorded as the observation is not a list of its observation groups")
     env, gains, driven = robot.env, robot.gains(), layout["joint_order"]
     targets = dict(zip(robot.joint_names, _plain(arrays.to_host(robot.targets())[0]), strict=True))
+    limits = [pair for term in position_terms(robot) for pair in _target_limits(term)]
     document = {
         "name": NAME,
         "period_s": float(env.step_dt),
@@ -76,14 +78,15 @@ def describe(robot: Articulation, groups: Sequence[str], action_clip: float | No
         "action_scale": layout["action_scale"],
         "action_offset": layout["default_pose"],
         "action_clip": action_clip and float(action_clip),
-        "target_limits": [limits for term in position_terms(robot) for limits in _target_limits(term)],
+        "target_limits": limits if np.isfinite(limits).any() else None,
         "held": {name: targets[name] for name in gains if name not in driven},
         "kp": {name: kp for name, (kp, _) in gains.items()},
         "kd": {name: kd for name, (_, kd) in gains.items()},
         "command_source": "other",
     }
-    terms = [_layout(env, group, cfg) | _meaning(robot, cfg, document) for group, cfg in observation_terms(env, groups)]
-    return document | {"terms": terms}
+    terms = [_meaning(robot, cfg, document) | _layout(env, group, cfg) for group, cfg in observation_terms(env, groups)]
+    plain = [{key: value for key, value in term.items() if value != _USUAL.get(key)} for term in terms]
+    return {key: value for key, value in document.items() if value not in (None, {})} | {"terms": plain}
 
 
 def observation_noise(robot: Articulation, groups: Sequence[str], terms: Sequence[Any]) -> dict[str, float | None]:
@@ -177,7 +180,8 @@ def _sensor(model: Any, name: str, document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _target_limits(term: Any) -> list[Any]:
-    return [[-np.inf, np.inf]] * term.action_dim if term.cfg.clip is None else _plain(arrays.to_host(term._clip[0]))
+    unlimited = np.full((term.action_dim, 2), [-np.inf, np.inf])
+    return _plain(unlimited if term.cfg.clip is None else arrays.to_host(term._clip[0]))
 
 
 def _first_row(value: Any, width: int) -> Any:

@@ -54,6 +54,8 @@ class ManagerReader(EnvReader):
         self._version: object = None  # The actor's, since the step `_since`.
         self._since = 0
         self._hold: Hold | None = None
+        self._written: dict[str, str] = {}
+        self._warned: set[str] = set()
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         # Each process of a distributed run has the same number of environments, and may share the directory.
@@ -96,8 +98,8 @@ class ManagerReader(EnvReader):
 
     def before_step(self, action_clip: float | None) -> None:
         if not self._described:  # Only now is it known whether a trainer's wrapper clips the actions.
-            self._described = True
-            self._describe(action_clip)
+            self._described, self._action_clip, self._groups = True, action_clip, self._find_groups()
+            self._describe()
         if self._actor:
             self.add(self._actor.memory())
             if (version := self._actor.version()) != self._version:
@@ -111,9 +113,11 @@ class ManagerReader(EnvReader):
         return self._actor.mean() if self._actor else None
 
     def before_write(self, window: EnvWindow) -> None:
-        incidents, manager = self.recorder._incidents, self._env.termination_manager
-        for reason in window.incident.reasons if window.episode_end else ():
+        incidents = self.recorder._incidents
+        self._describe()
+        for reason in window.incident.reasons:
             if reason.reason == window.episode_end:
+                manager = self._env.termination_manager
                 ended = [name for name in manager.active_terms if manager.get_term(name)[window.env]]
                 reason.note = f"The termination term is {', '.join(ended)}."[:200] if ended else ""
         try:
@@ -122,14 +126,18 @@ class ManagerReader(EnvReader):
                     self.recorder._set_policy(self._actor.export(Path(folder)), self._since)
                 self._exported = True
         except Exception as error:  # PyTorch's exporter raises many kinds.
-            incidents.output.warn(f"The actor could not be exported, so the bundle has no policy: {error}")
+            self._warn_once(f"The actor could not be exported, so the bundle has no policy: {error}")
         last = self.recorder._feed.next_step - 1
         try:
             window.deploy_sha256 = self._keep(
                 next(each for each in incidents.spans[::-1] if each.first_step <= last).policy
             )
         except (G1Error, OSError) as error:
-            incidents.output.warn(f"The deployment is not kept beside the bundles, so they need --deploy: {error}")
+            self._warn_once(f"The deployment is not kept beside the bundles, so they need --deploy: {error}")
+
+    def close(self) -> None:
+        if self._described:
+            self._describe()
 
     def _state(self) -> dict[str, Any]:
         state = {} if self._robot.is_fixed else self._robot.base()
@@ -139,7 +147,7 @@ class ManagerReader(EnvReader):
             state["applied_action"] = targets[0] if len(targets) == 1 else sys.modules["torch"].cat(targets, dim=1)
         return state
 
-    def _groups(self) -> list[str]:
+    def _find_groups(self) -> list[str]:
         """The observation groups that the policy sees, in order. There are none if it sees anything else."""
         groups = self.latest_observation() or {}
         seen = self._pick(groups)
@@ -147,24 +155,39 @@ class ManagerReader(EnvReader):
         names = [next((name for name, group in groups.items() if group is part), None) for part in parts]
         return [] if None in names else names  # type: ignore[return-value]
 
-    def _describe(self, action_clip: float | None) -> None:
-        setting, directory = self.recorder._incidents.setting, self.recorder._incidents.output.directory
-        extra, robot, groups = setting.identity["extra"], setting.run.profile.robot.resolve(), self._groups()
+    def _describe(self) -> None:
+        """Save the deployment and the ranges as they are now. A curriculum may change both."""
+        setting = self.recorder._incidents.setting
+        extra, robot = setting.identity["extra"], setting.run.profile.robot.resolve()
         try:
-            extra["randomization"] = json.dumps(randomization(self._robot, groups))
-            _write(directory / RANGES_FILE, extra["randomization"] + "\n")
+            extra["randomization"] = json.dumps(randomization(self._robot, self._groups))
+            self._write(RANGES_FILE, extra["randomization"] + "\n")
         except _UNREADABLE as error:
-            log.warning("The ranges that this environment randomises over are not saved: %r", error)
+            self._warn_once(f"The ranges that this environment randomises over are not saved: {error}")
         try:
-            document = description.describe(self._robot, groups, action_clip)
+            document = description.describe(self._robot, self._groups, self._action_clip)
             if robot and find_robot(robot.name):
                 document = {"robot": robot.name} | document
-            if noise := description.observation_noise(self._robot, groups, document["terms"]):
+            if noise := description.observation_noise(self._robot, self._groups, document["terms"]):
                 extra["observation_noise"] = json.dumps(noise)
-            _write(directory / DESCRIPTION_FILE, yaml.safe_dump(document, sort_keys=False, default_flow_style=None))
-            self._deployment = deployment_from(document, robot)
+            if self._write(DESCRIPTION_FILE, yaml.safe_dump(document, sort_keys=False, default_flow_style=None)):
+                self._deployment = deployment_from(document, robot)
         except _UNREADABLE as error:
-            log.warning("This environment's bundles have no deployment, so try-policy needs --deploy: %s", error)
+            self._warn_once(f"This environment's bundles have no deployment, so try-policy needs --deploy: {error}")
+
+    def _write(self, name: str, text: str) -> bool:
+        """Write a file beside the bundles, unless that text has been written. Returns whether it is new."""
+        if self._written.get(name) == text:
+            return False
+        with atomic_file(self.recorder._incidents.output.directory / name, overwrite=True) as staged:
+            staged.write_text(text, "utf-8")
+        self._written[name] = text
+        return True
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning("%s", text)
 
     def _keep(self, policy: Policy | None) -> str | None:
         """Keep the deployment with the policy that ran, from the copy: a trainer may have overwritten its own."""
@@ -179,8 +202,3 @@ class ManagerReader(EnvReader):
         sha256 = keep_deployment(directory, replace(deployment, recurrent_names=recurrent_names, **files))
         self._hold = Hold(kept_dir(directory, sha256))  # Another process may prune before the bundle is there.
         return sha256
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_file(path, overwrite=True) as staged:
-        staged.write_text(text, "utf-8")

@@ -185,7 +185,7 @@ class _View:
         read_ns = self.steps.time_ns[self.rows] - min(term.lags) * self.deployment.period_ns
         spans = zip(recorded, states.rows_at(read_ns - OLDEST_NS), states.rows_at(read_ns + NEWEST_NS), strict=True)
         rows = np.array([last - _distance(row, table[first : last + 1])[::-1].argmin() for row, first, last in spans])
-        if not min(term.lags):
+        if not (min(term.lags) or self.steps.noise.get(term.name)):  # Noise hides which state was read.
             self.state_rows[place] = rows
         steps = [_distance(table[rows], table[(rows + shift).clip(0, len(table) - 1)]) for shift in (-1, 1)]
         early = read_ns - OLDEST_NS < states.time_ns[0]
