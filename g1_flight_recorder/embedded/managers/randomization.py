@@ -111,6 +111,6 @@ def _delays(robot: Articulation, groups: Sequence[str]) -> dict[str, Range]:
     terms = [cfg for _, cfg in observation_terms(env, groups)]
     if terms and not any(getattr(cfg, "modifiers", None) for cfg in terms):
         lags = [(cfg.delay_min_lag, cfg.delay_max_lag) for cfg in terms if getattr(cfg, "delay_max_lag", 0)]
-        steps = np.array(lags or [0])
+        steps = np.array(lags or [(0, 0)])
         found["sensor_age_s"] = (steps.min() * env.step_dt, steps.max() * env.step_dt)
     return found

@@ -193,7 +193,7 @@ class ManagerReader(EnvReader):
         """Keep the deployment with the policy that ran, from the copy: a trainer may have overwritten its own."""
         if not (deployment := self._deployment):
             return None
-        directory, files = self.recorder._incidents.output.directory, {}
+        directory, files = self.recorder._incidents.output.directory, dict[str, Any]()
         for ours, its in (("policy", "checkpoint"), ("normalizer", "normalizer")):
             if policy and (sha256 := policy.fields[f"{its}_sha256"]):
                 path = policy_dir(directory, sha256) / Path(policy.fields[f"{its}_path"]).name
