@@ -53,7 +53,10 @@ def candidates_truth(stored, other):
     if any(fault.form in ("history_order", "joint_order") for fault in stored.case.faults):
         return None
     if not (file := stored.bundle.parent / f"{other}.json").exists():
-        file.write_text(json.dumps(simulate(replace(stored.case, policy=other, softness=1.0), POLICIES).fell_s))
+        # A second fault that would have begun after the fall is not in the recording.
+        faults = tuple(fault for fault in stored.case.faults if fault.cause in stored.causes)
+        case = replace(stored.case, policy=other, softness=1.0, faults=faults)
+        file.write_text(json.dumps(simulate(case, POLICIES).fell_s))
     return json.loads(file.read_text()) is not None
 
 
@@ -72,6 +75,7 @@ def judge(seed, cache, trials, wrong):
         "fell": stored.fell,
         "applied": [cause.name for cause in proof.incident.causes],
         "counts": [row.count.fell for row in proof.rows],
+        "trials": proof.as_recorded.count.trials,
         "came_back": proof.came_back,
         "confirmed": proof.confirmed,
         "rightly": bool({*proof.confirmed_causes} & {*stored.causes}),
@@ -93,7 +97,7 @@ def share(flags):
     return f"{sum(flags)} of {len(flags)}" + (f" ({100 * sum(flags) / len(flags):.0f} %)" if flags else "")
 
 
-def show(results, trials):
+def show(results):
     falls, by_cause = [each for each in results if each["fell"]], defaultdict(list)
     for each in falls:
         by_cause[each["truth"][0]].append(each["confirmed"])
@@ -102,7 +106,7 @@ def show(results, trials):
         print(f"  {cause:22} {share(flags)}")
     judged = [each for each in falls if each["falls"] is not None]
     tested = [each for each in judged if each["verdict"] != "untested"]
-    walks = [each["counts"][0] for each in results if not each["fell"]]
+    walks = [each for each in results if not each["fell"]]
 
     def agrees(each):
         return each["verdict"] != "untested" and (each["verdict"] != "holds") == each["falls"]
@@ -116,8 +120,11 @@ def show(results, trials):
         ),
         ("Falls confirmed, with a true cause named", share(each["rightly"] for each in falls)),
         ("Confirmed with a wrong cause", share(each["wrong_confirmed"] for each in falls if "wrong_confirmed" in each)),
-        ("Good walks that stayed up in every trial", share(not fell for fell in walks)),
-        ("Trials of good walks that fell", f"{sum(walks)} of {trials * len(walks)}"),
+        ("Good walks that stayed up in every trial", share(not each["counts"][0] for each in walks)),
+        (
+            "Trials of good walks that fell",
+            share(k < each["counts"][0] for each in walks for k in range(each["trials"])),
+        ),
         ("Verdicts that agree with the truth", share(map(agrees, judged))),
         ("The same, of those that were given", share(map(agrees, tested))),
         (
@@ -145,7 +152,7 @@ def main():
     parser.add_argument("--held-out", action="store_true")
     parser.add_argument("--only", nargs="+", help="Run only the cases with these causes, or the healthy ones.")
     parser.add_argument("--seeds", nargs="+", type=int, help="Run only these.")
-    parser.add_argument("--trials", type=int, default=16)
+    parser.add_argument("--trials", type=int, help="Default: as the command has it.")
     parser.add_argument("--no-wrong-causes", action="store_true", help="Leave out the trials with a wrong cause.")
     parser.add_argument("--cache", type=Path, help="Keep the simulated cases here, for the next run.")
     parser.add_argument("--workers", type=int, default=1)
@@ -166,7 +173,7 @@ def main():
             results.append(result)
             if options.verbose:
                 print(*(f"{key}={value}" for key, value in result.items()), flush=True)
-        return show(results, options.trials)
+        return show(results)
 
 
 if __name__ == "__main__":

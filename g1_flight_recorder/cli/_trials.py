@@ -14,7 +14,7 @@ from g1_common.program import print_json
 from g1_common.terminal import output_to_stderr, print_notes, print_table, printable, progress
 from g1_flight_recorder.analysis.proof import text
 from g1_flight_recorder.analysis.proof.incident import DiagnosedIncident
-from g1_flight_recorder.analysis.proof.rows import prove
+from g1_flight_recorder.analysis.proof.rows import TRIALS, prove
 from g1_flight_recorder.analysis.proof.sweep import margins
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP
@@ -28,8 +28,6 @@ from g1_flight_recorder.replay.trials.run import Contender, Trial, TrialJob, Tri
 from g1_flight_recorder.replay.trials.start_states import robot_of
 from g1_flight_recorder.robots import Robot
 from g1_flight_recorder.sim.demo import deployment_named, with_policy
-
-BUNDLE_TRIALS = 16
 
 
 @dataclass(frozen=True)
@@ -70,18 +68,23 @@ class TrialRequest:
             raise click.UsageError(f"Give one bundle, or else only start states. These hold {len(bundles)} bundle(s).")
         if self.sweeps and not bundles:
             raise click.UsageError("--sweep needs a bundle.")
-        trials = self.trials or (BUNDLE_TRIALS if bundles else suite.STATE_TRIALS)
+        trials = self.trials or (TRIALS if bundles else suite.STATE_TRIALS)
         if (self.save_trial or 0) >= trials:
             raise click.UsageError(f"--save-trial counts from 0, and there are {trials} trials.")
         if self.save:
             outside_bundles(self.save)
-        return self._prove(bundles[0], trials) if bundles else self._try_states(paths, trials)
+        return self._prove(bundles[0]) if bundles else self._try_states(paths, trials)
 
-    def _prove(self, path: Path, trials: int) -> bool:
+    def _prove(self, path: Path) -> bool:
         bundle, typed = open_bundle(path), list(map(typed_cause, self.causes))
         robot = bundle.signals.robot
         deployment = self._loaded(self.deploy, robot) if self.deploy else deployment_that_ran(bundle, self.terms)
-        candidates = self._candidates(deployment, deployment.robot if deployment else robot)
+        policy = self.policy
+        if deployment and not deployment.policy_path:  # In training, the weights are in no file.
+            if not (policy or self.controller):
+                raise G1Error(f"{path} says how its policy was run, but has no checkpoint. Give it with --policy.")
+            deployment, policy = with_policy(deployment, policy) if policy else None, None
+        candidates = replace(self, policy=policy)._candidates(deployment, deployment.robot if deployment else robot)
         if not (deployment or self.controller):
             raise G1Error(
                 f"{path} doesn't say how its policy was run. Give the folder that you deployed, with --deploy."
@@ -94,7 +97,7 @@ class TrialRequest:
                 incident,
                 ran,
                 _named_apart(ran, candidates),
-                trials=trials,
+                trials=self.trials,
                 settings=self._settings,
                 to_the_end=self.duration is None,
                 workers=self.workers,

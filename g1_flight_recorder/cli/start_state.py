@@ -106,16 +106,17 @@ def command(
         return
     ran = deployment_named(deploy, opened.signals.robot, terms=terms) if deploy else deployment_that_ran(opened, terms)
     moments, notes = Moments(opened, ran), []
+    usual_s = [max(USUAL_S, moments.span_s[0])]
     if moments.exact:
-        kept = (start_state(moments, time_s) for time_s in with_progress("Restoring", times_s or [USUAL_S]))
+        kept = (start_state(moments, time_s) for time_s in with_progress("Restoring", times_s or usual_s))
         states = [edited(start, typed, without_own=without_fault) for start in kept]
     else:
         with progress("Diagnosing"):
             incident = DiagnosedIncident(opened, ran, typed, without_own=without_fault)
-        times_s = times_s or (incident.start_times_s[:1] if incident.causes else [USUAL_S])
+        times_s = times_s or (incident.start_times_s[:1] if incident.causes else usual_s)
         states = [incident.state_at(time_s) for time_s in with_progress("Estimating", times_s)]
         notes = [f"Diagnosed, but can't be simulated: {name}." for name in incident.not_simulated]
-        if ran and incident.diagnosis.fell and not without_fault:
+        if ran and ran.policy_path and incident.diagnosis.fell and not without_fault:
             states = with_as_recorded(states, Contender(ran.name, ran))
             count = "{fell} of {trials} trials".format(**states[0].provenance["as_recorded"])
             notes.append(

@@ -40,7 +40,12 @@ TRIALS = click.IntRange(1, 1000)
     type=click.Choice(["push", "delay", "torque", "cause"]),
     help="Also find the most of this that each survives. Repeatable.",
 )
-@click.option("--trials", type=TRIALS, metavar="N", help="Runs in each row. Default: 16, or 5 from each start state.")
+@click.option(
+    "--trials",
+    type=TRIALS,
+    metavar="N",
+    help="Runs in each row. Default: 16 or 32, or 5 a start state.",
+)
 @click.option(
     "--duration",
     type=Number(0.02, 600),

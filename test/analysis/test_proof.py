@@ -1,6 +1,7 @@
 """`try-policy` on a wire-only bundle of the simulated lab, whose plant and controller share no code with ours."""
 
 import copy
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,8 +17,12 @@ from g1_flight_recorder.policy.deployments import load_deployment
 from g1_flight_recorder.replay.physics import replay
 from g1_flight_recorder.replay.trials.counts import FallCount
 from g1_flight_recorder.replay.trials.given import added, changed, typed_cause
-from g1_flight_recorder.replay.trials.run import Contender, TrialJob, TrialSettings, prepare
+from g1_flight_recorder.replay.trials.run import Contender, Trial, TrialJob, TrialSettings, prepare
+from g1_flight_recorder.replay.trials.start_states import causes_of
+from g1_flight_recorder.replay.trials.suite import past_the_fall
 from g1_flight_recorder.sim import disturbances as kinds
+from g1_state_tools.lanes import read_start_state
+from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from support.commands import cli, g1_incident
 from support.lab import write_bundle
 from support.late_commands import DELAY_S, FIX, RAN, late_commands
@@ -104,6 +109,43 @@ def test_a_sweep_finds_a_margin_below_the_delay_that_brought_it_down_and_a_push_
 
 
 @pytest.mark.slow
+def test_a_fault_that_lasted_until_the_fall_goes_on_and_one_that_ended_before_does_not(lab):
+    down_s, found = lab.incident.fell_at_s, lab.incident.diagnosis
+    for end_s, duration_s in ((down_s, None), (down_s - 0.5, pytest.approx(1.5))):
+        cause = replace(found.causes[0], time_s=down_s - 2, end_s=end_s)
+        incident = DiagnosedIncident(lab.incident.bundle, lab.ran.deployment, diagnosis=replace(found, causes=(cause,)))
+        assert [each.duration_s for each in incident.disturbances] == [duration_s]
+
+
+@pytest.mark.slow
+def test_a_fall_that_comes_back_now_and_then_gets_more_trials(lab, monkeypatch):
+    def every_third(job):
+        return Trial(job.number, 1.0 if causes_of(job.start) and job.number % 3 == 1 else None, 0.0)
+
+    monkeypatch.setattr("g1_flight_recorder.analysis.proof.rows.run_trial", every_third)
+    assert [row.count for row in prove(lab.incident, lab.ran, workers=1).rows] == [(11, 32), (0, 32)]
+    assert prove(lab.incident, lab.ran, trials=16, workers=1).as_recorded.count == (5, 16)
+
+
+@pytest.mark.slow
+def test_a_candidate_keeps_the_velocity_commands_within_its_own_ranges(lab):
+    start = with_controller_state(lab.incident.state_at(-1.0), velocities=np.array([[0, 0.5, 0.4, -0.9]]))
+    own, other = (prepare(TrialJob(start, each))[1].track.at(0).tolist() for each in (lab.ran, lab.fix))
+    assert (own, other) == ([0.5, 0.4, -0.9], [0.5, 0.3, -0.2])
+
+
+@pytest.mark.slow
+def test_a_suite_knows_that_its_fall_came_back_and_is_judged_by_the_candidate(lab, tmp_path):
+    ran = ["--deploy", lab.policies / RAN]
+    assert "The fall comes back under" in cli("start-state", lab.path, *ran, "--out", tmp_path / "a.h5").stdout
+    options = ["--candidate", lab.policies / FIX, "--trials", 1, "--workers", 1, "--json"]
+    states = cli("try-policy", tmp_path, *ran, *options).json["states"]
+    assert [(state["fell"], state["came_back"]) for state in states] == [(1, True), (0, True)]
+    slow = replace(start := read_start_state(tmp_path / "a.h5"), provenance=start.provenance | {"time_s": -9.0})
+    assert past_the_fall(slow, TrialSettings()).seconds == pytest.approx(lab.incident.fell_at_s + 11, abs=0.05)
+
+
+@pytest.mark.slow
 def test_a_real_robots_bundle_never_runs_under_a_policy_that_was_not_named(lab):
     assert "Give the folder that you deployed, with --deploy" in cli("try-policy", lab.path, code=2).stderr
 
@@ -114,6 +156,7 @@ def test_a_real_robots_bundle_never_runs_under_a_policy_that_was_not_named(lab):
         (True, (16, 0, 0, 2, 8, 14), True, ["holds", "holds", "helps", "falls"]),
         (True, (6, 0, 0, 3), True, ["holds", "falls"]),
         (True, (3, 0, 0), False, ["untested"]),
+        (True, (5, 0, 1), True, ["untested"]),
         (True, (16, 9, 0), False, ["holds"]),
         (False, (16, 0, 0), False, ["untested"]),
     ],
@@ -122,6 +165,15 @@ def test_what_counts_of_16_allow(fell, counts, confirmed, verdicts):
     rows = [SimpleNamespace(count=FallCount(count, 16), not_applied=[]) for count in counts]
     proof = Proof(SimpleNamespace(diagnosis=SimpleNamespace(fell=fell)), *rows[:2], [], rows[2:])
     assert (proof.confirmed, list(map(proof.verdict, proof.candidates))) == (confirmed, verdicts)
+
+
+def test_of_two_causes_only_that_which_mattered_is_confirmed():
+    causes = [AppliedCause("weak_motor", ()), AppliedCause("payload", ())]
+    counts = [(16, causes), (0, []), (1, causes[1:]), (15, causes[:1])]
+    rows = [SimpleNamespace(count=FallCount(count, 16), causes=own) for count, own in counts]
+    proof = Proof(SimpleNamespace(diagnosis=SimpleNamespace(fell=True)), *rows[:2], rows[2:], [])
+    assert proof.confirmed_causes == ["weak_motor"]
+    assert text.headline(proof).startswith("Confirmed for weak_motor,")
 
 
 def test_intervals_and_comparisons_are_scipys():
@@ -160,6 +212,10 @@ def test_a_cause_is_read_however_it_is_typed(typed):
 def test_a_cause_that_is_none_is_refused_with_what_would_do(typed, message):
     with pytest.raises(G1Error, match=message):
         added(typed_cause(typed), 0.0)
+
+
+def test_a_diagnosed_name_stands_for_what_it_does():
+    assert added(typed_cause("motor_fault joint=knee"), 0.0) == kinds.TorqueShare(size=0, joint="knee", start_s=0)
 
 
 def test_a_typed_cause_changes_only_that_of_its_kind_and_joint():

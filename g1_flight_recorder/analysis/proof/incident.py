@@ -27,6 +27,9 @@ LAGS_S = (0.0, 0.1, 0.2, 0.3)
 LONGEST_LEAD_S = 5.0
 # A trial lasts this long past the start of the first cause.
 PAST_THE_CAUSE_S = 3.5
+# A controller may give up this long before the robot counts as down.
+GIVES_UP_S = 0.15
+_SEEN_TO_END = (kinds.OutsideForce, kinds.CaughtFoot, kinds.LoopStall, kinds.FrozenSensor)
 # What a healthy robot has. Anything beyond is a cause, which the trials without it must not keep.
 HEALTHY_DELAY_S, USUAL_DELAY_S = 0.015, 0.005
 HEALTHY_KP_SHARE, HEALTHY_KD_SHARE = (0.85, 1.2), (0.4, 1.9)
@@ -90,8 +93,7 @@ class DiagnosedIncident:
         self.causes: list[AppliedCause] = []
         self.not_simulated: list[str] = []
         for cause in () if without_own else self.diagnosis.causes:
-            # A mismatch that no change of the settings explains can't be applied.
-            if disturbances := tuple(each for each in disturbances_of(cause) if getattr(each, "changes", True)):
+            if disturbances := tuple(map(self._lasting, disturbances_of(cause))):
                 self.causes.append(AppliedCause(cause.name, disturbances))
             elif cause.name not in ("policy", "unknown"):
                 self.not_simulated.append(cause.name)
@@ -178,6 +180,17 @@ class DiagnosedIncident:
         """When the policy took over, if how it did is a cause."""
         bad = [each for each in self.disturbances if isinstance(each, kinds.StartPose)]
         return None if not bad else -np.inf if bad[0].start_s is None else bad[0].start_s
+
+    def _lasting(self, disturbance: kinds.Disturbance) -> kinds.Disturbance:
+        """A fault that was there until the robot was down goes on, or a candidate would only have to outlast it.
+
+        It seems to end there because the controller gives up, and a limp robot shows no wrong command or weak motor.
+        """
+        start_s, lasted_s, down_s = disturbance.start_s, disturbance.duration_s, self.fell_at_s
+        if isinstance(disturbance, _SEEN_TO_END) or start_s is None or lasted_s is None or down_s is None:
+            return disturbance
+        until_the_fall = start_s + lasted_s >= down_s - GIVES_UP_S and not disturbance.every_s
+        return disturbance.model_copy(update={"duration_s": None}) if until_the_fall else disturbance
 
     def _edit(self, fields: Mapping[str, Any]) -> None:
         meant = [any(given.is_changed_by(each, fields) for each in cause.disturbances) for cause in self.causes]

@@ -24,6 +24,7 @@ from g1_flight_recorder.replay.trials.start_states import with_causes
 from g1_state_tools.lanes import StartState
 
 AS_RECORDED, WITHOUT_CAUSE, CANDIDATE = "as recorded", "without the cause", "candidate"
+TRIALS = 16
 # An estimated start topples even a sound policy now and then.
 HOLDS_SHARE = 0.125
 
@@ -48,7 +49,7 @@ class TrialRow:
     @property
     def count(self) -> FallCount:
         """How many fell."""
-        return FallCount(len(self.falls_s), len(self.results))
+        return FallCount(sum(each.fell_after_s is not None for each in self.results), len(self.results))
 
     @property
     def falls_s(self) -> list[float]:
@@ -129,6 +130,11 @@ class Proof:
         names = list(dict.fromkeys(cause.name for cause in self.tested)) if self.confirmed else []
         return [name for name in names if self.needed.get(name)] or names
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the fall comes back so seldom that further trials may well change a verdict."""
+        return bool(self.incident.diagnosis.fell) and HOLDS_SHARE <= self.as_recorded.count.share < 0.5
+
     def verdict(self, row: TrialRow) -> str:
         """Of a candidate: `holds`, `helps`, `falls`, or `untested` where the trials can't show a fix."""
         if not self.came_back or row.not_applied:
@@ -160,7 +166,7 @@ def prove(
     ran: Contender,
     candidates: Sequence[Contender] = (),
     *,
-    trials: int = 16,
+    trials: int | None = None,
     settings: TrialSettings | None = None,
     to_the_end: bool = True,
     workers: int | None = None,
@@ -169,9 +175,12 @@ def prove(
     """Run every row from the same states, with the same seeded changes.
 
     Args:
+        trials: How many a row has. None is TRIALS, or twice that if those leave the result in doubt.
         to_the_end: Whether each trial lasts until the incident's `end_s`, or for the seconds in `settings`.
     """
     starts, common = [incident.state_at(time_s) for time_s in incident.start_times_s], settings or TrialSettings()
+
+    most = trials or 2 * TRIALS
 
     def lasting(start: StartState) -> TrialSettings:
         return replace(common, seconds=incident.end_s - start.provenance["time_s"]) if to_the_end else common
@@ -179,7 +188,7 @@ def prove(
     def row(title: str, contender: Contender, causes: list[AppliedCause]) -> TrialRow:
         met = [cause for cause in causes if all(meets(contender, each) for each in cause.disturbances)]
         own = [with_causes(start, [each for cause in met for each in cause.disturbances]) for start in starts]
-        jobs = [TrialJob(start := own[at % len(own)], contender, at, lasting(start)) for at in range(trials)]
+        jobs = [TrialJob(start := own[at % len(own)], contender, at, lasting(start)) for at in range(most)]
         prepare(jobs[0])  # What is wrong with it shows here, before any work is done.
         return TrialRow(title, contender, met, [cause for cause in causes if cause not in met], jobs)
 
@@ -194,8 +203,17 @@ def prove(
     )
     # With no cause to take out, the second row would only repeat the first.
     rows = [each for each in proof.rows if proof.tested or each is not proof.without_cause]
-    done = run_all(run_trial, [job for each in rows for job in each.jobs], "Trials", workers, scheduler)
-    for at, each in enumerate(rows):
-        each.results = done[at * trials : (at + 1) * trials]
-    proof.without_cause.results = proof.without_cause.results or proof.as_recorded.results
+    if not proof.tested:
+        proof.without_cause.results = proof.as_recorded.results
+
+    def run(part: slice, label: str) -> None:
+        done = iter(run_all(run_trial, [job for each in rows for job in each.jobs[part]], label, workers, scheduler))
+        for each in rows:
+            each.results += [next(done) for _ in each.jobs[part]]
+
+    run(slice(trials or TRIALS), "Trials")
+    if not trials and proof.in_doubt:
+        run(slice(TRIALS, most), "More trials")
+    for each in proof.rows:
+        del each.jobs[len(each.results) :]
     return proof

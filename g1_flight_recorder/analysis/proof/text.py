@@ -75,11 +75,7 @@ def notes(proof: Proof, margins: Sequence[Margin]) -> list[str]:
     if len(proof.needed) > 1 and proof.confirmed and len(set(proof.needed.values())) == 1:
         enough = "any one of the causes is" if all(proof.needed.values()) else "only one of the causes is not"
         lines.append(f"Taking out {enough} enough to keep the robot up.")
-    if proof.came_back and None not in (times_s := (proof.as_recorded.fell_at_s, incident.fell_at_s)):
-        late_s = (times_s[0] or 0.0) - (times_s[1] or 0.0)
-        if abs(late_s) > SAME_FALL_S:
-            when, how = ("later", "milder") if late_s > 0 else ("sooner", "harsher")
-            lines.append(f"The trials fall {abs(late_s):.1f} s {when} than the robot did, so they may be {how}.")
+    lines += _doubts(proof)
     if proof.candidates and any(cause.name == "deployment_mismatch" for cause in proof.as_recorded.causes):
         lines.append("Candidates run with the controller's mistake too. The row without it is a corrected controller.")
     lines += [f"These trials can't tell {one} from {other}. More --trials may." for one, other in proof.ties]
@@ -122,8 +118,24 @@ def as_json(proof: Proof, margins: Sequence[Margin]) -> dict[str, Any]:
         "without_each": [row.as_json() for row in proof.without_each],
         "candidates": [row.as_json() | {"verdict": proof.verdict(row)} for row in proof.candidates],
         "ties": proof.ties,
+        "notes": notes(proof, ()),
         "margins": [margin.as_json() for margin in margins],
     }
+
+
+def _doubts(proof: Proof) -> list[str]:
+    """Trials show that a cause is enough for a fall. These are signs that the real fall was another."""
+    trials_s, recorded_s = proof.as_recorded.fell_at_s, proof.incident.fell_at_s
+    lines = [
+        f"The trials show that {cause.name} would bring the robot down, but the recording has only a faint sign of it."
+        for cause in proof.incident.diagnosis.causes
+        if cause.confidence == "low" and cause.name in proof.confirmed_causes
+    ]
+    if proof.came_back and trials_s is not None and recorded_s is not None and abs(trials_s - recorded_s) > SAME_FALL_S:
+        when, how = ("later", "milder") if trials_s > recorded_s else ("sooner", "harsher")
+        apart_s = abs(trials_s - recorded_s)
+        lines.append(f"The trials fall {apart_s:.1f} s {when} than the robot did, so the simulated cause may be {how}.")
+    return lines
 
 
 def _row_notes(row: TrialRow) -> list[str]:
