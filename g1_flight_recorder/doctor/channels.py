@@ -72,7 +72,8 @@ def _type(stats: ChannelStats, graph: Mapping[str, str]) -> Iterator[Finding]:
             advice = f"This looks like another robot. Use the profile {_PROFILES[sent]}."
         status: Status = "warning" if stats.channel.optional else "problem"
         # The recorder's line ends with advice of its own.
-        detail = problem.partition(" Build and source")[0]
+        detail, _, own_advice = problem.partition(" Build and source")[0].partition(" To add it, ")
+        advice = own_advice[:1].upper() + own_advice[1:] or advice
         yield Finding(status, detail, advice)
     if stats.refusal:
         advice = _UNITREE if is_unitrees else "Make the channel's role and signals fit its type."

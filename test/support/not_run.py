@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 
+from g1_flight_recorder.cli import main as g1_incident
 from g1_flight_recorder.profile import load_profile
 from g1_flight_recorder.sim.faults import FAULTS
 from g1_state_tools.cli import main as g1_state
@@ -37,14 +38,15 @@ def _is_a_make_target(line):
 
 
 def _parses(line):
-    _, name, *arguments = line.split()
-    g1_state.get_command(None, name).make_context(name, arguments)
+    program, name, *arguments = line.split()
+    {"g1-state": g1_state, "g1-incident": g1_incident}[program].get_command(None, name).make_context(name, arguments)
 
 
 NOT_RUN = [
     (r"make (test|bench)\b", "It is this run, or takes half an hour.", _is_a_make_target),
     (r"sudo ", "It changes the computer: its network, packages, users or services.", _is_shell),
-    (r"cd |git clone |source install/", "It builds Unitree's packages, from the network.", _is_shell),
+    (r'pip install "\.\[dds]"', "It changes the environment, which has that extra already.", _is_shell),
+    (r"g1-incident .*--interface eth0", "It would let DDS leave loopback. test_plain_dds.py uses lo.", _parses),
     (r"export ROS_DOMAIN_ID=0|unset ROS_", "It would let DDS leave loopback.", _is_shell),
     (r"export FASTDDS_DEFAULT_PROFILES_FILE=", "It needs `ros2`, and a real network.", _names_a_shipped_file),
     (r"ros2 launch \S+ demo.launch.py", "It needs `ros2`. `g1-incident demo` runs the same nodes.", launch_arguments),
