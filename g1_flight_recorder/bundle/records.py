@@ -9,7 +9,7 @@ import itertools
 import struct
 import zlib
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -24,6 +24,7 @@ _PREFIX = struct.Struct("<4sI")  # magic, CRC-32 of the fields and the payload
 _FIELDS = struct.Struct("<IQIqqqQIHH")  # payload size, then the fields of Record
 _START = struct.Struct("<4xIIQ")  # CRC-32, payload size, order
 _LINK = struct.Struct("<4s4xIQ")  # magic, payload size, order
+_LINK_ROW = np.dtype([("magic", "S4"), ("crc", "<u4"), ("size", "<u4"), ("order", "<i8")])
 HEADER_BYTES = _PREFIX.size + _FIELDS.size
 
 OVERSIZE = 1  # The message was too large for its ring. The record stands in for it, with no payload.
@@ -92,13 +93,20 @@ def frame(salt: int, payload: bytes, *fields: int) -> bytes:
     return b"".join((_PREFIX.pack(MAGIC, zlib.crc32(payload, zlib.crc32(packed, salt))), packed, payload))
 
 
+def frame_all(salt: int, payloads: Sequence[bytes], *columns: Iterable[int]) -> list[bytes]:
+    """`frame` for many records, from a column for each field. No Python code runs for each record."""
+    packed = list(map(_FIELDS.pack, map(len, payloads), *columns))
+    crcs = map(zlib.crc32, payloads, map(zlib.crc32, packed, itertools.repeat(salt)))
+    return list(map(b"".join, zip(map(_PREFIX.pack, itertools.repeat(MAGIC), crcs), packed, payloads, strict=True)))
+
+
 def record_ends(data: bytes, order: int) -> tuple[list[int], int]:
     """Where each record ends, of those that `data` begins with and that count up from `order`. No CRC is checked.
 
     The second result is how long `data` has to be to show that no further one follows.
     """
-    ends: list[int] = []
-    position = 0
+    ends = _even_ends(data, order)
+    position = ends[-1] if ends else 0
     while position + HEADER_BYTES <= len(data):
         magic, size, found = _LINK.unpack_from(data, position)
         if magic != MAGIC or found != order + len(ends):
@@ -106,6 +114,17 @@ def record_ends(data: bytes, order: int) -> tuple[list[int], int]:
         if (position := position + HEADER_BYTES + size) <= len(data):
             ends.append(position)
     return ends, position + HEADER_BYTES
+
+
+def _even_ends(data: bytes, order: int) -> list[int]:
+    """The same for the first records, for as long as they have one size, as a robot's do. All are looked at at once."""
+    if len(data) < HEADER_BYTES or not data.startswith(MAGIC):
+        return []
+    size = _LINK.unpack_from(data)[1]
+    step = HEADER_BYTES + size
+    links = np.ndarray(len(data) // step, _LINK_ROW, data, strides=step)
+    fits = (links["magic"] == MAGIC) & (links["size"] == size) & (links["order"] == order + np.arange(len(links)))
+    return list(range(step, step * (len(links) if fits.all() else int(fits.argmin())) + 1, step))
 
 
 def scan_run(salt: int, data: bytes, ends: Sequence[int]) -> Scan:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count, repeat
+from typing import Any
 
-from g1_flight_recorder.bundle.records import HEADER_BYTES, OVERSIZE, Sample, frame
+from g1_flight_recorder.bundle.records import HEADER_BYTES, OVERSIZE, Sample, frame_all
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.base import to_ns
 from g1_flight_recorder.recorder.history import History
@@ -40,24 +42,16 @@ class ChannelBuffer:
 
     def add(self, samples: Sequence[Sample], moments: Sequence[RingTime]) -> tuple[list[RingTime], bytes]:
         """Store samples. Returns the moments and the bytes of the new records."""
-        kept, frames = [], []
-        largest_bytes = min(self.ring.capacity - HEADER_BYTES, MAX_MESSAGE_BYTES)
+        payloads, receives_ns, sends_ns, sequences, publishers = zip(*samples, strict=True)
+        self._count_skipped(sequences)
+        columns: Sequence[Sequence[Any]] = (payloads, moments, receives_ns, sends_ns, sequences, publishers)
+        thinned: Iterable[int] = repeat(0)
         # A latched message that is not one of a stream may be the last word for a long time.
-        thinning = self._period_ns and (self.channel.rate_hz or not self.latched)
-        for (payload, receive_ns, send_ns, sequence, publisher), moment in zip(samples, moments, strict=True):
-            if sequence > self._last_sequence + 1 and self._last_sequence and self.publishers == 1:
-                self.skipped_numbers += sequence - self._last_sequence - 1
-            self._last_sequence = sequence
-            if thinning and not self._is_due(moment):
-                self._thinned += 1
-                continue
-            flags = OVERSIZE if len(payload) > largest_bytes else 0
-            self.oversize += flags
-            fields = (self._order, *moment, receive_ns, send_ns, sequence, self._thinned, publisher, flags)
-            frames.append(frame(self._salt, b"" if flags else payload, *fields))
-            kept.append(moment)
-            self._order += 1
-            self._thinned = 0
+        if self._period_ns and (self.channel.rate_hz or not self.latched):
+            rows, thinned = self._thin(moments)
+            columns = [[column[row] for row in rows] for column in columns]
+        kept, frames = list(columns[1]), self._frames(*columns, thinned=thinned) if columns[0] else []
+        self._order += len(kept)
         self.received += len(samples)
         self.newest = moments[-1]
         data = self.ring.append(kept, frames)
@@ -65,14 +59,44 @@ class ChannelBuffer:
             self.history.append(self._order - len(kept), kept, data)
         return kept, data
 
+    def _count_skipped(self, sequences: Sequence[int]) -> None:
+        if self.publishers == 1 and self._last_sequence + len(sequences) != sequences[-1] != 0:
+            pairs = zip((self._last_sequence, *sequences), sequences, strict=False)
+            self.skipped_numbers += sum(max(number - last - 1, 0) for last, number in pairs if last)
+        self._last_sequence = sequences[-1]
+
+    def _thin(self, moments: Sequence[RingTime]) -> tuple[list[int], list[int]]:
+        """The rows to keep, and how many were thinned away before each."""
+        rows, thinned = [], []
+        for row, moment in enumerate(moments):
+            if self._is_due(moment):
+                rows.append(row)
+                thinned.append(self._thinned)
+                self._thinned = 0
+            else:
+                self._thinned += 1
+        return rows, thinned
+
+    def _frames(self, *columns: Sequence[Any], thinned: Iterable[int]) -> list[bytes]:
+        payloads, moments, *times_and_numbers, publishers = columns
+        flags: Iterable[int] = repeat(0)
+        if max(map(len, payloads)) > (largest := min(self.ring.capacity - HEADER_BYTES, MAX_MESSAGE_BYTES)):
+            flags = [OVERSIZE * (len(payload) > largest) for payload in payloads]
+            payloads = [payload * (len(payload) <= largest) for payload in payloads]
+            self.oversize += sum(flags)
+        places = zip(*moments, strict=True)
+        return frame_all(
+            self._salt, payloads, count(self._order), *places, *times_and_numbers, thinned, publishers, flags
+        )
+
     @property
     def oldest_order(self) -> int:
         """The order of the oldest record in the ring, or of the next to come."""
         return self._order - len(self.ring)
 
-    def set_publishers(self, count: int) -> None:
+    def set_publishers(self, publishers: int) -> None:
         """Another set of publishers has other sequence numbers."""
-        self.publishers, self._last_sequence = count, 0
+        self.publishers, self._last_sequence = publishers, 0
 
     def _is_due(self, moment: RingTime) -> bool:
         epoch, time_ns = moment

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from g1_common.files import sync
 from g1_flight_recorder.bundle.incident import Run, Stored
-from g1_flight_recorder.bundle.records import Scan, frame, scan
+from g1_flight_recorder.bundle.records import Scan, frame_all, scan
 from g1_flight_recorder.bundle.writer import DIRECTORY_MODE
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED
@@ -72,23 +72,29 @@ class _Thinner:
         self.rate_hz = RATE_HZ
         self._order = self._skipped = 0
         self._slot = -1
+        self._tried: tuple[Scan, float, list[bytes], NDArray[np.intp], int] | None = None
 
     def frames(self, rate_hz: float, *, advance: bool = False) -> list[bytes]:
         """The first record in each period of `rate_hz`, numbered afresh, so that thinning isn't taken for damage."""
-        rows, slots = self.new.rows, np.array([self._slot])
-        kept: NDArray[np.intp] = np.arange(len(rows) if rate_hz else 0)
-        if 0 < rate_hz < math.inf:
-            slots = np.append(slots, rows["window_ns"] // round(1e9 / rate_hz))
-            kept = np.flatnonzero(np.diff(slots))
+        rows = self.new.rows
         messages = self._skipped + np.cumsum(rows["skipped"].astype(np.int64) + 1)  # How many there were up to each.
-        chosen = rows[kept]
-        chosen["order"] = self._order + np.arange(len(kept))
-        chosen["skipped"] = np.diff(messages[kept], prepend=0) - 1
+        if not self._tried or self._tried[0] is not self.new or self._tried[1] != rate_hz:
+            slots = np.array([self._slot])
+            kept: NDArray[np.intp] = np.arange(len(rows) if rate_hz else 0)
+            if 0 < rate_hz < math.inf:
+                slots = np.append(slots, rows["window_ns"] // round(1e9 / rate_hz))
+                kept = np.flatnonzero(slots[1:] != slots[:-1])
+            chosen = rows[kept]
+            chosen["order"] = self._order + np.arange(len(kept))
+            chosen["skipped"] = np.diff(messages[kept], prepend=0) - 1
+            payloads = [self.new.payloads[row] for row in kept.tolist()]
+            framed = frame_all(self._salt, payloads, *zip(*chosen.tolist(), strict=True))
+            self._tried = self.new, rate_hz, framed, kept, int(slots[-1])
+        _, _, framed, kept, slot = self._tried
         if advance:
-            self._order, self._slot = self._order + len(kept), int(slots[-1])
+            self._order, self._slot, self._tried = self._order + len(kept), slot, None
             self._skipped = int(messages[-1] - (messages[kept[-1]] if len(kept) else 0))
-        pairs = zip(kept.tolist(), chosen.tolist(), strict=True)
-        return [frame(self._salt, self.new.payloads[row], *fields) for row, fields in pairs]
+        return framed
 
 
 class Journal:

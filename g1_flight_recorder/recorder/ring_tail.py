@@ -17,6 +17,7 @@ class RingTail:
         self._position = 0
         self._last = (0, bytes(HEADER_BYTES))  # Where the last record began, and its header. A new ring is zeros.
         self._guess_bytes = 1 << 16
+        self._nothing = scan(salt, b"")
 
     def read(self) -> Scan:
         """The records since the last call, or as many of them as the ring still has."""
@@ -25,6 +26,8 @@ class RingTail:
             header = _bytes_at(ring, self._last[0], HEADER_BYTES)
             if header != self._last[1] and not (self._order == 0 and ends and header == data[:HEADER_BYTES]):
                 return self._search(ring[:])  # The recorder has lapped us.
+            if not ends:
+                return self._nothing
             found = scan_run(self._salt, data, ends)
             if count := len(found.rows):
                 start = ends[count - 2] if count > 1 else 0
@@ -37,7 +40,7 @@ class RingTail:
             data = _bytes_at(ring, self._position, min(self._guess_bytes, len(ring)))
             ends, wanted_bytes = record_ends(data, self._order)
             if wanted_bytes <= len(data) or len(data) == len(ring):
-                self._guess_bytes = max(wanted_bytes * 5 // 4, 1 << 16)
+                self._guess_bytes = max(wanted_bytes * 9 // 8, 1 << 12)
                 return data, ends
             self._guess_bytes = 2 * wanted_bytes
 

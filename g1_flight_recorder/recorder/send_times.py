@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import accumulate
 
 from g1_flight_recorder.recorder.clocks import MonotonicClock
 
@@ -55,7 +56,7 @@ class SendTimes:
         return self._in_order(times_ns, stall_ns - DRAIN_NS)
 
     def _in_order(self, times_ns: list[int], earliest_ns: int) -> list[int]:
-        self._last_ns = max(self._last_ns, earliest_ns)
-        for row, time_ns in enumerate(times_ns):
-            times_ns[row] = self._last_ns = max(time_ns, self._last_ns)
+        if times_ns[0] < (first_ns := max(self._last_ns, earliest_ns)) or times_ns != sorted(times_ns):
+            times_ns = list(accumulate(times_ns, max, initial=first_ns))[1:]
+        self._last_ns = times_ns[-1]
         return times_ns

@@ -31,7 +31,7 @@ from g1_flight_recorder.nodes.transport.base import (
     relative_name,
 )
 from g1_flight_recorder.nodes.transport.calls import TopicClient, serve_on_topics
-from g1_flight_recorder.nodes.transport.dds_graph import TOPIC_PREFIX, Graph, dds_type_name, publisher_number
+from g1_flight_recorder.nodes.transport.dds_graph import PUBLISHER_NUMBERS, TOPIC_PREFIX, Graph, dds_type_name
 from g1_flight_recorder.nodes.transport.libddsc import SAMPLE_INFO, checked, library
 
 BATCH = 256
@@ -73,7 +73,7 @@ class _Subscription:
             deque(map(dds.ddsi_serdata_to_ser, messages, repeat(0), sizes, payloads), 0)
             deque(map(dds.ddsi_serdata_unref, messages), 0)
             taken += [
-                (payload, 0, max(send_ns, 0), 0, publisher_number(writer))
+                (payload, 0, send_ns if send_ns > 0 else 0, 0, writer % PUBLISHER_NUMBERS + 1)
                 for payload, (_, valid, send_ns, _, writer) in zip(payloads, SAMPLE_INFO.iter_unpack(self._infos))  # noqa: B905
                 if valid  # The others only say that a writer has gone.
             ]

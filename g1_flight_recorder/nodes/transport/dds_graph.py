@@ -13,16 +13,13 @@ from g1_flight_recorder.nodes.transport.libddsc import SAMPLE_INFO, checked, lib
 
 TOPIC_PREFIX = "rt"
 MAX_NAME_CHARS = 100
+# A publisher's number, from 1 up to this, comes from the handle by which Cyclone names a message's writer.
+PUBLISHER_NUMBERS = 0xFFFF
 
 
 def dds_type_name(type_name: str) -> str:
     """`unitree_hg/msg/LowState` as `unitree_hg::msg::dds_::LowState_`. A name that is not ROS's stays as it is."""
     return re.sub(r"^(\w+)/(\w+)/(\w+)$", r"\1::\2::dds_::\3_", type_name)
-
-
-def publisher_number(handle: int) -> int:
-    """A small number for the handle by which Cyclone names a message's writer. Never 0."""
-    return handle % 0xFFFF + 1
 
 
 def _ros_type_name(dds_name: str) -> str:
@@ -70,7 +67,7 @@ class Graph:
         library().dds_qget_durability(sample.qos, c.byref(durability))
         return Endpoint(
             bytes(sample.guid),
-            publisher_number(handle),
+            handle % PUBLISHER_NUMBERS + 1,
             _ros_type_name(sample.type_name.decode(errors="replace")),
             reliability.value == libddsc.RELIABLE,
             durability.value >= libddsc.TRANSIENT_LOCAL,
