@@ -140,10 +140,10 @@ def show_speed(scratch):
     for window_s in (5, 5, 50):  # The first loads the libraries.
         case = Case(state_hz=1000, trigger_s=3.5, post_s=window_s - 3.0)
         bundle = write_bundle(simulate(replace(case, seed=len(seconds)), POLICIES), scratch / "speed")
-        started_s = time.perf_counter()
+        started_s = time.process_time()
         diagnose(bundle, deploy=POLICIES / case.policy)
-        seconds.append(time.perf_counter() - started_s)
-    print(f"A 5 s window takes {seconds[0]:.1f} s with loading the libraries, and then {seconds[1]:.1f} s.")
+        seconds.append(time.process_time() - started_s)
+    print(f"A 5 s window takes {seconds[0]:.1f} s of CPU time with loading the libraries, and then {seconds[1]:.1f} s.")
     print(f"A 50 s window takes {seconds[2] / seconds[1]:.1f} times as long.")
 
 

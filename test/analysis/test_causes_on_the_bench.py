@@ -210,6 +210,21 @@ def test_a_second_controller_is_found_by_its_commands(causes_of, every, rival, c
     assert again.kp[KNEE] == rival(0)["kp"][slot(KNEE)]
 
 
+@pytest.mark.parametrize(
+    ("rival", "found"),
+    [
+        (lambda due: due | {"q": due["q"] + 0.002, "publisher": 2}, [("high", "publisher 1 and publisher 2")]),
+        (lambda due: due | {"publisher": 2}, []),
+        (lambda _: {"q": POSE, "kp": KP / 2, "kd": KD, "publisher": 1}, [("medium", "two threads")]),
+    ],
+    ids=["a rival that is too alike to show otherwise", "a bridge that repeats", "one program"],
+)
+def test_the_publisher_of_each_command_settles_a_second_controller(causes_of, rival, found):
+    causes = causes_of(run_bench(controller=lambda t, due: [due | {"publisher": 1}, *[rival(due)] * (t > -1)]))
+    assert [(cause.name, cause.confidence) for cause in causes] == [("second_controller", each[0]) for each in found]
+    assert all(each[1] in cause.evidence for cause, each in zip(causes, found, strict=True))
+
+
 def test_a_second_controller_that_was_not_recorded_shows_in_the_torques(causes_of):
     def motor(time_s, spring, damper):
         return spring + damper + KP * 0.3 * (time_s > -1 and round(time_s * 500) % 7 < 3)

@@ -30,8 +30,11 @@ def definition(type_name):
     return unitree_types.definition(type_name) if type_name.startswith("unitree") else definition_text(type_name)
 
 
-def bundle_of(out, profile, messages, *, t0_ns=T0_NS, clock="sim", reason=None, facts=(), **incident):
-    """Commit those of `messages`, each (topic, payload, time_ns), that are in the window. An identity is always in."""
+def bundle_of(out, profile, messages, *, t0_ns=T0_NS, clock="sim", reason=None, facts=(), publishers=(), **incident):
+    """Commit those of `messages`, each (topic, payload, time_ns), that are in the window. An identity is always in.
+
+    `publishers` gives a message's publisher by its time.
+    """
     known = {
         c.topic: ChannelFacts(type=c.type, definition=definition(c.type))
         for c in profile.recorded
@@ -50,6 +53,8 @@ def bundle_of(out, profile, messages, *, t0_ns=T0_NS, clock="sim", reason=None, 
         if start_ns < time_ns <= end_ns or topic == "/run_identity":
             kept[topic].append((max(time_ns, start_ns + 1), payload))
     tracks = {topic: (plain_rows([t for t, _ in pairs]), [data for _, data in pairs]) for topic, pairs in kept.items()}
+    for rows, _ in tracks.values() if publishers else ():
+        rows["publisher"] = [publishers.get(time_ns, 0) for time_ns in rows["window_ns"].tolist()]
     return commit(Evidence(made, tracks), out)
 
 

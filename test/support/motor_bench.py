@@ -43,11 +43,17 @@ class Wire:
 
     def bundle(self, out):
         messages = [
-            (topic, encode(**{k: v for k, v in each.items() if k != "time_s"}), T0_NS + round(each["time_s"] * S))
+            (
+                topic,
+                encode(**{k: v for k, v in each.items() if k not in ("time_s", "publisher")}),
+                T0_NS + round(each["time_s"] * S),
+            )
             for topic, encode, rows in (("/lowstate", low_state, self.states), ("/lowcmd", low_cmd, self.commands))
             for each in rows
         ]
-        return bundle_of(out, wire_profile(), sorted(messages, key=lambda m: m[2]), t0_ns=T0_NS, clock="boot")
+        publishers = {T0_NS + round(each["time_s"] * S): each.get("publisher", 0) for each in self.commands}
+        messages.sort(key=lambda message: message[2])
+        return bundle_of(out, wire_profile(), messages, t0_ns=T0_NS, clock="boot", publishers=publishers)
 
 
 def run_bench(

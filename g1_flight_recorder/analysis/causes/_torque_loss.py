@@ -10,9 +10,6 @@ from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.motors.departures import TorqueDeparture, departures
 from g1_flight_recorder.sim.disturbances import Disturbance, GainShare, TorqueCap, TorqueShare
 
-# So many motors don't fail by themselves at once.
-MANY_JOINTS = 4
-
 
 def weak_joints(view: IncidentView) -> dict[str, TorqueDeparture]:
     """The joints that lacked torque, as far as the bundle shows."""
@@ -23,9 +20,9 @@ def weak_joints(view: IncidentView) -> dict[str, TorqueDeparture]:
 
 
 def earliest_s(weak: Sequence[TorqueDeparture]) -> float | None:
-    """When the first of them began. One that was never seen in good order may just not have been loaded before."""
-    starts_s = [each.time_s for each in weak if each.time_s is not None]
-    return min(starts_s) if len(starts_s) > len(weak) / 2 else None
+    """When the first quarter of them had begun. One that was never seen in good order may not have been loaded."""
+    starts_s = sorted(each.time_s for each in weak if each.time_s is not None)
+    return starts_s[len(starts_s) // 4] if len(starts_s) > len(weak) / 2 else None
 
 
 def loss_in_words(weak: TorqueDeparture) -> str:

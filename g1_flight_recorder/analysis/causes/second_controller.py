@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from g1_flight_recorder.analysis.motors.law import motor_law
 from g1_flight_recorder.sim.disturbances import Disturbance, RivalCommands
 
 LEAST_SWITCHES = 4
+MOST_PUBLISHERS = 8
 LEAST_DIFFERENCE_RAD = 0.02
 # Messages that overtook each other look like a switch too, but only now and then.
 LONGEST_BETWEEN_SWITCHES_S = 0.25
@@ -28,7 +30,7 @@ ADVICE = (
 
 
 class SecondController(Detector):
-    """It shows as two names, as two topics, as commands that take turns, or as torques that nobody asked for."""
+    """It shows as two publishers, names or topics, as commands that take turns, or as torques that nobody asked for."""
 
     name, title = "second_controller", "a second controller"
     brings = (
@@ -39,7 +41,10 @@ class SecondController(Detector):
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)
-        turns, named = _taking_turns(view, sent), _by_name(view) or _by_topic(view)
+        turns, named = _taking_turns(view, sent), _by_publisher(view, sent) or _by_name(view) or _by_topic(view)
+        if turns and not named and _one_publisher(view, sent):
+            relayed = "One publisher sent them all, so look for two threads in that program, or for a relay."
+            return [replace(turns, evidence=f"{turns.evidence} {relayed}", confidence="medium")]
         if turns and named:
             return [replace(turns, evidence=f"{named.evidence} {turns.evidence}", confidence="high")]
         found = turns or named or _unasked_torque(view)
@@ -78,6 +83,30 @@ def _overlap(first: Array, second: Array) -> tuple[float, float] | None:
     start_s, end_s = max(first.min(), second.min()), min(first.max(), second.max())
     order = np.argsort(np.concatenate([first, second]), kind="stable")
     return (float(start_s), float(end_s)) if np.diff(order < len(first)).sum() >= LEAST_SWITCHES else None
+
+
+def _one_publisher(view: IncidentView, sent: JointCommands) -> bool:
+    numbers = view.reading.tracks[view.signal(sent.signal).topic].stored["publisher"]
+    return bool(numbers.all() and np.ptp(numbers) == 0)
+
+
+def _by_publisher(view: IncidentView, sent: JointCommands) -> Cause | None:
+    """Where the middleware tells who sent each message. A bridge that repeats the same commands is no rival."""
+    track = view.reading.tracks[view.signal(sent.signal).topic]
+    source = view.reading.sources[track.channel.topic]
+    if source.role.name != "low_command":  # Other commands may each be for some of the joints.
+        return None
+    numbers, time_s = track.stored["publisher"][source.columns.decodable], (source.time_ns - view.reading.t0_ns) / 1e9
+    names = {each.number: ", ".join(filter(None, (each.name, each.where))) for each in track.facts.senders}
+    told = np.nan_to_num(np.hstack([source.columns[f"motor_cmd.{field}"] for field in ("q", "kp", "kd")]))
+    for pair in combinations(np.unique(numbers[numbers > 0]).tolist()[-MOST_PUBLISHERS:], 2):
+        if span := _overlap(*(time_s[numbers == number] for number in pair)):
+            during = (time_s >= span[0]) & (time_s <= span[1])
+            few, many = sorted(({row.tobytes() for row in told[during & (numbers == n)]} for n in pair), key=len)
+            if len(few - many) > len(few) / 2:
+                who = " and ".join(f"publisher {n}" + (f" ({names[n]})" if names.get(n) else "") for n in pair)
+                return _cause(view, f"Both {who} sent commands on {source.topic}.", "high", *span)
+    return None
 
 
 def _by_name(view: IncidentView) -> Cause | None:
@@ -160,6 +189,8 @@ def _dense(time_s: Array, switches: Mask) -> Mask:
 
 def _two_senders(view: IncidentView, sent: JointCommands, switches_s: Array) -> bool:
     """Whether the sequence numbers, or else the number of messages, show another sender during these switches."""
+    if _one_publisher(view, sent):
+        return False
     track = view.reading.tracks[view.signal(sent.signal).topic]
     streams = sorted(track.streams.rows, key=len)[-2:]
     if len(streams) == 2 and _overlap(*(track.live["window_ns"][rows] for rows in streams)):

@@ -64,5 +64,7 @@ class Trip(Detector):
 
     def disturbances(self, cause: Cause) -> Sequence[CaughtFoot]:
         # The measured force is smoothed, and an obstacle gives whatever it takes, so no limit is put on it.
-        duration_s = max((cause.end_s or 0) - cause.start_s, _LEAST_CAUGHT_S) + _EARLY_S
+        # An edge stays where it is. A doubtful hit may have been the robot's own leg, which does not.
+        caught_s = max((cause.end_s or 0) - cause.start_s, _LEAST_CAUGHT_S) + _EARLY_S
+        duration_s = caught_s if cause.confidence == "low" else None
         return [CaughtFoot(start_s=cause.start_s - _EARLY_S, duration_s=duration_s, link=cause.details["link"])]

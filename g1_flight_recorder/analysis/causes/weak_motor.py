@@ -8,7 +8,6 @@ import numpy as np
 
 from g1_common.errors import name_some
 from g1_flight_recorder.analysis.causes._torque_loss import (
-    MANY_JOINTS,
     earliest_s,
     loss_details,
     loss_disturbances,
@@ -16,7 +15,7 @@ from g1_flight_recorder.analysis.causes._torque_loss import (
 )
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, Confidence, Detector, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
-from g1_flight_recorder.analysis.motors.departures import TorqueDeparture, departures
+from g1_flight_recorder.analysis.motors.departures import MANY_JOINTS, TorqueDeparture, departures
 from g1_flight_recorder.analysis.motors.law import motor_law
 from g1_flight_recorder.sim.disturbances import Disturbance
 
@@ -88,13 +87,15 @@ def _many(weak: Sequence[TorqueDeparture]) -> Cause:
     alike = [each for each in weak if (each.kind == "cap") == (clearest.kind == "cap")]
     size = float(np.median([each.size for each in alike]))
     amount = f"typically {size:.1f} N m at most" if clearest.kind == "cap" else f"typically {100 * size:.0f} % of it"
+    # Where the recorded gains or times are wrong, every motor is off the law, but no one number says by how much.
+    fits = np.median([each.explained for each in weak]) >= 0.75
     return Cause(
         "weak_motor",
         f"{len(weak)} motors gave less torque than was asked of them, {amount}",
         f"They are {name_some([each.joint for each in weak])}. The clearest is {clearest.joint}. {_evidence(clearest)}",
         "So many motors don't fail at once. Check the battery, the power cables, any torque limit that is set, and "
         "whether the robot's firmware switched to damping by itself.",
-        "medium" if _confidence(clearest) == "high" and clearest.outside_s >= 0.2 else "low",
+        "medium" if fits and _confidence(clearest) == "high" and clearest.outside_s >= 0.2 else "low",
         None,
         earliest_s(weak),
         size=size,

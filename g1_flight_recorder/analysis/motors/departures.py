@@ -24,8 +24,8 @@ LEAST_EXPLAINED = 0.5
 WEAK_SHARE = 0.8
 # The share of a joint's loaded samples that may be off the law for no reason that a model gives.
 MOST_ASTRAY = 0.15
-# The share in which the torque and the law's may be a factor of two apart.
-MOST_LOOSE = 0.5
+# So many motors don't fail by themselves at once.
+MANY_JOINTS = 4
 LEAST_OFFSET_RAD, LEAST_OFFSET_S = 0.03, 0.25
 # A departure that first shows this early may just as well have been there before: a joint is not always loaded.
 FIRST_STRIDE_S = 0.8
@@ -76,11 +76,8 @@ def departures(view: IncidentView) -> list[TorqueDeparture]:
     loaded[law.time_s > view.until_s] = False
     others = [j for j, name in enumerate(view.joints) if loaded[:, j].any() and all(e.joint != name for e in explained)]
     astray = (outside & loaded).sum(axis=0)[others] / loaded.sum(axis=0)[others]
-    # Targets that leap from one command to the next make the law's range so wide that any torque lies inside it.
-    asked = law.asked.clip(-np.maximum(law.available, abs(law.torque)), np.maximum(law.available, abs(law.torque)))
-    far = abs(law.torque - asked) > 0.5 * np.maximum(abs(asked), abs(law.torque))
-    loose = (far & loaded).sum(axis=0)[others] / loaded.sum(axis=0)[others]
-    if ((astray > MOST_ASTRAY) | (loose > MOST_LOOSE)).sum() > max(len(explained), 0.4 * len(others), 2):
+    weak = sum(each.weak for each in explained)
+    if (astray > MOST_ASTRAY).sum() > max(weak if weak >= MANY_JOINTS else 0, 0.4 * len(others), 2):
         raise NotCheckedError("most motors don't follow the recorded commands, so their times or gains can't be right")
     return explained
 
