@@ -99,14 +99,15 @@ def test_freeze_from_the_other_transport_exits_with_1_when_a_gate_failed(lab):
 
 
 def test_an_authority_that_hangs_is_reported_and_one_that_dies_comes_back(lab):
+    def doctor():  # On a busy machine, discovery can outlast the doctor's patience.
+        status, report = lab.run("doctor", "--profile", "lab.yaml", "--duration", "0.5")
+        checks = {check["name"]: check for check in report["computer"]}
+        return checks["recorder"]["running"] and (status, checks)
+
     (authority := lab.process("authority")).send_signal(signal.SIGSTOP)
     try:
         lab.wait(lab.says_no_guard_watches, "the problem")
-        for _ in range(3):  # On a busy machine, discovery can outlast the doctor's patience.
-            status, report = lab.run("doctor", "--profile", "lab.yaml", "--duration", "0.5")
-            checks = {check["name"]: check for check in report["computer"]}
-            if checks["recorder"]["running"]:
-                break
+        status, checks = lab.wait(doctor, "a doctor that has found the recorder")
     finally:
         authority.kill()
     assert (status, checks["authority"]["status"]) == (1, "problem")

@@ -131,7 +131,7 @@ class _Client:
     def __init__(self, transport: RosTransport, service: Service) -> None:
         self._kind, self._name = message_class(service.type), relative_name(service.name)
         self._client = transport.node.create_client(self._kind, self._name, qos_profile=_qos(REQUESTS))
-        self._on_topics = TopicClient(transport, service)
+        self._on_topics = TopicClient(transport, transport.remapped(service))
 
     def is_ready(self) -> bool:
         return self._client.service_is_ready() or self._on_topics.is_ready()
@@ -234,7 +234,12 @@ class RosTransport(Transport):
         self.node.create_service(
             kind, relative_name(service.name), lambda request, _: kind.Response(**answer(_fields(request)))
         )
-        serve_on_topics(self, service, answer)
+        serve_on_topics(self, self.remapped(service), answer)
+
+    def remapped(self, service: Service) -> Service:
+        """A service under the name that it was remapped to, which its hidden topics must follow."""
+        name = self.node.resolve_service_name(relative_name(service.name))
+        return service._replace(name=name.removeprefix(f"{self.namespace}/"))
 
     def client(self, service: Service) -> Client:
         return _Client(self, service)
