@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from g1_common.errors import G1Error
 
@@ -72,9 +72,9 @@ def repeating(step: Callable[[float], object], stop: threading.Event) -> Iterato
     repeated.result()
 
 
-def as_type_of(default: Value, value: object, name: str) -> Value:
+def as_type_of(default: Value, value: Any, name: str) -> Value:
     """A parameter as the type of its default: `output_dir:=2026` is read as a number."""
     kind = type(default)
     if type(value) is kind or kind is str or (kind is float and type(value) is int):
-        return kind(value)  # type: ignore[call-overload, no-any-return]
+        return kind(value)
     raise G1Error(f"The parameter {name} is {value!r}. It takes a {kind.__name__}, such as {default}.")

@@ -122,7 +122,7 @@ def _even_ends(data: bytes, order: int) -> list[int]:
         return []
     size = _LINK.unpack_from(data)[1]
     step = HEADER_BYTES + size
-    links = np.ndarray(len(data) // step, _LINK_ROW, data, strides=step)
+    links: NDArray[Any] = np.ndarray(len(data) // step, _LINK_ROW, data, strides=step)
     fits = (links["magic"] == MAGIC) & (links["size"] == size) & (links["order"] == order + np.arange(len(links)))
     return list(range(step, step * (len(links) if fits.all() else int(fits.argmin())) + 1, step))
 

@@ -24,9 +24,8 @@ def sender_records(track: Track) -> list[SenderRecord]:
     for number in dict.fromkeys([*named, *np.unique(numbers).tolist()]):
         own_ns = times_ns[numbers == number]
         span = {"first_ns": int(own_ns.min()), "last_ns": int(own_ns.max())} if len(own_ns) else {}
-        records.append(
-            SenderRecord(**named.get(number, {"number": number, "participant": ""}), **span, count=len(own_ns))
-        )
+        known = named.get(number, {"number": number, "participant": ""})
+        records.append(SenderRecord.model_validate(known | span | {"count": len(own_ns)}))
     return records
 
 

@@ -112,7 +112,8 @@ class Intake:
     def _placed(self, taken: Sequence[Taken], clock: MonotonicClock) -> list[Sample]:
         """One publisher's messages."""
         payloads, stamps_ns, sends_ns, sequences, publishers = zip(*taken, strict=True)
-        times = self._send_times[publishers[0]] = self._send_times.pop(publishers[0], None) or SendTimes()
+        times = self._send_times.pop(publishers[0]) if publishers[0] in self._send_times else SendTimes()
+        self._send_times[publishers[0]] = times  # Last, so that the one that has been silent longest is dropped.
         if len(self._send_times) > MAX_SENDERS:
             del self._send_times[next(iter(self._send_times))]
         if self._transport.stamps_arrivals:

@@ -24,6 +24,7 @@ from g1_flight_recorder.sim import assets
 from support import cyclone, unitree_types
 from support.g1_run import g1_run
 from support.ros import NodeProcess, RecorderProcess, probe
+from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -216,11 +217,13 @@ def test_a_wrap_and_a_restart_of_the_tick_leave_the_clock_coherent(lab):
 
 def test_the_doctor_measures_the_robot_and_notices_the_wrong_profile(lab):
     command = ["g1-incident", "doctor", "--profile", "g1_23dof", "--duration", "1", "--json"]
-    for _ in range(5):  # On a busy machine, discovery can outlast the doctor's patience.
+
+    def doctor():  # On a busy machine, discovery can outlast the doctor's patience.
         done = subprocess.run(command, env=lab.environment, cwd=lab.directory, capture_output=True, check=False)
-        report = json.loads(done.stdout)
-        if (state := report["channels"][0])["measured_hz"]:
-            break
+        return json.loads(done.stdout)["channels"][0]["measured_hz"] and done
+
+    done = wait_until(doctor, "a doctor that has found the robot")
+    state = (report := json.loads(done.stdout))["channels"][0]
     assert (done.returncode, report["ok"]) == (1, False)
     assert (state["offered_qos"], state["subscribed_qos"]) == (["reliable"], "best effort")
     assert state["clock"]["uncertainty_ns"] >= 10**6
