@@ -21,11 +21,26 @@ if TYPE_CHECKING:
 @deploy_options
 @click.option("--profile", metavar="NAME_OR_FILE", help="For a bag. Default: the shipped one that fits it.")
 @click.option(
+    "--at",
+    "times",
+    multiple=True,
+    metavar="TIME",
+    help="For a bag: cut here, and not where guards trip. Seconds into the bag, or a date and time. Repeatable.",
+)
+@click.option("--namespace", default="", metavar="NAME", help="For a bag: the robot's ROS namespace.")
+@click.option(
     "--out", type=OUT_DIR, metavar="DIR", default="incidents", help="Where a bag's bundles go. Default: incidents."
 )
 @json_option
 def command(
-    paths: tuple[Path, ...], deploy: str | None, terms: tuple[Path, ...], profile: str | None, out: Path, as_json: bool
+    paths: tuple[Path, ...],
+    deploy: str | None,
+    terms: tuple[Path, ...],
+    profile: str | None,
+    times: tuple[str, ...],
+    namespace: str,
+    out: Path,
+    as_json: bool,
 ) -> None:
     """Say why the robot fell.
 
@@ -42,7 +57,7 @@ def command(
     from g1_flight_recorder.bundle import BundleError
     from g1_flight_recorder.bundle.paths import is_one_bundle
 
-    bundles, notes = _bundles(paths, profile, out, deploy, terms)
+    bundles, notes = _bundles(paths, profile, out, at=times, namespace=namespace, deploy=deploy, terms=terms)
     print_notes(notes, err=True)
     diagnoses, problems = [], []
     for path in with_progress("Diagnosing", bundles):
@@ -92,9 +107,7 @@ def _remember(diagnosis: Diagnosis) -> None:
     remember(diagnosis.path, Known(cause=cause, joint=joint, policy=policy))
 
 
-def _bundles(
-    paths: tuple[Path, ...], profile: str | None, out: Path, deploy: str | None, terms: tuple[Path, ...]
-) -> tuple[list[Path], list[str]]:
+def _bundles(paths: tuple[Path, ...], profile: str | None, out: Path, **cutting: Any) -> tuple[list[Path], list[str]]:
     """The bundles that the paths name or that their bags give, and what cutting those had to say."""
     from g1_flight_recorder.bundle.paths import find_bundles
     from g1_flight_recorder.convert.bags.files import is_bag
@@ -102,13 +115,13 @@ def _bundles(
     from g1_flight_recorder.profile import load_profile
 
     bags = [path for path in paths if is_bag(path)]
-    if profile and not bags:
-        raise G1Error("--profile is for a bag. A bundle holds the profile that it was recorded with.")
+    if not bags and (profile or cutting["at"] or cutting["namespace"]):
+        raise G1Error("--profile, --at and --namespace are for a bag. A bundle is already cut, and holds its profile.")
     bundles, notes = find_bundles([path for path in paths if path not in bags]), []
     settings = load_profile(profile) if profile else None
     for bag in bags:
         with progress("Cutting the bag") as update:
-            result = cut_bag(bag, out, settings, deploy=deploy, terms=terms, whole_if_quiet=True, progress=update)
+            result = cut_bag(bag, out, settings, whole_if_quiet=True, progress=update, **cutting)
         bundles += [each.path for each in result.bundles]
         notes += result.notes
     return bundles, notes

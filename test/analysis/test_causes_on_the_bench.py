@@ -183,6 +183,22 @@ def test_messages_that_only_the_recorder_lost_are_no_cause(causes_of):
     assert "sensor_dropout" in causes_of.diagnosis.not_checked
 
 
+def test_states_that_stop_for_good_are_a_dropout_and_leave_the_fall_unknown(causes_of):
+    assert [cause.name for cause in causes_of(healthy().lose("states", -0.5))] == ["sensor_dropout"]
+    assert causes_of.diagnosis.fell is None
+
+
+def test_a_few_messages_rule_nothing_out(causes_of):
+    causes_of(healthy().lose("states", -1.9).lose("commands", -1.9))
+    assert causes_of.diagnosis.ruled_out == ()
+    causes_of(healthy().lose("commands", -1.9))
+    assert {"second_controller", "non_finite", "command_out_of_range"} <= set(causes_of.diagnosis.not_checked)
+
+
+def test_a_recording_that_is_thinned_is_no_slow_policy(causes_of):
+    assert [cause.name for cause in causes_of(run_bench(state_steps=50, command_steps=50, fall_s=-0.2))] == ["unknown"]
+
+
 def test_lost_commands_are_no_stall_even_before_a_fall(causes_of):
     (cause,) = causes_of(healthy(fall_s=0.1).lose("commands", -0.6, -0.3))
     assert cause.name == "unknown"

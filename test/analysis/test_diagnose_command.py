@@ -49,6 +49,9 @@ def test_a_bag_in_which_nothing_tripped_is_taken_whole_and_keeps_its_deployment(
     found = cli_json("diagnose", bag, "--deploy", policies / "unitree_rl_mjlab", "--out", tmp_path / "incidents")
     assert (found["causes"], found["not_checked"], found["fell"]) == ([], [], False)
     assert open_bundle(found["path"]).manifest.profile.deploy_sha256
+    twice = cli_json("diagnose", bag, "--at", 0.8, "--at", 1.6, "--out", tmp_path / "at")
+    assert [each["causes"] for each in twice["incidents"]] == [[], []]
+    assert all({"push", "weak_motor"} <= set(each["ruled_out"]) for each in twice["incidents"])
 
 
 @pytest.mark.parametrize("t0_s", [7.5, 9.0])

@@ -32,6 +32,17 @@ def test_a_trip_comes_before_the_forces_of_the_fall(first_cause):
     assert trip.details["direction"][2] < 0.7
 
 
+def test_a_rope_that_lifts_a_standing_robot_for_most_of_the_window_is_no_push_before_it(test_data, tmp_path):
+    rope = Fault("tether", 1.0, 120.0)
+    case = Case("unitree_rl_mjlab", faults=(rope,), sticks=(), trigger_s=3.5, post_s=0.5, command_hz=50)
+    (cause,) = diagnose(write_bundle(simulate(case, test_data / "policies"), tmp_path)).causes
+    assert (cause.name, cause.size, cause.time_s) == (
+        "tether",
+        pytest.approx(120, rel=0.2),
+        pytest.approx(-2.5, abs=0.2),
+    )
+
+
 def test_friction_in_a_joint_is_measured(first_cause):
     _, drag = first_cause(Fault("joint_friction", 1.2, 15.0, "left_knee_joint"))
     assert (drag.kind, drag.size) == ("joint_friction", pytest.approx(15, rel=0.2))

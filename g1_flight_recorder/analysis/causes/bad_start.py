@@ -27,7 +27,7 @@ class BadStart(Detector):
     name, title = "bad_start", "a bad start"
     brings = ("slip", "trip", "push", "tether", "imu_offset", "encoder_offset", "joint_friction", "payload")
     follows_a_fall = True
-    rests_on_timing = False
+    rests_on_timing, of_the_commands = False, True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)
@@ -39,11 +39,12 @@ class BadStart(Detector):
         return other.name in self.brings and other.start_s < cause.start_s + 1
 
     def follows_from(self, cause: Cause, other: Cause) -> bool:
-        if other.name != "imu_offset" or other.confidence == "low" or cause.size != cause.details["tilt_rad"]:
+        """A robot only seems tilted, or far from its pose, if that very reading is off by as much."""
+        by_tilt = cause.size == cause.details["tilt_rad"]
+        misread = ("imu_offset", None) if by_tilt else ("encoder_offset", cause.details["worst_joint"])
+        if (other.name, other.joint) != misread or other.confidence == "low":
             return False
-        return (
-            abs(abs(other.size or 0) - cause.details["tilt_rad"]) < 0.25 * cause.details["tilt_rad"]
-        )  # It only seemed tilted.
+        return abs(abs(other.size or 0) / (cause.size or 1) - 1) < 0.25
 
     def came_too_late(self, cause: Cause, view: IncidentView) -> bool:
         # A tilted start looks like a fall that is under way.

@@ -29,7 +29,7 @@ class CommandOutOfRange(Detector):
     name, title = "command_out_of_range", "a command out of range"
     brings = ("slip", "trip", "push", "tether", "joint_friction", "controller_stall")
     follows_a_fall = follows_a_stumble = True
-    rests_on_timing = False
+    rests_on_timing, of_the_commands = False, True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent, robot = view.shared(commands), view.reading.robot

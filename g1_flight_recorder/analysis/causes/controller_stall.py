@@ -10,7 +10,7 @@ import numpy as np
 from g1_flight_recorder.analysis.causes._delays import OF_A_LATE_LOOP, late_stretch
 from g1_flight_recorder.analysis.diagnosis.cause import Cause, CausePlot, Confidence, Detector, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import JointCommands, commands
-from g1_flight_recorder.analysis.diagnosis.series import within
+from g1_flight_recorder.analysis.diagnosis.series import usual_step_s, within
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.motors.law import motor_law
 from g1_flight_recorder.sim.disturbances import Disturbance, LoopStall
@@ -175,6 +175,8 @@ def _slowed(view: IncidentView, sent: JointCommands, period_s: float, plot: Caus
     repeated = messages > 2 * (end_s - start_s) / slow.size_s
     if not repeated and view.lost_between(sent.signal, start_s, end_s):
         return []
+    if not repeated and usual_step_s(view.time_s) > 0.7 * slow.size_s:
+        raise NotCheckedError(f"states and commands alike were recorded at only {1 / slow.size_s:.0f} Hz")
     sure = slow.usual_s is not None and (repeated or view.lost_between(sent.signal, start_s, end_s) is False)
     before = (
         f"Before that they came every {1e3 * slow.usual_s:.0f} ms." if slow.usual_s else "Most policies run at 50 Hz."

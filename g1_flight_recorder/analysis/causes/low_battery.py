@@ -29,7 +29,7 @@ class LowBattery(Detector):
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         plots = [plot for plot in (_voltage(view), _charge(view)) if plot]
         if not plots:
-            raise NotCheckedError("the battery was not recorded")
+            raise NotCheckedError("neither its voltage nor its charge was recorded")
         low = [(plot, rows) for plot in plots if len(rows := _low_rows(plot))]
         if not low:
             return []

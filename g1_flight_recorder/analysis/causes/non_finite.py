@@ -31,7 +31,7 @@ class NonFinite(Detector):
         *("deployment_mismatch", "controller_stall", "second_controller", "sensor_dropout", "sensor_latency"),
         *("weak_motor", "motor_fault", "slip", "trip"),
     )
-    rests_on_timing = False
+    rests_on_timing, of_the_commands = False, True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         found = [cause for group in ADVICE for cause in _in_group(view, group)]

@@ -37,7 +37,7 @@ class SecondController(Detector):
         *("deployment_mismatch", "sensor_latency", "actuator_latency", "controller_stall", "bad_start"),
         *("weak_motor", "slip", "trip"),
     )
-    rests_on_timing = False
+    rests_on_timing, of_the_commands = False, True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         sent = view.shared(commands)

@@ -13,7 +13,7 @@ from g1_flight_recorder.analysis.causes._policy_inputs import held_readings, sen
 from g1_flight_recorder.analysis.diagnosis.cause import Array, Cause, CausePlot, Confidence, Detector, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import commands
 from g1_flight_recorder.analysis.diagnosis.series import runs, usual_step_s, within
-from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.analysis.diagnosis.view import UNSEEN_S, IncidentView
 from g1_flight_recorder.sim.disturbances import Disturbance, FrozenSensor
 
 # A healthy Go2 leaves 13 ms between two states at worst, and repeats a reading now and then.
@@ -140,6 +140,8 @@ def _missed_by_controller(view: IncidentView, name: str, start_s: float, end_s: 
         and end_s - start_s > 2 * LEAST_OUT_S
     ):
         return "high", "The controller repeated its last targets meanwhile, so it had no readings either."
+    if end_s >= view.end_s and end_s - start_s > UNSEEN_S:
+        return "medium", "The readings never came back, though the recorder went on receiving commands."
     unsure = "Commands kept coming. The recording can't show whether the controller missed these readings too."
     return "medium" if view.fell_soon_after(end_s) else "low", unsure
 

@@ -24,7 +24,7 @@ START_TOLERANCE_S = 0.15
 
 
 class NotCheckedError(G1Error):
-    """A cause can't be looked for. The message says why, as a clause: "the battery was not recorded"."""
+    """A cause can't be looked for. The message says why, as a clause: "the commands were not recorded"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +106,7 @@ class Detector(ABC):
         follows_a_fall: Whether any fall shows it, as with sliding feet. If it began in the fall, it is left out.
         follows_a_stumble: Whether whatever upsets a robot can bring it about, unless it is found with high confidence.
         rests_on_timing: Whether it needs each sample's time to be right within some milliseconds.
+        of_the_commands: Whether it lies in the commands, so that a few of them can't rule it out.
     """
 
     name: ClassVar[str]
@@ -114,6 +115,7 @@ class Detector(ABC):
     follows_a_fall: ClassVar[bool] = False
     follows_a_stumble: ClassVar[bool] = False
     rests_on_timing: ClassVar[bool] = True
+    of_the_commands: ClassVar[bool] = False
 
     @abstractmethod
     def detect(self, view: IncidentView) -> Sequence[Cause]:

@@ -128,7 +128,10 @@ def _detect(view: IncidentView) -> tuple[list[Cause], dict[str, str]]:
     not_checked = {}
     for name, detector in detectors().items():
         try:
-            causes = detector.detect(view)
+            if not (causes := detector.detect(view)):
+                view.require_enough_of("joint_position")
+                if detector.of_the_commands:
+                    view.require_enough_of("commanded_position")
             # The times in a recording that keeps pausing are too far off for what rests on them.
             doubtful = detector.rests_on_timing and view.keeps_pausing
             found += [replace(cause, confidence="low") if doubtful else cause for cause in causes]

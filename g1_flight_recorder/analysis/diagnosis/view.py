@@ -24,6 +24,8 @@ UPSET_TILT_RAD, UPSET_RAD_S = 0.12, 2.0
 # A robot that is still up this long after something ended has recovered from it.
 RECOVERED_S = 2.0
 PAUSE_S, MANY_PAUSES = 0.06, 3
+# A robot can fall within this, and a shorter recording rules nothing out.
+UNSEEN_S = 0.3
 
 
 class IncidentView:
@@ -118,6 +120,11 @@ class IncidentView:
         time_s = np.sort(np.append(self.time_s, self.signal("commanded_position").time_s))
         return bool((np.diff(time_s) > max(PAUSE_S, 3 * usual_step_s(self.time_s))).sum() >= MANY_PAUSES)
 
+    def require_enough_of(self, name: str) -> None:
+        """For a detector that found nothing, so that a few samples give no all-clear."""
+        if self.has(name) and np.ptp(self.signal(name).time_s) < UNSEEN_S:
+            raise NotCheckedError(f"less than {UNSEEN_S} s of {name} was recorded")
+
     def time_uncertainty_s(self, name: str) -> float:
         """How far a sample of a recorded signal may be from the time that it is given."""
         return self.reading.recorded.source_of(name).best.uncertainty_ns / 1e9
@@ -132,10 +139,12 @@ class IncidentView:
         count = lost[(time_s > start_s + 1e-6) & (time_s <= end_s + 1e-6)].sum()
         return bool(count * usual_step_s(np.sort(time_s)) > 0.3 * (end_s - start_s))
 
-    @property
+    @cached_property
     def fell(self) -> bool | None:
-        """Whether it fell. None if the bundle can't show that."""
-        return self.reading.bundle.fall.fell
+        """Whether it fell. None if the bundle can't show that, as when the states end long before the commands."""
+        fell = self.reading.bundle.fall.fell
+        ends_s = [self.signal(name).time_s[-1] for name in ("tilt", "base_height") if self.has(name)]
+        return None if fell is False and ends_s and max(ends_s) < self.end_s - UNSEEN_S else fell
 
     @cached_property
     def down_s(self) -> float | None:
