@@ -10,6 +10,8 @@ from support.demos import demo_bundle
 
 pytestmark = pytest.mark.slow
 
+LEFT_KNEE, LEFT_ANKLE = "left_knee_joint", "left_ankle_pitch_joint"
+
 
 def parity(tmp_path_factory, changes):
     policy, path = assets.fetch(assets.POLICY), tmp_path_factory.mktemp("described") / "walk.yaml"
@@ -33,6 +35,8 @@ def test_every_term_but_the_command_is_shown_to_be_built_as_described(tmp_path_f
         ({"imu": "torso"}, "imu_source"),
         ({"quaternion_order": "xyzw"}, "quaternion_order"),
         ({"term_order": ["joint_vel_rel", "joint_pos_rel"]}, "term_order"),
+        ({"observed_joint_order": {LEFT_KNEE: LEFT_ANKLE, LEFT_ANKLE: LEFT_KNEE}}, "joint_order"),
+        ({"phase_rate_factor": 2}, "rate"),
         ({"action_scale": 0.5}, "action_scale"),
         ({"kp_factor": 2}, "gains"),
     ],

@@ -23,7 +23,9 @@ from g1_flight_recorder.replay.parity.ticks import Indices
 from g1_flight_recorder.replay.parity.wire import hypotheses
 from g1_flight_recorder.replay.parity.wire.first_guess import cycle_ticks
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
+from g1_flight_recorder.replay.parity.wire.judgement import MIN_TICKS
 from g1_flight_recorder.replay.parity.wire.recording import NotOnTheWireError, States, read_states
+from g1_flight_recorder.replay.parity.wire.settings import RATE_SHARE, UNPACED_SHARE
 from g1_flight_recorder.signals import Signals
 
 ATOL = 2e-5
@@ -172,11 +174,7 @@ class _View:
         if term.reads == {"action"}:
             return self._action_errors(place, recorded), 0.0
         if term.reads == {"clock"}:
-            table, standing = self.expected(place, tick=self._clocks), self.expected(place, command=np.zeros((1, 3)))
-            grid = 0 if self.deployment.motion else _distance(table[1:], table[:-1]).max()
-            return np.array([_distance(row, np.vstack([table, standing])).min() - grid for row in recorded]).clip(
-                0
-            ), 0.0
+            return self._clock_errors(place, recorded), 0.0
         if not term.reads <= {"imu", "joints"}:
             hidden = sorted(term.reads - {"imu", "joints", "clock"}) or ["clock"]
             raise NotOnTheWireError(f"it depends on the {hidden[0].replace('_', ' ')}, which was not recorded")
@@ -190,6 +188,34 @@ class _View:
         steps = [_distance(table[rows], table[(rows + shift).clip(0, len(table) - 1)]) for shift in (-1, 1)]
         early = read_ns - OLDEST_NS < states.time_ns[0]
         return _distance(recorded, table[rows]), np.where(early, np.inf, 2 * np.maximum(*steps))
+
+    def _clock_errors(self, place: int, recorded: Vector) -> Vector:
+        table, standing = self.expected(place, tick=self._clocks), self.expected(place, command=np.zeros((1, 3)))
+        grid = 0 if self.deployment.motion else _distance(table[1:], table[:-1]).max()
+        errors = np.array([_distance(row, np.vstack([table, standing])).min() - grid for row in recorded]).clip(0)
+        # Any phase is one that the gait could have had, so its pace is checked too.
+        off = abs(self.gait_pace - 1) if self.deployment.terms[place].name == "gait_phase" else 0
+        return errors + (off if off > (RATE_SHARE if self.deployment.paced else UNPACED_SHARE) else 0)
+
+    @cached_property
+    def gait_pace(self) -> float:
+        """How many ticks the gait's phase advances from one step to the next while the robot walks. 1 if not known."""
+        terms = self.deployment.terms
+        places = [place for place, term in enumerate(terms) if term.name == "gait_phase" and not min(term.lags)]
+        if not (places and (cycle := cycle_ticks(self.deployment))):
+            return 1.0
+        table = np.hstack([self.expected(place, tick=self._clocks) for place in places])
+        if np.linalg.matrix_rank(table, 1e-3) < 2:  # A sine without its cosine doesn't tell the phase.
+            return 1.0
+        earlier = self.steps.earlier(self.rows, 1)
+        then, now = (
+            np.hstack([self.values(place, rows[earlier >= 0]) for place in places]) for rows in (earlier, self.rows)
+        )
+        if terms[places[0]].params.get("standing_below", 0) != 0:
+            walking = _distance(then, now) > ATOL
+            then, now = then[walking], now[walking]
+        before, after = (self._clocks[[_distance(row, table).argmin() for row in each]] for each in (then, now))
+        return float(np.median((after - before + cycle / 2) % cycle - cycle / 2)) if len(now) >= MIN_TICKS else 1.0
 
     def _action_errors(self, place: int, recorded: Vector) -> Vector:
         """Where an arbiter blends two policies, the last action is the one behind the targets that were applied."""
@@ -248,10 +274,13 @@ def _explain(steps: _Steps, view: _View, wrong: list[TermCheck]) -> Hypothesis:
 
 
 def _fitted(view: _View, wrong: list[TermCheck]) -> Iterator[Hypothesis]:
-    """A factor or a shift for each value of a term, by the states that the other terms were built from."""
+    """A pace, an order, or a factor or a shift for each value of a term, by the states that the other terms were built from."""
     deployment, labels = view.deployment, term_labels(view.deployment)
     place = labels.index(wrong[0].term)
     term, recorded = deployment.terms[place], view.values(place, view.rows)
+    if term.name == "gait_phase" and (pace := view.gait_pace) != 1:
+        what = f"the gait's phase advanced {pace:.2g} times as fast as described"
+        yield Hypothesis("rate", what, {"phase_rate_factor": round(pace, 2)})
     sources = [view.expected(place, rows=rows) for other, rows in view.state_rows.items() if other != place]
     if term.reads == {"action"}:
         actions = [view.steps.steps[row].raw_action for row in view.steps.earlier(view.rows, 1)]
@@ -264,3 +293,10 @@ def _fitted(view: _View, wrong: list[TermCheck]) -> Iterator[Hypothesis]:
             yield hypotheses.term_scale(deployment, labels[place], each.round(5))
         if term.name == "joint_pos_rel" and term.columns is None:
             yield hypotheses.pose_family(deployment, "observed_pose_shift").make(shifts.round(5))
+        if term.name.startswith("joint_") and term.columns is None:
+            # How a joint moves tells which it is, whatever pose was taken from it.
+            ours, theirs = (each - np.median(each, axis=0) for each in (recorded, expected))
+            read = np.abs(ours[:, :, None] - theirs[:, None]).mean(axis=0).argmin(axis=1)
+            moved = {deployment.joints[old]: deployment.joints[new] for old, new in enumerate(read) if old != new}
+            if moved and len(set(read)) == len(read):
+                yield from hypotheses.rewired(deployment, hypotheses.moves_in_words(moved), "observed_joint_order", moved)

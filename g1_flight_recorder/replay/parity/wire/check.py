@@ -74,7 +74,8 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
         if not (explained or given.differs or given.matches):
             raise NotOnTheWireError(
                 f"its targets are typically {given.typical_error_rad:.1g} rad from the recorded ones. That is not "
-                "exact, but no more than one missing state makes. Record the states at their full rate"
+                "exact, but no more than one missing state makes"
+                + ("" if timer_s else ". Record the states at their full rate")
             )
     except NotOnTheWireError as error:
         if not any(found):

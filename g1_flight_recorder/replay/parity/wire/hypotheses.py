@@ -65,6 +65,15 @@ def rewired(deployment: Deployment, what: str, key: str, moved: dict[str, str]) 
     return [Hypothesis("joint_order", what + SIDES[key], {key: moved} | way) for way in ways]
 
 
+def moves_in_words(moved: dict[str, str]) -> str:
+    """What became of the joints, given for each joint the one that took its place."""
+    if all(moved[new] == old for old, new in moved.items()):
+        parts = [f"{old} and {new} were swapped" for old, new in moved.items() if old < new]
+    else:
+        parts = [f"{new} took the place of {old}" for old, new in moved.items()]
+    return ", and ".join(parts[:3]) + (f" ({len(moved)} joints moved in all)" if len(parts) > 3 else "")
+
+
 def families(deployment: Deployment) -> Iterator[Family]:
     """Scales and poses, with a number for each joint or value."""
     yield Family(np.ones(deployment.action_size), 1.0, (0.25, 0.5, 2, 4), lambda x: action_scale(deployment, x))

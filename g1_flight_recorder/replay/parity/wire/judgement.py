@@ -44,7 +44,11 @@ class Judgement:
         self.exact = rebuild.exact if atol is None else rebuild.known & (error <= atol)
         judged = rebuild.known & self._complete() & ~self.exact
         self.wrong: Mask = judged & (error > NEAR_STEPS * nearby + 10 * rebuild.tolerance)
-        if self._is_biased(judged):
+        # A tick that was never sent makes all that have it in their history look wrong.
+        reach = RECURRENT_WARM_UP if rebuild.is_recurrent else rebuild.builder.depth + 1
+        if self.wrong.sum() <= rebuild.track.skips * reach:
+            judged, self.wrong = judged & ~self.wrong, np.zeros_like(judged)
+        if not rebuild.track.skips and self._is_biased(judged):
             self.wrong = judged
         self.close: Mask = judged & ~self.wrong
         self.far: Mask = self.wrong & (error > np.maximum(FAR_STEPS * nearby, FAR_RAD))

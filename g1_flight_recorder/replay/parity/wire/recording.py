@@ -23,8 +23,6 @@ Mask = NDArray[np.bool_]
 # Unitree's C++ takes 0.03 of a stick's new value each millisecond, outside a dead zone.
 STICK_SMOOTHING, STICK_DEAD_ZONE = 0.03, 0.01
 MAX_LOST_TICKS = 4
-# A timer that has just sent a tick twice may skip another within this many.
-SKIP_TICKS = 50
 _STATE = ("orientation", "angular_velocity", "joint_position", "joint_velocity")
 _TORSO = ("torso_orientation", "torso_angular_velocity")
 
@@ -73,6 +71,7 @@ class Track:
         regular: The tick came one period after one whose targets are known.
         cut: Its run began before the recording did.
         first_compared: The ticks before this one only lead up to the others.
+        skips: At most this many ticks were never sent, at places that are not known.
     """
 
     time_ns: Times
@@ -82,6 +81,7 @@ class Track:
     sent: Mask
     cut: Mask
     first_compared: int = 0
+    skips: int = 0
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -148,7 +148,7 @@ def read_wire(
             values = np.nan_to_num(sticks.values[:, [1, 0, 2]].astype(np.float64) * [1, -1, -1]).clip(-1, 1)
         sticks = replace(sticks, values=np.where(np.abs(values) < STICK_DEAD_ZONE, 0, values))
     silences = [each for each in signals.unrecorded("commanded_position") if each.sent is not False]
-    parts, count = [], 0
+    parts, count, skips = [], 0, 0
     for run in runs:
         targets = by_joint(deployment.robot, run.targets, labels, deployment.action_joints, "commands")
         time_ns = run.time_ns.copy()
@@ -164,13 +164,12 @@ def read_wire(
         known = np.isfinite(all_targets[:, deployment.action_columns]).all(axis=1)
         regular = np.append(False, known[:-1] & (np.abs(np.diff(all_ns) / 1e9 / period_s - 1) <= 0.55))
         if timer_period_s(run, deployment):
-            doubled = places[np.flatnonzero(run.repeats == 2)]
-            regular &= np.abs(np.arange(len(all_ns))[:, None] - doubled).min(axis=1) > SKIP_TICKS
+            skips += 1 + int((run.repeats == 2).sum())
         cut = np.full(len(all_ns), run.time_ns[0] <= signals.timed("commanded_position").time_ns.min())
         parts.append((all_ns, all_targets, np.full(len(all_ns), count), regular, sent, cut))
         count += len(all_ns)
     joined: list[Any] = [np.concatenate(each) for each in zip(*parts, strict=True)]
-    return WireRecording(signals, deployment.robot, Track(*joined), sticks, {})
+    return WireRecording(signals, deployment.robot, replace(Track(*joined), skips=skips), sticks, {})
 
 
 def timer_period_s(run: PolicyRun, deployment: Deployment) -> float | None:

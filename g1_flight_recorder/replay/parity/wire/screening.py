@@ -11,7 +11,7 @@ import numpy as np
 from g1_flight_recorder.policy.base import Vector
 from g1_flight_recorder.replay.parity.ticks import Indices
 from g1_flight_recorder.replay.parity.wire.first_guess import STEP
-from g1_flight_recorder.replay.parity.wire.hypotheses import SIDES, Hypothesis, rewired
+from g1_flight_recorder.replay.parity.wire.hypotheses import SIDES, Hypothesis, moves_in_words, rewired
 from g1_flight_recorder.replay.parity.wire.rebuild import GUESS_SIZE, Rebuild
 
 PROBES = 6
@@ -75,12 +75,7 @@ class _Wiring:
     def hypothesis(self) -> Hypothesis:
         names = self.rebuild.deployment.robot.joint_names
         moved = {names[old]: names[new] for old, new in enumerate(self.order) if old != new}
-        if all(moved[new] == old for old, new in moved.items()):
-            parts = [f"{old} and {new} were swapped" for old, new in moved.items() if old < new]
-        else:
-            parts = [f"{new} took the place of {old}" for old, new in moved.items()]
-        what = ", and ".join(parts[:3]) + (f" ({len(moved)} joints moved in all)" if len(parts) > 3 else "")
-        return rewired(self.rebuild.deployment, what, self.key, moved)[-1 if self.own_pose else 0]
+        return rewired(self.rebuild.deployment, moves_in_words(moved), self.key, moved)[-1 if self.own_pose else 0]
 
     def _costs(self, orders: Indices) -> Vector:
         rebuild, each, count = self.rebuild, self.rebuild.deployment, len(orders)
