@@ -14,6 +14,7 @@ import yaml
 
 from g1_common.files import sync
 from g1_flight_recorder.bundle import Bundle
+from g1_flight_recorder.bundle.control_time import output_dir_of
 from g1_flight_recorder.bundle.policy_store import DEPLOYMENT_DIR
 from g1_flight_recorder.checkpoint import checkpoint_files
 from g1_flight_recorder.policy.base import PolicyError
@@ -83,7 +84,7 @@ def keep_with_profile(
 def deployment_of_bundle(bundle: Bundle, terms: Iterable[str | Path] = ()) -> Deployment | None:
     """The deployment that a bundle was recorded with, or None if it names none. Raises as `kept_deployment` does."""
     sha256 = bundle.manifest.profile.deploy_sha256
-    return kept_deployment(bundle.path.resolve().parent, sha256, bundle.signals.robot, terms) if sha256 else None
+    return kept_deployment(output_dir_of(bundle.path), sha256, bundle.signals.robot, terms) if sha256 else None
 
 
 def kept_deployment(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from g1_common.errors import G1Error
 from g1_common.files import OutputExistsError, atomic_file
 from g1_flight_recorder.bundle import Bundle, open_bundle
+from g1_flight_recorder.bundle.control_time import output_dir_of
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
 from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.bundle.policy_store import keep_policy, policy_dir
@@ -67,7 +68,7 @@ def stored(bundle: Bundle, named: Named) -> Path:
         raise MissingPolicyError(f"No file was named as the run's {named.kind}. Give one with --{named.kind}.")
     advice = f"Give the file with --{named.kind}. It was {named.path[:300]!r} where it ran."
     try:
-        folder = policy_dir(bundle.path.resolve().parent, named.sha256)
+        folder = policy_dir(output_dir_of(bundle.path), named.sha256)
     except G1Error:
         raise MissingPolicyError(f"The run's identity has no SHA-256 for its {named.kind}. {advice}") from None
     # The largest may be a model's weights, which would be hashed twice.
@@ -155,7 +156,7 @@ def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
 
 def _kept(bundle: Bundle) -> Path:
     """The folder of the bundle's deployment. It may have come from a stranger, so no link in it is followed."""
-    folder = kept_dir(bundle.path.resolve().parent, bundle.manifest.profile.deploy_sha256 or "")
+    folder = kept_dir(output_dir_of(bundle.path), bundle.manifest.profile.deploy_sha256 or "")
     if not (folder / DESCRIPTION).is_file():
         raise MissingPolicyError(f"The bundle's deployment is not in {folder.parent}.")
     if any(path.is_symlink() for path in (folder, *folder.rglob("*"))):

@@ -195,7 +195,7 @@ class _View:
         errors = np.array([_distance(row, np.vstack([table, standing])).min() - grid for row in recorded]).clip(0)
         # Any phase is one that the gait could have had, so its pace is checked too.
         off = abs(self.gait_pace - 1) if self.deployment.terms[place].name == "gait_phase" else 0
-        return errors + (off if off > (RATE_SHARE if self.deployment.paced else UNPACED_SHARE) else 0)
+        return np.asarray(errors + off * (off > (RATE_SHARE if self.deployment.paced else UNPACED_SHARE)))
 
     @cached_property
     def gait_pace(self) -> float:
@@ -274,7 +274,7 @@ def _explain(steps: _Steps, view: _View, wrong: list[TermCheck]) -> Hypothesis:
 
 
 def _fitted(view: _View, wrong: list[TermCheck]) -> Iterator[Hypothesis]:
-    """A pace, an order, or a factor or a shift for each value of a term, by the states that the other terms were built from."""
+    """A term's pace, order, factors or shifts, by the states that the other terms were built from."""
     deployment, labels = view.deployment, term_labels(view.deployment)
     place = labels.index(wrong[0].term)
     term, recorded = deployment.terms[place], view.values(place, view.rows)
@@ -299,4 +299,5 @@ def _fitted(view: _View, wrong: list[TermCheck]) -> Iterator[Hypothesis]:
             read = np.abs(ours[:, :, None] - theirs[:, None]).mean(axis=0).argmin(axis=1)
             moved = {deployment.joints[old]: deployment.joints[new] for old, new in enumerate(read) if old != new}
             if moved and len(set(read)) == len(read):
-                yield from hypotheses.rewired(deployment, hypotheses.moves_in_words(moved), "observed_joint_order", moved)
+                what = hypotheses.moves_in_words(moved)
+                yield from hypotheses.rewired(deployment, what, "observed_joint_order", moved)

@@ -54,7 +54,7 @@ class _Wiring:
         self.slopes = _linearised(rebuild, rebuild.guess[None], self.probes)[1]
         columns = deployment.joint_columns if key == "observed_joint_order" else deployment.action_columns
         self.pairs = np.array(list(combinations(columns, 2)), np.intp).reshape(-1, 2)
-        self.order = np.arange(len(deployment.robot.joints))
+        self.order: Indices = np.arange(len(deployment.robot.joints))
         self.cost = float(self._costs(self.order[None])[0])
 
     def improve(self) -> bool:
@@ -88,7 +88,7 @@ class _Wiring:
                 joint_velocity=np.take_along_axis(sensors.joint_velocity, columns, 1),
             )
         if self.key != "observed_joint_order":
-            sent = np.zeros((len(rebuild.ticks), len(self.order)))
+            sent: Vector = np.zeros((len(rebuild.ticks), len(self.order)))
             sent[:, each.action_columns] = (
                 rebuild.actions if self.own_pose else rebuild.builder.action_targets(actions[0])
             )

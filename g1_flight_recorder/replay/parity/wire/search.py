@@ -115,7 +115,7 @@ def _repaired(rebuild: Rebuild) -> Rebuild:
     for column in COMMAND:
         again.guess[unsure, column] = np.interp(unsure, rebuild.ticks[sure], rebuild.guess[sure, column])
     age_ns = np.median(rebuild.ages_ns[sure])
-    again.guess[np.ix_(unsure, ROWS)] = rebuild.states.rows_at(rebuild.track.time_ns[unsure] - age_ns)[:, None]
+    again.guess[unsure[:, None], ROWS] = rebuild.states.rows_at(rebuild.track.time_ns[unsure] - age_ns)[:, None]
     second = Judgement(refine(again.update()))
     return again if (second.far.sum(), second.wrong.sum()) < (judgement.far.sum(), judgement.wrong.sum()) else rebuild
 
