@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from g1_flight_recorder.embedded import arrays
 from g1_flight_recorder.embedded.env_window import EnvWindow
+from g1_flight_recorder.embedded.output import log
 from g1_flight_recorder.embedded.recorder import Recorder
 from g1_flight_recorder.embedded.run import as_profile
 from g1_flight_recorder.profile.robot_description import RobotDescription
@@ -49,8 +50,12 @@ class EnvReader:
             self.joint_columns = [self.joint_names.index(name) for name in joints]
         name = given.get("robot") or profile.robot.name or self._shipped_name() or "robot"
         if not (find_robot(name) or profile.robot.description or profile.robot.joints or self.joint_columns is None):
-            robot = profile.robot.model_copy(update={"description": RobotDescription(**self.robot_description())})
-            profile = profile.model_copy(update={"robot": robot})
+            try:
+                description = RobotDescription(**self.robot_description())
+            except ValueError as error:
+                log.warning("Reports can't draw this robot, since its model can't be described: %s", error)
+                description = RobotDescription(**EnvReader.robot_description(self))
+            profile = profile.model_copy(update={"robot": profile.robot.model_copy(update={"description": description})})
         return {**given, "profile": profile, "robot": name, "robot_joints": joints}
 
     def attach(self, recorder: Recorder, pick: Callable[[Any], Any]) -> None:
@@ -79,6 +84,9 @@ class EnvReader:
 
     def after_step(self) -> None:
         """The environment has stepped."""
+
+    def leave_to_user(self, names: Collection[str]) -> None:
+        """The user gives these signals."""
 
     def before_write(self, window: EnvWindow) -> None:
         """An incident is about to become a bundle."""

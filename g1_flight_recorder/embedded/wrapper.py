@@ -130,6 +130,7 @@ class Recording:
         recorder, reader = self.recorder, self._reader
         if not (self._take_latest_observation() or self._was_reset):
             raise RecorderError("Call reset() on the wrapper before step(), so that it has the first observation.")
+        reader.leave_to_user(self._by_user() - reader.read)
         reader.before_step(getattr(self._trainer, "clip_actions", None))
         self._add_action(action)  # Now, since an environment may clip it in place.
         self._stepping, self._before_reset = True, None
@@ -144,8 +145,9 @@ class Recording:
         recorder.add({"reward": reward})
         signals = self._signals(self.env) if self._signals else {}
         # The user's signals replace the reader's of the same names.
-        own = reader.read and reader.read - arrays.by_name(signals, self._batch or 1)[0].keys()
-        recorder._feed.conventions.certain = own
+        given = arrays.by_name(signals, self._batch or 1)[0].keys() if reader.read else set()
+        own = recorder._feed.conventions.certain = reader.read.difference(given)
+        reader.leave_to_user(given)
         terminal = self._terminal(self.env) if self._terminal else self._final_info(info) if self._same_step else None
         final = info.get("final_obs") if self._same_step else None
         saved = recorder._step(

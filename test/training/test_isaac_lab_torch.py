@@ -130,6 +130,13 @@ def test_your_own_joint_signals_in_an_unsaid_order_are_still_refused(tmp_path):
         fall(record_incidents(RslRlVecEnvWrapper(ManagerBasedRLEnv(2), CLIP), tmp_path, **options))
 
 
+def test_your_own_joint_targets_keep_the_order_of_the_robots_joints(tmp_path):
+    options = {"signals": lambda env: {"applied_action": env.scene["robot"].data.default_joint_pos}}
+    bundle = fall(record_incidents(RslRlVecEnvWrapper(ManagerBasedRLEnv(2), CLIP), tmp_path, **options))
+    targets = bundle.signals["applied_action"]
+    assert (targets.labels, targets.values[-1]) == (tuple(JOINTS), pytest.approx(POSE))
+
+
 def test_wrapping_twice_is_refused(tmp_path):
     with pytest.raises(RecorderError, match="recorded already"):
         record_incidents(RslRlVecEnvWrapper(record_incidents(ManagerBasedRLEnv(2), tmp_path), CLIP), tmp_path)

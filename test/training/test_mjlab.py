@@ -207,7 +207,7 @@ def reset_event(env):
 
 def test_environments_reset_to_a_state_from_the_wire_have_its_angles_and_tilt(env, reset_event, tmp_path):
     wire = open_bundle(real_bundle(tmp_path / "robot"))
-    (source,) = cli_json("start-state", wire.path, "--at", -0.2, "--out", tmp_path / "fall.h5")["states"]
+    (source,) = cli_json("start-state", wire.path, "--at", -0.06, "--out", tmp_path / "fall.h5")["states"]
     reset_event.update(path=str(tmp_path), share=1.0)
     env.reset()
     robot, time_ns = env.scene["robot"], wire.signals.t0_ns + round(source["time_s"] * 1e9)

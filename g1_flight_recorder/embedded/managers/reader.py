@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -111,6 +111,15 @@ class ManagerReader(EnvReader):
 
     def policy_output(self) -> Any:
         return self._actor.mean() if self._actor else None
+
+    def leave_to_user(self, names: Collection[str]) -> None:
+        if self._targets and "applied_action" in names:
+            setting, self._targets = self.recorder._incidents.setting, []
+            self.read.discard("applied_action")
+            # Unless the user's Policy has a joint_order, their targets are in the order of the robot's joints.
+            if setting.labels.action_joints != setting.labels.joints:
+                setting.labels.action_joints = ()
+                setting.action_layout.clear()
 
     def before_write(self, window: EnvWindow) -> None:
         incidents = self.recorder._incidents
