@@ -55,7 +55,9 @@ class EnvReader:
             except ValueError as error:
                 log.warning("Reports can't draw this robot, since its model can't be described: %s", error)
                 description = RobotDescription(**EnvReader.robot_description(self))
-            profile = profile.model_copy(update={"robot": profile.robot.model_copy(update={"description": description})})
+            profile = profile.model_copy(
+                update={"robot": profile.robot.model_copy(update={"description": description})}
+            )
         return {**given, "profile": profile, "robot": name, "robot_joints": joints}
 
     def attach(self, recorder: Recorder, pick: Callable[[Any], Any]) -> None:

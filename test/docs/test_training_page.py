@@ -31,7 +31,7 @@ def test_training(reader, capsys):
     shutil.copy(assets.fetch(assets.POLICY), "walk.onnx")
     names |= {"observation": robot.reset()[0], "data": robot.world.data, "running": Until(lambda: names.get("fell"))}
     names |= {"act": controller().policy, "simulate": lambda action: robot.step(action)[0:3:2]}
-    reader.read(until="Auto-reset")
+    reader.read(until="Guards")
     (fall,) = names["recorder"].incidents
     assert check_parity(fall.path).ok
 

@@ -130,7 +130,7 @@ def test_with_no_policy_recorded_its_file_is_all_that_parity_and_trials_need(ins
     assert "--policy" in cli("parity", path, code=2).output
     assert cli_json("parity", path, "--policy", exported[1])["ok"]
     result = cli("try-policy", path, "--policy", exported[1], "--trials", 1, "--workers", 1, "--json", code=1).json
-    assert result["candidates"][0]["fell"] == 1  # It was never trained.
+    assert result["as_recorded"]["fell"] == 1  # It was never trained.
 
 
 def test_the_saved_deployment_is_what_mjlab_itself_exports_with_the_trainers_clip(inside, exported):
