@@ -14,7 +14,7 @@
   <depend>diagnostic_msgs</depend>
   <depend>std_msgs</depend>
 
-  <!-- pydantic 2, mcap, rosbags and zstandard come from pip: see docs/install.md. -->
+  <!-- pydantic 2, mcap, rosbags, zstandard and lz4, which has no rosdep key, come from pip: see docs/install.md. -->
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nav_msgs</exec_depend>

@@ -4,10 +4,18 @@ Where this Python can use a ROS 2, sourced or from wheels, the messages are comp
 G1_BUILD_MESSAGES=0 leaves them out, and G1_BUILD_MESSAGES=1 makes a missing ROS an error.
 """
 
+import sys
+
+# pip runs this file before it reads requires-python, and an old Python would fail at the imports below.
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit(
+        f"g1_flight_recorder needs Python 3.10 or later, and this is Python {sys.version.split()[0]}. "
+        "docs/onboard.md shows how to install it with a Python of its own, as on a robot's computer."
+    )
+
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -74,7 +82,7 @@ class BuildWithShare(build_py):
             shutil.rmtree(Path(self.build_lib, stale), ignore_errors=True)
         super().run()
         share = package / "share" / NAME
-        for name in ("msg", "config"):
+        for name in ("msg", "srv", "config"):
             shutil.copytree(ROOT / name, share / name)
         shutil.copy(ROOT / "package.xml", share)
         if with_messages():

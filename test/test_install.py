@@ -1,5 +1,6 @@
 """What the install routes say and ship. .ci/install.sh runs the routes themselves."""
 
+import ast
 import os
 import re
 import shutil
@@ -113,3 +114,36 @@ def test_package_xml_declares_every_ros_package_that_is_imported():
     )
     declared = {item.text for item in ElementTree.parse(ROOT / "package.xml").iter() if item.tag.endswith("depend")}
     assert "rclpy" in imported and imported <= declared
+
+
+@pytest.mark.parametrize("version", ["3.6.9", "3.8.10", "3.9.18"])
+def test_an_old_python_is_told_which_one_is_needed(version):
+    ast.parse((ROOT / "setup.py").read_text(), feature_version=(3, 6))
+    pretend = f"import sys; sys.version, sys.version_info = {version!r}, ({version.replace('.', ',')})"
+    script = f"{pretend}; sys.modules['functools'] = sys.modules['setuptools'] = None; exec(open('setup.py').read())"
+    done = subprocess.run([sys.executable, "-Sc", script], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
+    assert f"needs Python 3.10 or later, and this is Python {version}." in done.stderr
+
+
+def test_the_colcon_route_gets_every_dependency_from_rosdep_or_from_pip():
+    listed = re.search(r"^dependencies = (\[.*?^\])", (ROOT / "pyproject.toml").read_text(), re.M | re.S)[1]
+    needed = {re.match(r"\w+", each)[0].replace("PyYAML", "yaml") for each in ast.literal_eval(listed)}
+    from_rosdep = re.findall(r"<exec_depend>python3-(\w+)", (ROOT / "package.xml").read_text())
+    from_pip = re.findall(r"\w+", re.search(r"pip install --target .*", (ROOT / "docs/install.md").read_text())[0])
+    assert needed <= {*from_rosdep, *from_pip}
+
+
+@pytest.mark.slow
+def test_the_sdist_has_what_every_route_builds_from(tmp_path):
+    source = tmp_path / "source"
+    files = subprocess.check_output(
+        ["git", "ls-files", ":!test", ":!docs", ":!benchmarks"], cwd=ROOT, text=True
+    ).split()
+    for name in files:
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, source / name)
+    command = [sys.executable, "setup.py", "--quiet", "egg_info"]
+    subprocess.run(command, cwd=source, env=os.environ | {"G1_BUILD_MESSAGES": "0"}, capture_output=True, check=True)
+    packed = (source / "g1_flight_recorder.egg-info/SOURCES.txt").read_text().split()
+    assert {name for name in files if "/" in name and not name.startswith(".")} <= set(packed)
