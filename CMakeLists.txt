@@ -4,7 +4,7 @@ project(g1_flight_recorder)
 # scripts/in-env and setup.py take the Python code from elsewhere and need the messages alone.
 option(G1_INTERFACES_ONLY "Build and install only the messages and services" OFF)
 
-include(scripts/wheel-includes.cmake)
+include(scripts/message-settings.cmake)
 
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
@@ -14,6 +14,7 @@ find_package(std_msgs REQUIRED)
 file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES diagnostic_msgs std_msgs)
 ament_export_dependencies(rosidl_default_runtime)
+include(scripts/unitree/types.cmake)
 
 if(NOT G1_INTERFACES_ONLY)
   # rosidl owns the Python package of this name and writes its top __init__.py, so

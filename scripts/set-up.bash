@@ -64,8 +64,13 @@ create_venv() {
   echo "$ros" >"$venv/.ros"
 }
 
+# write_starter MODULE FILE
+write_starter() {
+  sed "s/@MODULE@/$1/" "$root/scripts/starter.py.in" >"$2" && chmod +x "$2"
+}
+
 step_packages() {
-  local program module options=(-r "$root/requirements/run.txt")
+  local options=(-r "$root/requirements/run.txt")
   if [ -n "$wheels" ]; then
     options+=(--no-deps -r "$root/requirements/ros-$wheels.txt")
   elif "$venv/bin/python" -c 'import numpy, sys; sys.exit(numpy.__version__[:2] != "1.")' 2>/dev/null; then
@@ -74,10 +79,7 @@ step_packages() {
     options=(-r "$venv/run.txt" -r "$root/requirements/numpy1.txt")
   fi
   "$venv/bin/python" -m pip install "${options[@]}" || return
-  for program in g1-incident:g1_flight_recorder g1-state:g1_state_tools; do
-    module=${program#*:} program=$venv/bin/${program%:*}
-    sed "s/@MODULE@/$module.cli/" "$root/scripts/starter.py.in" >"$program" && chmod +x "$program" || return
-  done
+  write_starter g1_flight_recorder.cli "$venv/bin/g1-incident" && write_starter g1_state_tools.cli "$venv/bin/g1-state"
 }
 
 step_tests() {
@@ -86,6 +88,16 @@ step_tests() {
 
 step_messages() {
   "$root/scripts/build-messages" "$venv/bin/python" "$venv/messages"
+}
+
+# Gives `ros2 launch` and `ros2 run` the checkout's own launch files, profiles and nodes.
+link_package() {
+  local node starter module
+  ln -sfn "$root/launch" "$root/config" "$venv/messages/share/g1_flight_recorder/"
+  for node in "$root"/g1_*/nodes/[a-z]*.py; do
+    module=${node#"$root/"} module=${module%.py} starter=$venv/messages/lib/g1_flight_recorder/${module##*/}
+    [ -x "$starter" ] || write_starter "${module//\//.}" "$starter"
+  done
 }
 
 step_assets() {
@@ -119,10 +131,14 @@ set_up() {
     prepend AMENT_PREFIX_PATH "$venv"
     prepend CMAKE_PREFIX_PATH "$venv"
   fi
-  step messages "building the ROS messages, about two minutes" "$root"/msg/*.msg "$root"/srv/*.srv
+  step messages "building the ROS messages, about two minutes" "$root"/msg/*.msg "$root"/srv/*.srv \
+    "$root/g1_flight_recorder/robots/wire.py"
+  link_package
 
   prepend AMENT_PREFIX_PATH "$venv/messages"
   prepend LD_LIBRARY_PATH "$venv/messages/lib"
+  # A system's `ros2` runs in the system's Python, and our launch files import what the venv has.
+  [ -n "$wheels" ] || prepend PYTHONPATH "$(echo "$venv"/lib/python3*/site-packages)"
   prepend PYTHONPATH "$venv/messages/python"
   prepend PYTHONPATH "$root"
   step assets "downloading the G1's model and policy" "$root/g1_flight_recorder/sim/assets.py"

@@ -30,7 +30,7 @@ def bundle(test_data, tmp_path_factory):
     environment, command = unitree_types.with_types(os.environ), [sys.executable, PLAYER, test_data / "go2/test_1"]
     with (
         probe() as own,
-        RecorderProcess(own, tmp_path_factory.mktemp("go2"), profile, env=environment) as recorder,
+        RecorderProcess(own, tmp_path_factory.mktemp("go2"), profile) as recorder,
         subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as player,
     ):
         assert player.stdout.readline() == "ready\n"
