@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source .ci/common.bash
 install_build_tools
 make_scratch
-head=$scratch/head system=$scratch/system-ros
+checkout=$PWD real_home=$HOME head=$scratch/head system=$scratch/system-ros
 git clone --quiet . "$head"
 install_page=$head/docs/install.md
 
@@ -73,7 +73,17 @@ route_pip() {
   run_jobs offline without-ros
   pip uninstall --yes g1_flight_recorder
   follow_in_clone pip
-  run_jobs offline
+  run_jobs offline pages
+}
+
+# The robot is played from the checkout's own environment.
+route_dds() {
+  follow_in_clone venv pip-dds
+  local program=$VIRTUAL_ENV/bin/g1-incident folder=$HOME/work
+  deactivate
+  mkdir "$folder"
+  HOME=$real_home G1_WITH_TEST_TOOLS=1 "$checkout/scripts/in-env" \
+    env --chdir "$head/test" python -m support.installed_dds "$folder" "$program"
 }
 
 route_git() {
@@ -84,7 +94,7 @@ route_git() {
 route_colcon() {
   follow venv
   follow_in_workspace colcon-wheels
-  run_jobs offline colcon-nodes demo
+  run_jobs offline pages colcon-nodes demo
 }
 
 route_system_pip() {
@@ -109,13 +119,28 @@ route_system_checkout() {
   make test ARGS=test/nodes/test_names.py
 }
 
-[ $# -gt 0 ] || set -- pip git colcon system_pip system_colcon system_checkout
+run_routes() {
+  for route; do
+    stage "$route"
+    mkdir "$scratch/$route"
+    (
+      export HOME=$scratch/$route
+      "route_$route"
+    ) 2>&1 | sed --unbuffered "s/^/$route: /"
+  done
+}
+
+[ $# -gt 0 ] || set -- pip dds git colcon system_pip system_colcon system_checkout
+on_wheels=() on_system=()
 for route; do
-  stage "$route"
-  mkdir "$scratch/$route"
-  (
-    export HOME=$scratch/$route
-    "route_$route"
-  )
+  if [[ $route == system_* ]]; then on_system+=("$route"); else on_wheels+=("$route"); fi
 done
+# Most of a route's time is on one core, so two run at once. Those that share the system's stand-in take turns.
+run_routes "${on_wheels[@]}" &
+first=$!
+run_routes "${on_system[@]}" &
+second=$! status=0
+wait "$first" || status=$?
+wait "$second" || status=$?
+[ "$status" -eq 0 ] || exit "$status"
 stage "passed"

@@ -39,13 +39,15 @@ found = os.geteuid() != 0, sys.version_info[:2], numpy.__version__[0], importlib
 assert found == (True, (3, 10), "1", "9"), found'
 
 stage "make demo"
+"${as_user[@]}" scripts/in-env python test/support/unitree_types.py & # The demo's nodes take turns, and leave a core free.
+types=$!
 "${as_user[@]}" bash -ec "$(documented checkout)"
+wait "$types"
 
 stage "make test-quick"
 "${as_user[@]}" make test-quick
 
 stage "the tests that differ on Kilted"
 [ $# -gt 0 ] || set -- test/cdr test/nodes/test_{fastdds,names,real_robot,recorder_intake,recorder_acceptance}.py
-"${as_user[@]}" scripts/in-env python test/support/unitree_types.py
 "${as_user[@]}" make test ARGS="$*"
 stage "passed"

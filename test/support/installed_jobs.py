@@ -1,6 +1,6 @@
 """The main jobs of an installed copy, for .ci/install.sh. Run it with that copy's Python, in an empty directory.
 
-python installed_jobs.py offline|without-ros|pip-nodes|colcon-nodes|demo...
+python installed_jobs.py offline|pages|without-ros|pip-nodes|colcon-nodes|demo...
 """
 
 import importlib.util
@@ -16,6 +16,7 @@ import numpy as np
 
 import g1_flight_recorder.cli
 import g1_state_tools.cli
+from g1_flight_recorder.cdr.definitions import installed_definition
 from g1_flight_recorder.embedded import Recorder
 from g1_flight_recorder.loopback import claim_domain, confine
 
@@ -41,6 +42,7 @@ def offline():
     (incident,) = result("g1-incident", "ls", "embedded")
     assert result("g1-incident", "verify", incident["path"])["ok"]
     assert "onsets" in result("g1-incident", "timeline", incident["path"])
+    assert result("g1-incident", "diagnose", incident["path"])["not_checked"]  # It has no robot's signals.
 
     sys.path.append(str(CHECKOUT / "test"))
     import h5py
@@ -57,6 +59,13 @@ def offline():
         for module in pkgutil.iter_modules(package.__path__):
             if not module.name.startswith("_"):
                 assert "Usage" in run(program, module.name.replace("_", "-"), "--help").stdout
+
+
+def pages():
+    """The templates, styles and scripts are installed. It reads the bundle of `offline`."""
+    run("g1-incident", "report", *Path("embedded").glob("2*"), "--out", "report.html")
+    run("g1-incident", "summary", "embedded", "--out", "summary.html")
+    assert all("<style" in Path(page).read_text() for page in ("report.html", "summary.html"))
 
 
 def without_ros():
@@ -99,7 +108,22 @@ def record(*command):
     assert next(channel["count"] for channel in channels if channel["topic"] == "/imu") > 0
 
 
+def unitree_types():
+    """ROS can subscribe to a G1's and a Go2's state, with no unitree_ros2."""
+    import rclpy
+
+    from g1_flight_recorder.nodes.transport.ros import message_class
+
+    rclpy.init()
+    node = rclpy.create_node("listener")
+    for package in ("unitree_hg", "unitree_go"):
+        node.create_subscription(message_class(f"{package}/msg/LowState"), package, lambda _: None, 1, raw=True)
+        assert "MotorState" in installed_definition(f"{package}/msg/LowState").text
+    rclpy.shutdown()
+
+
 def pip_nodes():
+    unitree_types()
     record("g1-incident", "record")
 
 
@@ -113,6 +137,7 @@ def colcon_nodes():
     programs = Path(get_package_prefix("g1_flight_recorder"), "lib", "g1_flight_recorder")
     for source in CHECKOUT.glob("g1_*/nodes/[a-z]*.py"):
         assert os.access(programs / source.stem, os.X_OK), source
+    unitree_types()
     record(programs / "recorder")
 
 
@@ -120,6 +145,8 @@ def demo():
     """Four nodes, the report and the replay."""
     (incident,) = result("g1-incident", "demo", "--out", "demo")["incidents"]
     assert incident["ok"] and Path(incident["report"]).is_file()
+    diagnosis = json.loads(run("g1-incident", "diagnose", incident["path"], "--json", status=1).stdout)
+    assert diagnosis["fell"] and diagnosis["causes"]
     assert result("g1-incident", "parity", incident["path"])["ok"]
     assert result("g1-incident", "replay", incident["path"])["ok"]
 

@@ -44,6 +44,8 @@ def _parses(line):
 
 NOT_RUN = [
     (r"make (test|bench)\b", "It is this run, or takes half an hour.", _is_a_make_target),
+    (r"scripts/pack-onboard", "It downloads a Python. .ci/onboard.sh runs it.", _is_shell),
+    (r"scp ", "It needs a robot.", _is_shell),
     (r"sudo ", "It changes the computer: its network, packages, users or services.", _is_shell),
     (r'pip install "\.\[dds]"', "It changes the environment, which has that extra already.", _is_shell),
     (r"g1-incident .*--interface eth0", "It would let DDS leave loopback. test_plain_dds.py uses lo.", _parses),
