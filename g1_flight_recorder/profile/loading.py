@@ -123,6 +123,8 @@ def with_topic_options(profile: Profile, every: bool, exclude: Sequence[str], ma
     if max_memory and not both["include"]:
         raise ProfileError("--max-memory is the budget of --all and of a profile's patterns, and there is neither")
     kept = tuple(channel for channel in profile.channels if not given.excludes(channel.topic))
+    if every and not profile.model_fields_set:  # The default channels are a guess, which --all has no need of.
+        kept = ()
     if not (kept or both["include"]):
         raise ProfileError("--exclude leaves no topic to record")
     return profile.model_copy(update={"patterns": given.model_copy(update=both), "channels": kept or ALWAYS_RECORDED})

@@ -105,6 +105,10 @@ def test_exclusions_also_drop_a_listed_channel_and_our_own_status_is_never_taken
     assert [each.topic for each in profile.channels if "camera" in each.topic] == []
 
 
+def test_all_with_no_profile_expects_no_topic():
+    assert with_topic_options(load_profile(), True, [], "").expected_topics == set()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
