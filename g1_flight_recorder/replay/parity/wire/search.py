@@ -174,9 +174,17 @@ class _Search:
                 trials.append(_Trial(hypothesis, Rebuild(self.deployment.changed(hypothesis.changes), self.wire)))
         # A phase or a place in a motion that was fitted under the mistake is no ground for a quick score.
         if len(trials) > SHORTLIST and "clock" not in self.deployment.reads:
-            trials = sorted(trials, key=lambda trial: quick_error(trial.rebuild, self.guesses))[:SHORTLIST]
+            trials = sorted(trials, key=lambda trial: self._score(trial.rebuild))[:SHORTLIST]
         trials = [_Trial(hypothesis, self._guessed(rebuild.deployment)) for hypothesis, rebuild in trials]
         return sorted(trials, key=lambda trial: trial.error)
+
+    def _score(self, rebuild: Rebuild) -> float:
+        """With the torso's IMU the states are numbered otherwise, so each guess is carried over by its times."""
+        guesses = self.guesses.copy()
+        if len(rebuild.states.time_ns) != len(self.plain.states.time_ns):
+            rows = guesses[..., ROWS].astype(np.intp)
+            guesses[..., ROWS] = rebuild.states.rows_at(self.plain.states.time_ns[rows])
+        return quick_error(rebuild, guesses)
 
     def _guessed(self, deployment: Deployment) -> Rebuild:
         anew = guess_roughly(Rebuild(deployment, self.wire), self.ages_ms, self.hint)
