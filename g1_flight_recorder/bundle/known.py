@@ -11,6 +11,7 @@ from typing import NamedTuple
 import yaml
 
 from g1_common.files import atomic_file, sha256_file
+from g1_flight_recorder.bundle.control_time import output_dir_of
 from g1_flight_recorder.bundle.files import MANIFEST, BundleError, checked_path
 from g1_flight_recorder.bundle.incident import Stored
 from g1_flight_recorder.bundle.policy_store import DEPLOYMENT_DIR
@@ -59,7 +60,7 @@ def policy_name(bundle: Bundle) -> str | None:
     identity, sha256 = bundle.manifest.identity, bundle.manifest.profile.deploy_sha256
     if identity and (name := next((each.name for each in identity.policies if each.name), None)):
         return name
-    kept = kept_policy(bundle.path.resolve().parent, sha256) if sha256 else None
+    kept = kept_policy(output_dir_of(bundle.path), sha256) if sha256 else None
     return kept.name if kept else None
 
 

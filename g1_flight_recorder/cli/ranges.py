@@ -52,6 +52,7 @@ def command(
     """
     from g1_flight_recorder.analysis.summary.collect import collect
     from g1_flight_recorder.analysis.summary.ranges import QUANTITIES, read_trained, seen_ranges
+    from g1_flight_recorder.analysis.summary.words import counted
 
     given = {str(training): read_trained(training.expanduser())} if training else {}
     found = collect(directories, deploy, terms, workers=workers, scheduler=scheduler)
@@ -79,7 +80,7 @@ def command(
         by_key = {each.quantity.key: each.as_json() for each in ranges}
         print_json({"robots": names, "bundles": len(entries), "training": source, "ranges": by_key, "notes": notes})
     else:
-        print_notes([f"From {len(entries)} bundles of {name_some(names)}."])
+        print_notes([f"From {counted(len(entries), 'bundle')} of {name_some(names)}."])
         _print(ranges)
         print_notes([*([f"TRAINED is from {source}."] if source else []), *notes])
 

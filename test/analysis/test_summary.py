@@ -97,3 +97,13 @@ def test_friction_and_torque_that_is_reported_but_not_given_are_measured_at_thei
     assert found["output_share"].pop(JOINTS[3]) == pytest.approx(0.75, abs=0.1)
     assert (max(found["friction_nm"].values()) < 1.6, min(found["output_share"].values()) > 0.85) == (True, True)
     assert found["delay_s"][JOINTS[3]] == pytest.approx(0.005, abs=0.002)
+
+
+def test_a_policy_that_ran_with_a_mistake_is_recognised_and_another_policy_is_no_fault(lab, test_data, tmp_path):
+    mistake = Fault("deployment_mismatch", 0, 0.8, form="gains")
+    run = simulate(Case(faults=(mistake,), trigger_s=1.2, post_s=0.1, command_hz=500), test_data / "policies")
+    bundle, (other, own) = open_bundle(write_bundle(run, tmp_path)), collect([lab.fall], lab.deploys).given
+    found = examine(bundle, [other, own]).findings
+    assert (found.policy.name, found.cause) == ("unitree_rl_lab", "deployment_mismatch")
+    found = examine(bundle, [other]).findings
+    assert (found.policy, found.other_policy, "deployment_mismatch" in found.not_checked) == (None, True, True)

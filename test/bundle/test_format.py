@@ -123,4 +123,4 @@ def test_a_bundle_with_no_message_at_all_still_opens(tmp_path):
     bundle = Rig(tmp_path, channels=[IMU | {"rate_hz": None}]).incident(lambda: None)
     with AnyReader([bundle.path]) as reader:
         assert list(reader.messages()) == []
-    assert verify(bundle).ok
+    assert verify(bundle).failed == ["pre_window_completeness"]

@@ -72,8 +72,9 @@ def test_one_flag_is_one_kind_of_thing_and_each_says_what_it_does():
             (flag,) = option.opts
             assert option.help.endswith(".") and "he default is" not in option.help, flag
             kinds[flag].add((option.is_flag, option.metavar or option.type.name))
-    # A place is a file or a directory; a moment is a time or a frame; `ls` takes dates and `replay` seconds.
-    assert {flag for flag, found in kinds.items() if len(found) > 1} == {"--out", "--at", "--until"}
+    # A place is a file or a directory; a moment is a time or a frame; `ls` takes dates and `replay` seconds;
+    # `label` names a cause and `try-policy` describes one.
+    assert {flag for flag, found in kinds.items() if len(found) > 1} == {"--out", "--at", "--until", "--cause"}
 
 
 def test_every_command_that_ends_by_itself_has_json():

@@ -55,7 +55,8 @@ def test_eight_g1s_that_fall_and_reset_give_bundles_whose_combined_timeline_prin
 
 def test_the_other_commands_take_them(eight, tmp_path):
     incident = eight[0]
-    assert len(call("ls", incident.path.parent, "--json")) == 8
+    listed = {(row["env_id"], row["step"]) for row in call("ls", incident.path.parent, "--json")}
+    assert listed == {(each.env_id, round(each.time_s / 0.02)) for each in eight}
     assert {gate["status"] for gate in call("verify", incident.path, "--json")["gates"].values()} == {"pass"}
     assert call("parity", incident.path, "--json")["ticks"] > 100
     call("report", incident.path, "--out", tmp_path / "report.html")

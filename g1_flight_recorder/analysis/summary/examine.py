@@ -100,37 +100,34 @@ def _candidates(
             kept = next((each for each in found if each.deployment.sha256 == deployment.sha256), None)
             if not kept:
                 found.append(kept := _Candidate(Policy(sha256, deployment.name), deployment, None))
-    sent = bundle.signals.get("commanded_kp") if len(found) > 1 else None
+    return sorted(found, key=lambda each: (not _has_its_gains(bundle, each.deployment), each is not kept)), kept
 
-    def unlikely(each: _Candidate) -> tuple[bool, bool]:
-        if not sent or sent.values.shape[1:] != each.deployment.kp.shape:
-            return False, each is not kept
-        same = np.isclose(sent.values[::20], each.deployment.kp, rtol=0.01)[:, each.deployment.action_columns]
-        return not same.all(axis=1).any(), each is not kept
 
-    return sorted(found, key=unlikely), kept
+def _has_its_gains(bundle: Bundle, deployment: Deployment) -> bool:
+    """Whether its stiffnesses were ever sent, in any order of the joints. True too if none were recorded."""
+    if not (sent := bundle.signals.get("commanded_kp")):
+        return True
+    own = np.unique(deployment.kp[deployment.action_columns])
+    rows = np.unique(sent.values[::10].reshape(-1, sent.values[0].size), axis=0)
+    return bool(np.isclose(rows[..., None], own, rtol=0.01).any(axis=1).all(axis=1).any())
 
 
 def _recognise(bundle: Bundle, candidates: Sequence[_Candidate]) -> tuple[_Candidate | None, Reading | None, bool]:
     """The policy that ran, even if with a mistake, and the reading with it; or whether each is sure not to have."""
-
-    def fits(each: _Candidate) -> bool:
+    suspects, refused = [], 0
+    for candidate in candidates:
         with suppress(G1Error):
-            return bool(check_wire(bundle.signals, each.deployment, name_mistake=False).ok)
-        return False
-
-    # The search for a mistake is slow, so it is made only if no policy fits as it is.
-    exact = next(filter(fits, candidates), None) if len(candidates) > 1 else None
-    near, refused = [], 0
-    for candidate in [exact] if exact else candidates:
-        reading = Reading(bundle, deploy=candidate.deployment)
-        if wire := reading.wire:
+            wire = check_wire(bundle.signals, candidate.deployment, name_mistake=False)
             if wire.ok:
-                return candidate, reading, False
-            near += [(wire.differing_ticks, candidate, reading)] if _ran_with_a_mistake(wire) else []
+                return candidate, None, False
             refused += wire.ok is False
-    if near:
-        return *min(near, key=lambda each: each[0])[1:], False
+            # The search for a mistake takes seconds, so it is not made for a policy that is plainly another.
+            if _ran_with_a_mistake(wire) or not candidate.path or _has_its_gains(bundle, candidate.deployment):
+                suspects.append(candidate)
+    for candidate in suspects:
+        reading = Reading(bundle, deploy=candidate.deployment)
+        if reading.wire and _ran_with_a_mistake(reading.wire):
+            return candidate, reading, False
     return None, None, bool(candidates) and refused == len(candidates)
 
 

@@ -51,8 +51,8 @@ class PolicyRecord:
     def why_no_rate(self) -> str | None:
         """As a clause. Leaving out time without incidents would make any policy look worse."""
         if self.doubtful_minutes > MOST_DOUBTFUL_SHARE * self.minutes:
-            return f"{self.doubtful_minutes:.2f} minutes may be its own or another policy's"
-        return None if self.minutes else "its minutes under control were not counted"
+            return f"{self.doubtful_minutes:.2f} minutes could not be told from another policy's"
+        return None if self.minutes else "no minutes under control were counted"
 
     @property
     def rate(self) -> Rate | None:
@@ -96,7 +96,12 @@ def policy_records(found: Collection, stretches: Sequence[Stretch]) -> tuple[dic
     policies += [entry.findings.policy for entry in found.entries if entry.findings.policy]
     policies = list(dict.fromkeys([*policies, *(p for each in stretches for p in sorted(each.policies - {UNKNOWN}))]))
     names = Counter(policy.name for policy in policies)
-    records = {p: PolicyRecord(p.name if names[p.name] == 1 else f"{p.name} ({p.key[:8]})") for p in policies}
+    records = {
+        each: PolicyRecord(
+            each.name if names[each.name] == 1 or each.key == each.name else f"{each.name} ({each.key[:8]})"
+        )
+        for each in policies
+    }
     rest = PolicyRecord("")
     for entry in found.entries:
         record = records.get(entry.findings.policy or UNKNOWN, rest)

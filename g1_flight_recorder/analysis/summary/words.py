@@ -80,7 +80,9 @@ def joints_answer(summary: Summary) -> list[str]:
     if worse := [each for each in summary.changes if each.verdict == "worse"]:
         return list(map(change_text, worse))
     if any(each.verdict in ("steady", "better") for each in summary.series):
-        return ["No joint was seen to get worse."]
+        undecided = sum(each.verdict in ("unclear", "too_few_days") for each in summary.series)
+        rest = f" For {undecided} of {len(summary.series)} measurements it can't be told yet." if undecided else ""
+        return [f"No joint was seen to get worse.{rest}"]
     if any(each.trend for each in summary.series):
         return ["It can't be told yet: the days differ too much."]
     if summary.series:
@@ -129,11 +131,14 @@ def policies_answer(summary: Summary) -> list[str]:
 
 def policies_caveats(summary: Summary) -> list[str]:
     """What the rates rest on."""
-    lines = []
-    for each in summary.policies.values():
-        if each.why_no_rate:
-            lines.append(f"{each.name} has no rate, because {each.why_no_rate}.")
-        elif each.counted_falls != each.falls:
+    records = summary.policies.values()
+    lines = [
+        f"There is no rate for {name_some([each.name for each in records if each.why_no_rate == why])}, because {why}."
+        for why in dict.fromkeys(each.why_no_rate for each in records)
+        if why
+    ]
+    for each in records:
+        if each.rate and each.counted_falls != each.falls:
             lines.append(
                 f"The rate of {each.name} is of the {counted(each.counted_falls, 'fall')} in its counted minutes."
             )
@@ -142,10 +147,10 @@ def policies_caveats(summary: Summary) -> list[str]:
                 f"{minutes_text(each.inferred_minutes)} minutes of {each.name} hold no bundle, and are told by the "
                 "gains or by the deployment that they were recorded with."
             )
-        if named := each.bundles - each.recognised:
-            lines.append(
-                f"In {counted(named, 'bundle')} the recording names {each.name}, and parity did not confirm it."
-            )
+    if named := [
+        f"{e.name} in {counted(e.bundles - e.recognised, 'bundle')}" for e in records if e.bundles > e.recognised
+    ]:
+        lines.append(f"Named by the recording, and not confirmed by parity: {name_some(named)}.")
     return lines
 
 
