@@ -19,12 +19,13 @@ fi
 stage "installing"
 robot=$scratch/robot
 unpack_debian bullseye aarch64 "$robot" dash coreutils sed tar gzip systemd
-mkdir -p "$robot"/{dev,proc,root,run,tmp} "$robot$scratch/work" "$scratch/work"
+mkdir -p "$robot"/{dev,proc,root,run,sys,tmp} "$robot$scratch/work" "$scratch/work"
 echo root:x:0:0::/root:/bin/sh >"$robot/etc/passwd"
 cp "$pack" "$robot/tmp/pack.run"
 # No systemd runs there, so systemctl enables the service and does not start it.
 env ROS_DOMAIN_ID=42 SYSTEMD_OFFLINE=1 unshare --map-root-user --mount --net .ci/emulate.sh "$robot" "$scratch/work" sh -ec '
   sh /tmp/pack.run --service --profile g1_29dof --interface lo
+  /opt/g1-flight-recorder/bin/python3 -c "import h5py, onnx, onnxruntime"
   systemctl is-enabled g1-flight-recorder
   systemd-analyze verify /etc/systemd/system/g1-flight-recorder.service'
 
