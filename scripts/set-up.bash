@@ -92,8 +92,10 @@ step_messages() {
 
 # Gives `ros2 launch` and `ros2 run` the checkout's own launch files, profiles and nodes.
 link_package() {
-  local node starter module
-  ln -sfn "$root/launch" "$root/config" "$venv/messages/share/g1_flight_recorder/"
+  local node starter module share=$venv/messages/share/g1_flight_recorder
+  mkdir -p "$share/launch" # `ros2 launch` follows links to files, and not to folders.
+  ln -sf "$root"/launch/*.py "$share/launch"
+  ln -sfn "$root/config" "$share/config"
   for node in "$root"/g1_*/nodes/[a-z]*.py; do
     module=${node#"$root/"} module=${module%.py} starter=$venv/messages/lib/g1_flight_recorder/${module##*/}
     [ -x "$starter" ] || write_starter "${module//\//.}" "$starter"
