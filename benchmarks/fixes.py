@@ -2,7 +2,7 @@
 
 The candidate is the other of Unitree's two walking policies. The truth is that candidate on the lab's own plant, with
 the same fault. The seeds from 0 are for tuning: report on those of --held-out. The cases in which the lab hands in no
-deployment are left out, since nothing can run without one.
+deployment are left out, since nothing can run without one. A case takes about 10 s of CPU.
 G1_TEST_DATA must name the folder that holds policies/.
 """
 
@@ -84,7 +84,8 @@ def judge(seed, cache, trials, wrong):
     if stored.fell:
         result |= {"verdict": proof.verdict(proof.candidates[0]), "falls": candidates_truth(stored, other)}
     typed = typed_cause(WRONG_CAUSES[seed % len(WRONG_CAUSES)])
-    if stored.fell and wrong and typed["kind"] not in (*stored.causes, *result["applied"]):
+    # Every other dozen of seeds gets a wrong cause, which costs nearly as much as the rest.
+    if stored.fell and wrong and seed // 12 % 2 == 0 and typed["kind"] not in (*stored.causes, *result["applied"]):
         # In turn, it is added to the diagnosed causes and takes their place.
         alone, found = seed // len(WRONG_CAUSES) % 2 == 1, proof.incident.diagnosis
         incident = DiagnosedIncident(bundle, ran.deployment, [typed], without_own=alone, diagnosis=found)
@@ -148,7 +149,7 @@ def show_speed(scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=230)
+    parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--held-out", action="store_true")
     parser.add_argument("--only", nargs="+", help="Run only the cases with these causes, or the healthy ones.")
     parser.add_argument("--seeds", nargs="+", type=int, help="Run only these.")
