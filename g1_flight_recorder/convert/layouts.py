@@ -14,7 +14,7 @@ from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle.bag import stored_as
 from g1_flight_recorder.signals.fields import fields_of
 
-SIGNALS, EVENTS = "/derived/signals/", "/derived/events"
+SIGNALS, EVENTS, DIAGNOSIS = "/derived/signals/", "/derived/events", "/derived/diagnosis"
 # The signal that has the lines of the cause's plot.
 CAUSE = "cause_plot"
 SUSPECTS = 2
@@ -45,10 +45,6 @@ def for_view(
         fields: For each signal in the file, the field of each of its labels.
         scene: The 3D panel's settings, if the file has a robot.
     """
-    left: list[Panel] = [("3D", scene)] if scene else []
-    log = {"searchTerms": [], "minLogLevel": 1, "topicToRender": EVENTS}
-    left.append(("RosOut", log | _titled("Diagnosis and onsets")))
-
     overview = [*_cause_plot(cause, fields), *_plot("The base", _lines(fields, "", _BODY)), *_latency(reading, fields)]
     if states := {f"{SIGNALS}{name}.state": name.replace("_", " ") for name in STATE_NAMES if name in fields}:
         overview.append(("StateTransitions", {"paths": _paths(states), "isSynced": True} | _titled("Who had control")))
@@ -61,18 +57,38 @@ def for_view(
     tabs |= {"Other topics": others[:PLOTS_IN_A_TAB], "More topics": others[PLOTS_IN_A_TAB:]}
 
     configs: dict[str, Any] = {}
-    layout = _column(left, configs)
+    layout = _column([_log("Diagnosis", DIAGNOSIS), _log("Evidence and onsets, as they are played", EVENTS)], configs)
+    if scene:
+        robot = _column([("3D", scene)], configs)
+        layout = {"first": robot, "second": layout, "direction": "column", "splitPercentage": 46}
     if pages := [{"title": title, "layout": _column(panels, configs)} for title, panels in tabs.items() if panels]:
         right = _column([("Tab", {"activeTabIdx": 0, "tabs": pages})], configs)
         layout = {"first": layout, "second": right, "direction": "row", "splitPercentage": 40}
+    # A slow channel, such as the battery's, may begin a minute before the rest, and the viewers count from there.
+    if (early_s := round((reading.manifest.window.start_ns - opens_ns(reading)) / 1e9, 3)) > 0:
+        for name, config in configs.items():
+            if key := {"Plot": "minXValue", "StateTransitions": "xAxisMinValue"}.get(name.partition("!")[0]):
+                config[key] = early_s
     rest = {"globalVariables": {}, "userNodes": {}, "playbackConfig": {"speed": 0.2}}
     return {"configById": configs, "layout": layout, **rest}
+
+
+def opens_ns(reading: Reading) -> int:
+    """The window time of the file's first message."""
+    firsts_ns = (int(min(track.window_ns)) for track in reading.tracks.values() if track.payloads)
+    return min(firsts_ns, default=reading.manifest.window.start_ns)
+
+
+def _log(title: str, topic: str) -> Panel:
+    return "RosOut", {"searchTerms": [], "minLogLevel": 1, "topicToRender": topic} | _titled(title)
 
 
 def _cause_plot(cause: Cause | None, fields: Fields) -> list[Panel]:
     if not (cause and (plot := cause.plot) and CAUSE in fields):
         return []
-    lines = {f"{SIGNALS}{CAUSE}.{field}": label for label, field in fields[CAUSE].items()}
+    # The first line is drawn on top, and what was asked must not hide what was given.
+    labels = sorted(fields[CAUSE], key=lambda label: label == "asked")
+    lines = {f"{SIGNALS}{CAUSE}.{fields[CAUSE][label]}": label for label in labels}
     # A path that is a number is a level line.
     lines |= {} if plot.limit is None else {f"{plot.limit:.4g}": "limit"}
     return _plot(f"Cause: {cause.name}. {plot.title}" + (f" ({plot.unit})" if plot.unit else ""), lines)

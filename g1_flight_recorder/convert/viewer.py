@@ -12,7 +12,7 @@ import numpy as np
 from mcap.writer import CompressionType, Writer
 from numpy.typing import NDArray
 
-from g1_common.errors import G1Error
+from g1_common.errors import G1Error, name_some
 from g1_common.files import atomic_file
 from g1_flight_recorder.analysis.derived import column_names, table
 from g1_flight_recorder.analysis.diagnosis.cause import CausePlot
@@ -68,7 +68,7 @@ def write_view(reading: Reading, out: Path, *, overwrite: bool = False) -> tuple
         ]
         # Of two names that differ only in what a topic can't hold, the first is kept.
         topics += {topic.name: topic for topic in map(_named, signals[::-1])}.values()
-        topics.append(_events(reading, timeline, diagnosis))
+        topics += [_answer(reading, diagnosis), _events(reading, timeline, diagnosis)]
         scene = None
         with reading.attempt("The robot"):
             if moving := motion(reading, MAX_FRAMES):
@@ -167,19 +167,23 @@ def _events(reading: Reading, timeline: Timeline, diagnosis: Diagnosis | str) ->
     lines = [
         (time_ns, level, name, f"{reading.seconds(time_ns):+.3f} s {text}") for time_ns, level, name, text in lines
     ]
-    # A viewer shows the lines up to its cursor, so the answer comes with the file's first message.
-    opens_ns = min(
-        (int(min(t.window_ns)) for t in reading.tracks.values() if t.payloads), default=manifest.window.start_ns
-    )
     said = [diagnosis] if isinstance(diagnosis, str) else describe(diagnosis)
-    lines[:0] = [(opens_ns, _INFO, "diagnosis", text.strip()) for text in said]
+    lines[:0] = [(layouts.opens_ns(reading), _INFO, "diagnosis", text.strip()) for text in said]
+    return _log(reading, layouts.EVENTS, lines)
+
+
+def _answer(reading: Reading, diagnosis: Diagnosis | str) -> Topic:
+    """After a seek a viewer shows only each topic's latest message, so the answer is the one message of its topic."""
+    text = diagnosis if isinstance(diagnosis, str) else describe(diagnosis)[0]
+    if isinstance(diagnosis, Diagnosis) and diagnosis.not_checked:
+        text += f" Not checked: {name_some(list(diagnosis.not_checked), 3)}."
+    return _log(reading, layouts.DIAGNOSIS, [(layouts.opens_ns(reading), _INFO, "diagnosis", text)])
+
+
+def _log(reading: Reading, topic: str, lines: Sequence[tuple[int, int, str, str]]) -> Topic:
+    """Each line is a window time, a level, a name and a text."""
     messages = [
-        {
-            "stamp": header(_log_ns(reading, time_ns))["stamp"],
-            "level": level,
-            "name": name,
-            "msg": text,
-        }
+        {"stamp": header(_log_ns(reading, time_ns))["stamp"], "level": level, "name": name, "msg": text}
         for time_ns, level, name, text in lines
     ]
-    return _standard(layouts.EVENTS, "rcl_interfaces/msg/Log", [line[0] for line in lines], messages)
+    return _standard(topic, "rcl_interfaces/msg/Log", [line[0] for line in lines], messages)

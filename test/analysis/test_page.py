@@ -220,6 +220,9 @@ def test_every_onset_leads_to_its_plot_unfolded_and_marked_and_the_keys_still_wo
         knee.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = false))")
     assert folded > 0
     links.first.click()
+    # A key that comes before the jump has been painted scrolls from the old place.
+    expect(knee.locator(links.first.get_attribute("href"))).to_be_in_viewport()
+    knee.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     knee.evaluate(
         "window.swallowed = []; addEventListener('keydown', (e) => e.defaultPrevented && swallowed.push(e.key))"
     )

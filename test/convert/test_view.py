@@ -11,10 +11,11 @@ from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
 
 from g1_flight_recorder.bundle import open_bundle, verify
+from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.robots.quaternions import multiply, rotate
 from g1_flight_recorder.sim.model import load_model
-from support.bundles import scripted, wire_bundle, with_a_secret
+from support.bundles import CHANNELS, T0_NS, S, scripted, wire_bundle, with_a_secret
 from support.commands import cli
 from support.demos import demo_bundle
 from support.g1 import G1
@@ -96,6 +97,14 @@ def test_a_real_robots_bundle_has_a_layout_and_a_view(tmp_path):
     assert missing_paths(tmp_path / "g1.layout.json", parsed(tmp_path / "g1.mcap")) == []
 
 
+def test_plots_begin_with_the_window_though_a_slow_channel_begins_long_before(tmp_path):
+    slow = {"topic": "/slow", "type": "geometry_msgs/Point", "pre_window_s": 60}
+    early = [("/slow", encode(slow["type"], x=1.0), T0_NS - 9 * S)]
+    cli("view", scripted(tmp_path, settings={"channels": [*CHANNELS, slow]}, extra=early), "--out", tmp_path / "v.mcap")
+    configs = json.loads((tmp_path / "v.layout.json").read_text())["configById"]
+    assert {config["minXValue"] for name, config in configs.items() if name.startswith("Plot!")} == {6}
+
+
 def test_the_transforms_put_every_link_where_the_simulator_had_it(knee):
     bundle, model = open_bundle(knee[0]), load_model(G1)
     data, keyframe = mujoco.MjData(model), bundle.signals.messages("keyframe")[28]
@@ -125,9 +134,11 @@ def test_the_cause_is_the_first_log_line_the_first_plot_and_a_mark_on_the_robot(
         assert events[0].message.log_time == make_reader(file).get_summary().statistics.message_start_time
     assert "left_knee_joint gave none of the torque" in events[0].decoded_message.msg
     assert "torque_mismatch:left_knee_joint" in [each.decoded_message.name for each in events]
+    (answer,) = decoded(knee[1], "/derived/diagnosis")
+    assert answer.decoded_message.msg.startswith(events[0].decoded_message.msg)
     configs = layout["configById"]
     first = configs[configs[layout["layout"]["second"]]["tabs"][0]["layout"]["first"]]
-    assert [path["label"] for path in first["paths"]] == ["asked", "given"]
+    assert [path["label"] for path in first["paths"]] == ["given", "asked"]
     marks = decoded(knee[1], "/derived/cause")
     assert [marker.action for marker in marks[0].decoded_message.markers] == [3]
     assert marks[-1].decoded_message.markers[-1].text == "left_knee_joint"
