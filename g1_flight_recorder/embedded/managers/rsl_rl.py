@@ -46,9 +46,9 @@ class Actor:
 
     def __init__(self, runner: Any) -> None:
         self._runner, self._torch = runner, sys.modules["torch"]
-        self._model: Any = runner.alg.get_policy() if hasattr(runner.alg, "get_policy") else None
-        if not hasattr(self._model, "as_onnx"):
+        if not (hasattr(runner.alg, "get_policy") and hasattr(runner.alg.get_policy(), "as_onnx")):
             raise RecorderError("Recording a runner needs rsl_rl 5. Wrap runner.env instead.")
+        self._model = runner.alg.get_policy()
         exported = self._model.as_onnx(verbose=False)
         self._state_names = exported.input_names[1:]
         if self._state_names and not self._model.is_recurrent:
