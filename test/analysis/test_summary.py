@@ -10,6 +10,7 @@ from g1_flight_recorder.analysis.summary.collect import collect
 from g1_flight_recorder.analysis.summary.examine import examine
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.convert.cut import cut_bag
+from support.bundles import scripted
 from support.commands import cli, cli_json
 from support.lab import Case, Fault, simulate, write_bundle
 from support.lab.cases import JOINTS
@@ -107,3 +108,10 @@ def test_a_policy_that_ran_with_a_mistake_is_recognised_and_another_policy_is_no
     assert (found.policy.name, found.cause) == ("unitree_rl_lab", "deployment_mismatch")
     found = examine(bundle, [other]).findings
     assert (found.policy, found.other_policy, "deployment_mismatch" in found.not_checked) == (None, True, True)
+
+
+def test_dask_does_the_work_and_a_bundle_that_cannot_be_read_stops_nothing(dask_scheduler, tmp_path):
+    good, bad = scripted(tmp_path / "a"), scripted(tmp_path / "b")
+    (bad / "manifest.json").write_text("{")
+    result = cli_json("summary", tmp_path, "--scheduler", dask_scheduler, "--no-reports", "--out", tmp_path / "a.html")
+    assert [[each["path"] for each in result[key]] for key in ("incidents", "problems")] == [[str(good)], [str(bad)]]

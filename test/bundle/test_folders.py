@@ -7,8 +7,9 @@ import pytest
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.known import Known, remember
+from g1_flight_recorder.policy.deployments.kept import keep_with_profile
 from support.bags import fall, write_mcap
-from support.bundles import scripted
+from support.bundles import bundle_of, scripted, wire_messages, wire_profile
 from support.commands import cli, cli_json
 
 
@@ -118,3 +119,12 @@ def test_a_folder_of_bags_and_bundles_given_to_cut_name_the_command_too(lab, tmp
     assert "`g1-incident cut" in cli("ls", tmp_path / "bags").stderr
     assert "`g1-incident summary" in cli("cut", lab[1].parent, code=2).stderr
     assert "`g1-incident diagnose`" in cli("cut", zipped(lab[0], tmp_path / "a.zip"), code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_folder_is_packed_with_its_policy_into_one_zip_that_opens_as_it_is(test_data, tmp_path):
+    for day in ("monday", "tuesday"):
+        profile = keep_with_profile(wire_profile(), tmp_path / "lab" / day, test_data / "policies/unitree_rl_mjlab")
+        bundle_of(tmp_path / "lab" / day, profile, wire_messages(0.1))
+    cli("export", tmp_path / "lab", "--with-policy", "--out", tmp_path / "all.zip")
+    assert [row["policy"] for row in cli_json("ls", tmp_path / "all.zip")] == ["unitree_rl_mjlab"] * 2

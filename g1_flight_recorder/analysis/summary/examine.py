@@ -109,7 +109,7 @@ def _has_its_gains(bundle: Bundle, deployment: Deployment) -> bool:
         return True
     own = np.unique(deployment.kp[deployment.action_columns])
     rows = np.unique(sent.values[::10].reshape(-1, sent.values[0].size), axis=0)
-    return bool(np.isclose(rows[..., None], own, rtol=0.01).any(axis=1).all(axis=1).any())
+    return any(np.isclose(row[:, None], own, rtol=0.01).any(axis=0).all() for row in rows)
 
 
 def _recognise(bundle: Bundle, candidates: Sequence[_Candidate]) -> tuple[_Candidate | None, Reading | None, bool]:
