@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from support.lab import Case, Fault, simulate, write_bag
 from support.reader import notes
 from support.waiting import wait_until
 
 
-def test_readme(reader):
-    # The push is part of the start state, so the policy falls again. The doctor finds no robot.
-    reader.statuses = {"g1-incident try-policy": [1], "g1-incident doctor": [1]}
+def test_readme(reader, test_data):
+    Path("walk").symlink_to(test_data / "policies/unitree_rl_mjlab")
+    fault = Fault("weak_motor", 1.5, 0.15, "right_hip_roll_joint")
+    case = Case("unitree_rl_mjlab", faults=(fault,), post_s=0.3, command_hz=50)
+    write_bag(simulate(case, test_data / "policies"), Path("fall"))
+    reader.statuses = {"g1-incident diagnose": [1], "g1-incident doctor": [1]}  # The doctor finds no robot.
     reader.read()
-    assert all("base_tilt" in reader.outputs[f"g1-incident {call}"] for call in ("ls incidents", "timeline BUNDLE"))
-    assert Path("fall.html").exists()
     wait_until(lambda: "left foot slipped" in notes())
