@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from g1_common.documents import with_nulls
 from g1_common.errors import G1Error
@@ -27,12 +28,19 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUT_FILE = click.Path(dir_okay=False, path_type=Path)
 OUT_DIR = click.Path(file_okay=False, path_type=Path)
 
+
+def complete_path(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Has the shell offer files, for a value that is a path but stays text."""
+    return [CompletionItem(typed, type="file")]
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
 controller_option = click.option(
     "--controller",
     default="",
     metavar="FILE.py:NAME",
+    shell_complete=complete_path,
     help="Your own controller: a class or function that takes the MuJoCo model. MODULE:NAME will do too.",
 )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from g1_common.program import FILE
+from g1_common.program import FILE, complete_path
 
 if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Bundle
@@ -26,6 +26,7 @@ def deploy_options(command: Command) -> Command:
     deploy = click.option(
         "--deploy",
         metavar="PATH",
+        shell_complete=complete_path,
         help="The policy as it is deployed: its folder, its description, or an ONNX file that describes itself.",
     )
     return deploy(terms_option(command))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from g1_common.program import PATH
+from g1_common.program import PATH, complete_path
 
 directories_argument = click.argument(
     "directories",
@@ -18,6 +18,7 @@ directories_argument = click.argument(
 deploys_option = click.option(
     "--deploy",
     metavar="PATH",
+    shell_complete=complete_path,
     multiple=True,
     help="A policy that may have run, as it was deployed. Parity tells which one did. Repeatable.",
 )

@@ -5,8 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
-from g1_common.program import FILE, OUT_DIR, PATH
+from g1_common.program import FILE, OUT_DIR, PATH, complete_path
+
+
+def complete_profile(context: click.Context, option: click.Parameter, typed: str) -> list[CompletionItem]:
+    """The shipped profiles that begin with what was typed, or else files."""
+    from g1_flight_recorder.profile.loading import shipped_profiles
+
+    names = [CompletionItem(name) for name in shipped_profiles() if name.startswith(typed)]
+    return names or complete_path(context, option, typed)
+
 
 bundle_argument = click.argument("bundle", type=PATH)
 bundles_argument = click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=PATH)
@@ -18,10 +28,14 @@ bundles_out_option = click.option(
 recorded_profile_option = click.option(
     "--profile",
     metavar="NAME_OR_FILE",
+    shell_complete=complete_profile,
     help="What to record. Default: /imu, /joint_states, /policy_step and /actuator_ack.",
 )
 judging_profile_option = click.option(
-    "--profile", metavar="NAME_OR_FILE", help="Judge by its limits, not by the bundle's own."
+    "--profile",
+    metavar="NAME_OR_FILE",
+    shell_complete=complete_profile,
+    help="Judge by its limits, not by the bundle's own.",
 )
 baseline_option = click.option(
     "--baseline",

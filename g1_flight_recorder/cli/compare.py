@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from g1_common.program import CHECK_FAILED, json_option, print_json
+from g1_common.program import CHECK_FAILED, complete_path, json_option, print_json
 from g1_common.terminal import print_table, printable
 from g1_flight_recorder.cli._deploy import terms_option
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("first")
-@click.argument("second")
+@click.argument("first", shell_complete=complete_path)
+@click.argument("second", shell_complete=complete_path)
 @terms_option
 @json_option
 def command(first: str, second: str, terms: tuple[Path, ...], as_json: bool) -> None:

@@ -12,7 +12,7 @@ import click
 from g1_common.program import PATH, Number, json_option, print_json
 from g1_common.terminal import print_notes, printable, progress
 from g1_flight_recorder.cli._deploy import deploy_options
-from g1_flight_recorder.cli._options import bundles_out_option
+from g1_flight_recorder.cli._options import bundles_out_option, complete_profile
 
 if TYPE_CHECKING:
     from g1_flight_recorder.convert.cut import CutResult
@@ -33,6 +33,7 @@ def _pairs(_context: click.Context, _option: click.Parameter, rules: tuple[str, 
 @click.option(
     "--profile",
     metavar="NAME_OR_FILE",
+    shell_complete=complete_profile,
     help="Its guards, windows and channels. Default: the shipped one that fits the bag, or with --at every topic.",
 )
 @click.option(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from g1_common.errors import G1Error, MissingExtraError
-from g1_common.program import CHECK_FAILED, json_option, print_json
+from g1_common.program import CHECK_FAILED, complete_path, json_option, print_json
 from g1_common.terminal import progress, say
 from g1_flight_recorder.cli._options import bundles_out_option
 from g1_flight_recorder.sim.faults import FAULTS
@@ -30,7 +30,12 @@ if TYPE_CHECKING:
     metavar="NAME",
     help=f"What goes wrong: {', '.join(FAULTS)}. Default: push.",
 )
-@click.option("--deploy", metavar="PATH", help="Run this deployment, on its own robot. Default: the demo's G1.")
+@click.option(
+    "--deploy",
+    metavar="PATH",
+    shell_complete=complete_path,
+    help="Run this deployment, on its own robot. Default: the demo's G1.",
+)
 @bundles_out_option
 @json_option
 def command(fault: str, deploy: str | None, out: Path, as_json: bool) -> None:

@@ -11,6 +11,7 @@ from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, OUT_DIR, PATH, UNUSABLE, json_option, print_json
 from g1_common.terminal import print_notes, printable, progress, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options
+from g1_flight_recorder.cli._options import complete_profile
 
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis import Diagnosis
@@ -19,7 +20,12 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("paths", metavar="BUNDLE_OR_BAG...", nargs=-1, required=True, type=PATH)
 @deploy_options
-@click.option("--profile", metavar="NAME_OR_FILE", help="For a bag. Default: the shipped one that fits it.")
+@click.option(
+    "--profile",
+    metavar="NAME_OR_FILE",
+    shell_complete=complete_profile,
+    help="For a bag. Default: the shipped one that fits it.",
+)
 @click.option(
     "--at",
     "times",

@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from g1_common.program import CHECK_FAILED, FILE, OUT_DIR, Number, batch_options, controller_option, json_option
+from g1_common.program import (
+    CHECK_FAILED,
+    FILE,
+    OUT_DIR,
+    Number,
+    batch_options,
+    complete_path,
+    controller_option,
+    json_option,
+)
 from g1_common.terminal import progress
 from g1_flight_recorder.cli._deploy import deploy_options
 from g1_flight_recorder.cli._trial_options import cause_option, without_fault_option
@@ -20,7 +29,14 @@ TRIALS = click.IntRange(1, 1000)
     "paths", metavar="BUNDLE|START_STATES...", nargs=-1, required=True, type=click.Path(True, path_type=Path)
 )
 @deploy_options
-@click.option("--candidate", "candidates", multiple=True, metavar="PATH", help="A deployment to test. Repeatable.")
+@click.option(
+    "--candidate",
+    "candidates",
+    multiple=True,
+    metavar="PATH",
+    shell_complete=complete_path,
+    help="A deployment to test. Repeatable.",
+)
 @click.option("--policy", type=FILE, help="A candidate: the deployment that ran, with this checkpoint.")
 @click.option(
     "--set",

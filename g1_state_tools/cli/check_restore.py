@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from g1_common.program import CHECK_FAILED, FILE, Number, controller_option, json_option, print_json
+from g1_common.program import CHECK_FAILED, FILE, Number, complete_path, controller_option, json_option, print_json
 from g1_common.terminal import output_to_stderr, with_progress
 
 MAX_STEPS = 10_000
@@ -18,7 +18,13 @@ MAX_STEPS = 10_000
 @click.argument("start_states", required=False, type=FILE)
 @click.option("--scene", metavar="SCENE", help="The simulator and scene to load. A ManiSkill start state needs none.")
 @controller_option
-@click.option("--deploy", default="", metavar="PATH", help="The deployment that the scene's robot runs.")
+@click.option(
+    "--deploy",
+    default="",
+    metavar="PATH",
+    shell_complete=complete_path,
+    help="The deployment that the scene's robot runs.",
+)
 @click.option(
     "--index",
     "indices",

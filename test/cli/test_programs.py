@@ -160,3 +160,23 @@ def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
 def test_help_lists_every_command_once_under_its_job_with_diagnose_first():
     listed = re.findall(r"^  ([a-z][a-z-]*) ", call("g1-incident --help").stdout.partition("Options:")[2], re.MULTILINE)
     assert (listed[0], sorted(listed)) == ("diagnose", incident.main.list_commands(None))
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("diag", ["diagnose"]),
+        ("diagnose fall --dep", ["--deploy"]),
+        ("record --profile g1_", ["g1_23dof", "g1_29dof"]),
+        ("diagnose fall --deploy po", ["-o", "default"]),  # Bash then offers files.
+    ],
+)
+@pytest.mark.slow
+def test_bash_completes_commands_flags_profiles_and_paths(typed, offered):
+    script = f"""eval "$(_G1_INCIDENT_COMPLETE=bash_source g1-incident)"
+        compopt() {{ echo "$@"; }}
+        COMP_WORDS=(g1-incident {typed}) COMP_CWORD={len(typed.split())}
+        _g1_incident_completion g1-incident
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output(["bash", "-c", script], text=True).split() == offered
