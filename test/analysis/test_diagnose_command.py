@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from g1_flight_recorder.analysis import diagnose
+from g1_flight_recorder.analysis import diagnose, timeline
 from g1_flight_recorder.analysis.causes import detectors
 from g1_flight_recorder.bundle import open_bundle
 from support.commands import cli, cli_json
@@ -61,6 +61,16 @@ def test_a_real_go2_has_no_weak_motor_and_a_delay_of_about_4_ms(t0_s, test_data,
     assert found.measurements["actuator_delay_s"] == pytest.approx(0.004, abs=0.001)
     for joint in found.measurements["joints"].values():
         assert (joint["kp_share"], joint["delay_s"]) == (pytest.approx(1, abs=0.08), pytest.approx(0.004, abs=0.002))
+
+
+def test_a_torque_that_is_halved_in_a_real_go2s_recording_is_found(test_data, tmp_path):
+    real = recording(test_data / "go2/test_1")
+    states = real.states.copy()
+    states[:, 2, 4] /= 2
+    bundle = go2_bundle(tmp_path, real._replace(states=states), 7.5)
+    (cause,) = diagnose(bundle).causes
+    assert (cause.name, cause.joint, cause.size) == ("weak_motor", "FL_thigh_joint", pytest.approx(0.5, abs=0.05))
+    assert not {"arms_range", "waist_range", "foot_gap"} & set(timeline(bundle).not_judged)
 
 
 @pytest.mark.parametrize("t0_s", [25, 30])

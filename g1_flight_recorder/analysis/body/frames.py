@@ -91,10 +91,13 @@ class BodySignals:
         self.period_s = max(_period_s(time_s) for time_s, _ in self._series.values())
         if self.period_s > MAX_PERIOD_S:
             raise NotCheckedError(f"the state was recorded at {1 / self.period_s:.0f} Hz, and forces need 50 Hz")
-        if not 0.5 < np.median(np.linalg.norm(self._series["linear_acceleration"][1], axis=1)) / GRAVITY_M_S2 < 2:
-            raise NotCheckedError("linear_acceleration is not in m/s^2 with gravity included")
         (turn_s, turn), (felt_s, felt_m_s2) = self._series["orientation"], self._series["linear_acceleration"]
-        if np.median(rotate(turn[np.searchsorted(turn_s, felt_s).clip(0, len(turn) - 1)], felt_m_s2)[:, 2]) < 0:
+        up_m_s2 = rotate(turn[np.searchsorted(turn_s, felt_s).clip(0, len(turn) - 1)], felt_m_s2)[:, 2]
+        # A robot that thrashes on the floor feels far more than gravity, but upwards it feels just that on average.
+        usual_m_s2 = np.median(np.linalg.norm(felt_m_s2, axis=1)), up_m_s2.mean()
+        if not any(0.5 < each / GRAVITY_M_S2 < 2 for each in usual_m_s2):
+            raise NotCheckedError("linear_acceleration is not in m/s^2 with gravity included")
+        if np.median(up_m_s2) < 0 and up_m_s2.mean() < 0:
             raise NotCheckedError("orientation and linear_acceleration disagree on which way is up")
         if not np.ptp(self._series["linear_acceleration"][1], axis=0).any():
             raise NotCheckedError("linear_acceleration never changes")

@@ -14,10 +14,11 @@ from g1_common.errors import name_some
 from g1_flight_recorder.analysis.onsets import events, healthy, judge, motors
 from g1_flight_recorder.analysis.onsets.baseline import NO_BASELINES, Baselines, Bundles, read_baselines
 from g1_flight_recorder.analysis.onsets.onset import Onset
-from g1_flight_recorder.analysis.onsets.rules import RULES, OnsetRule, users_rules
+from g1_flight_recorder.analysis.onsets.rules import RULES, OnsetRule, group_of, users_rules
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.profile import Profile
+from g1_flight_recorder.robots import Robot
 
 CAUTION = "Order is not cause: several signals may be answering one thing that none of them shows."
 LENGTHEN = "Lengthen pre_window_s in the profile to see"
@@ -99,7 +100,7 @@ def timeline_of(reading: Reading, baselines: Baselines = NO_BASELINES, profile: 
         with reading.attempt(rule.kind):
             found = judge.find_onsets(rule, reading, profile, baselines.ranges)
             onsets += found or []
-            not_judged += [rule.kind] if found is None and not _is_spare(rule) else []
+            not_judged += [rule.kind] if found is None and not _is_spare(rule, reading.robot) else []
     for find in (motors.fault_codes, motors.broken_commands, events.guards, events.authority_changes, events.fallbacks):
         with reading.attempt(find.__name__):
             onsets += find(reading, profile)
@@ -131,7 +132,12 @@ def _place(onset: Onset) -> tuple[float, int]:
     return -math.inf if onset.already_present else onset.time_s, rank
 
 
-def _is_spare(rule: OnsetRule) -> bool:
+def _is_spare(rule: OnsetRule, robot: Robot | None) -> bool:
+    """Whether nobody misses it: another rule covers it, or the robot has no such part."""
+    if robot and rule.group and all(group_of(joint, robot) != rule.group for joint in robot.joint_names):
+        return True
+    if robot and rule.signal == "foot_gap" and robot.kinematics and len(robot.kinematics.feet) > 2:
+        return True
     return rule.kind in ("command", "command_delay", "other_range")
 
 
