@@ -138,6 +138,15 @@ def test_late_commands_are_measured(causes_of, delay_s, options, time_s):
     assert cause.time_s == (time_s and pytest.approx(time_s, abs=0.2))
 
 
+def test_commands_whose_clock_is_behind_are_not_late_and_their_motors_are_still_checked(causes_of):
+    wire = healthy()
+    for command in wire.commands:
+        command["time_s"] += 0.046
+    assert causes_of(wire) == ()
+    assert "clocks disagree" in causes_of.diagnosis.not_checked["actuator_latency"]
+    assert "weak_motor" in causes_of.diagnosis.ruled_out
+
+
 @pytest.mark.parametrize("late_s", [0.06, 0.15])
 def test_states_that_begin_to_come_late_are_old_readings_and_not_late_commands(causes_of, late_s):
     wire = healthy(fall_s=0.1)

@@ -20,6 +20,8 @@ from g1_flight_recorder.robots.quaternions import roll_pitch_yaw
 LEAST_SHARE = 0.08
 # A level force is a push if it is over within the first of these, or if the robot is down within the second.
 LONGEST_PUSH_S, LONGEST_PUSH_INTO_A_FALL_S = 1.5, 0.6
+# A rope mostly pulls from above, so a force that is flatter than this sine may last longer and still be a push.
+LEVEL, LONGEST_LEVEL_PUSH_INTO_A_FALL_S = 0.2, 1.1
 # A steeper force than this sine, once it lasts this long, is a rope or a weight.
 STEEP, LASTING_S = 0.5, 0.3
 LETTING_GO_S = 0.2
@@ -153,7 +155,8 @@ def _measured(stretch: BodyStretch, finding: BodyFinding, frames: slice, limit_n
     duration_s = float(along_n.sum() * FRAME_S / size_n)
     lasted_s, is_over = (along_n > 0.4 * size_n).sum() * FRAME_S, stretch.end_s(frames) is not None
     nature: Literal["push", "tether", "payload"] = "push"
-    if lasted_s > (LONGEST_PUSH_S if is_over else LONGEST_PUSH_INTO_A_FALL_S) or (
+    into_a_fall_s = LONGEST_LEVEL_PUSH_INTO_A_FALL_S if abs(direction[2]) < LEVEL else LONGEST_PUSH_INTO_A_FALL_S
+    if lasted_s > (LONGEST_PUSH_S if is_over else into_a_fall_s) or (
         abs(direction[2]) > STEEP and lasted_s > LASTING_S * (2 if is_over else 1)
     ):
         nature = "payload" if direction[2] < -0.85 else "tether"

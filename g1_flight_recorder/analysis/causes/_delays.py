@@ -63,4 +63,6 @@ def command_delays(view: IncidentView) -> tuple[Array, Array, float, LateStretch
         raise NotCheckedError("the torques don't show when each command took effect")
     time_s, delay_s = law.delay.start_s[known], law.delay.delay_s[known]
     blur_s = step_s / 2 + max(map(view.time_uncertainty_s, ("joint_torque", law.sent.signal)))
+    if (early_s := -float(np.median(delay_s))) > LATE_COMMAND_S + blur_s:
+        raise NotCheckedError(f"the torques come {1e3 * early_s:.0f} ms before their commands, so the clocks disagree")
     return time_s, delay_s, blur_s, late_stretch(time_s, delay_s, LATE_COMMAND_S + blur_s, LEAST_BLOCKS, view.until_s)

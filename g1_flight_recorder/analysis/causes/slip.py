@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.sim.disturbances import FloorFriction
 
 # Rubber on a dry floor has 0.5 or more. A foot that slides on that was dragged, and the floor is not the cause.
-SLIPPERY = 0.36
+SLIPPERY, SURELY_SLIPPERY = 0.36, 0.25
 LEAST_DISTANCE_M = 0.03
 # Below this friction, the direction of the force on a foot is lost in its error.
 _ICY = 0.05
@@ -30,7 +31,12 @@ class Slip(Detector):
     follows_a_fall = follows_a_stumble = True
 
     def detect(self, view: IncidentView) -> Sequence[Cause]:
-        return in_each_stretch(view, self._find)
+        found = in_each_stretch(view, self._find)
+        # A real Go2's feet skid a little in a fast trot, on a floor that it copes with.
+        return [
+            replace(each, confidence="low") if (each.size or 0) > SURELY_SLIPPERY and not view.fell else each
+            for each in found
+        ]
 
     def _find(self, stretch: BodyStretch) -> Iterator[Cause]:
         feet, time_s = stretch.feet, stretch.frames.time_s
@@ -54,7 +60,7 @@ class Slip(Detector):
             "Clean the floor and the soles, and check the soles for wear. If the robot has to walk there, train it "
             f"with friction down to {friction:.2f}.",
             stretch.confidence(
-                clear=distance_m > 4 * LEAST_DISTANCE_M and friction < 0.7 * SLIPPERY and gripped_m < distance_m / 4,
+                clear=distance_m > 4 * LEAST_DISTANCE_M and friction < SURELY_SLIPPERY and gripped_m < distance_m / 4,
                 likely=distance_m > 2 * LEAST_DISTANCE_M and gripped_m < distance_m,
             ),
             time_s=float(time_s[first.frames.start]),

@@ -13,6 +13,7 @@ from g1_flight_recorder.analysis.diagnosis.cause import Cause, NotCheckedError
 from g1_flight_recorder.analysis.diagnosis.commands import commands
 from g1_flight_recorder.analysis.diagnosis.shaking import find_shaking, source_of
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
+from g1_flight_recorder.analysis.motors.delay import STEADY_S
 from g1_flight_recorder.analysis.motors.departures import departures
 from g1_flight_recorder.analysis.motors.law import effective_gains, joint_delays, motor_law
 
@@ -44,7 +45,7 @@ def _joints(view: IncidentView) -> dict[str, dict[str, float | None]]:
     with suppress(NotCheckedError):
         law = view.shared(motor_law)
         for values, delay_s in zip(joints.values(), view.shared(joint_delays).tolist(), strict=True):
-            values["delay_s"] = max(delay_s, 0.0) if np.isfinite(delay_s) else None
+            values["delay_s"] = max(delay_s, 0.0) if delay_s > -STEADY_S else None
         off = {each.joint: each for each in view.shared(departures)}
         for column, (joint, values) in enumerate(joints.items() if law.delay.obeyed and not law.gains_inferred else ()):
             # The gains are those of the motor before it failed, so that they and its failure can be applied together.

@@ -18,6 +18,7 @@ WINDOW_S, HOPS_IN_A_WINDOW = 0.5, 4
 LEAST_STEP_S = 0.002
 # A gait and its first harmonics lie below this.
 LEAST_HZ = 5.0
+HARMONIC_HZ = 8.0
 # A joint shakes where one tone has this speed, root mean square, and this share of all its motion's power.
 LEAST_RAD_S, LEAST_SHARE = 0.8, 0.6
 LEAST_WINDOWS = 3
@@ -69,6 +70,9 @@ def find_shaking(view: IncidentView) -> Shaking | None:
         & (tone > LEAST_SHARE * power.sum(axis=2))
         & (peak_hz > frequencies_hz[frequencies_hz >= LEAST_HZ][0])
     )
+    # A trotting quadruped's knees swing twice a stride. Such a tone is shaking only if it outweighs the gait.
+    gait = power[..., frequencies_hz < LEAST_HZ - 1].sum(axis=(1, 2))
+    shakes &= (peak_hz > HARMONIC_HZ) | ((tone * shakes).sum(axis=1) > gait)[:, None]
     lasting = np.asarray(sliding_window_view(shakes, min(LEAST_WINDOWS, len(shakes)), axis=0).all(axis=2))
     columns = sorted(np.flatnonzero(lasting.any(axis=0)), key=lambda column: -tone[shakes[:, column], column].sum())
     if not columns:

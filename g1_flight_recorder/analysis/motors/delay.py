@@ -15,9 +15,9 @@ from g1_flight_recorder.analysis.diagnosis.cause import Array
 from g1_flight_recorder.analysis.diagnosis.commands import JointCommands
 from g1_flight_recorder.analysis.diagnosis.series import Mask, Rows, usual_step_s, within
 
-SHIFTS_S = (
-    np.concatenate([np.arange(-10, 30), np.arange(30, 90, 2), np.arange(90, 202, 4), np.arange(202, 330, 8)]) / 1e3
-)
+# A gait repeats itself, so commands whose clock is behind would fit a stride late if no shift were below zero.
+_SHIFTS_MS = np.r_[-154:-10:8, -10:30, 30:90:2, 90:202:4, 202:330:8]
+SHIFTS_S = _SHIFTS_MS / 1e3
 BLOCK_S, LEAST_BLOCK_SAMPLES = 0.1, 12
 SAMPLE_STEP_S = 0.002
 MOST_JOINTS = 12
