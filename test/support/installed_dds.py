@@ -59,7 +59,7 @@ def record_a_fall():
         start("record", "--profile", "lab.yaml", *ON_LO, stdout=log, stderr=log) as recorder,
     ):
         try:
-            for ready in ("To freeze", "base_tilt: ok"):
+            for ready in ("To freeze", "Granted"):
                 wait_for(recorder, lambda ready=ready: ready in Path("log").read_text())
             robot.ask(fall=True)
             (bundle,) = wait_for(recorder, lambda: list_bundles("incidents")[0])
