@@ -26,8 +26,7 @@ cp "$pack" "$robot/tmp/pack.run"
 env ROS_DOMAIN_ID=42 SYSTEMD_OFFLINE=1 unshare --map-root-user --mount --net .ci/emulate.sh "$robot" "$scratch/work" sh -ec '
   sh /tmp/pack.run --service --profile g1_29dof --interface lo
   /opt/g1-flight-recorder/bin/python3 -c "import h5py, onnx, onnxruntime"
-  systemctl is-enabled g1-flight-recorder
-  systemd-analyze verify /etc/systemd/system/g1-flight-recorder.service'
+  systemctl is-enabled g1-flight-recorder'
 
 stage "recording"
 G1_WITH_TEST_TOOLS=1 scripts/in-env env --chdir test python -m support.installed_dds "$scratch/work" \

@@ -118,7 +118,7 @@ def test_the_unit_has_the_options_with_absolute_paths_and_systemd_takes_it(tmp_p
     if shutil.which("systemd-analyze"):
         (unit := tmp_path / "g1-flight-recorder.service").write_text(done.stdout)
         checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=False)
-        assert unit.name not in checked.stderr
+        assert checked.returncode == 0 and unit.name not in checked.stderr, checked.stderr
 
 
 @pytest.mark.slow
