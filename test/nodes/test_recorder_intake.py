@@ -20,6 +20,7 @@ TOPICS = ("found", "mixed", "static", "restarted", "doubled")
 PROFILE = {
     "pre_window_s": 200,  # So that a busy machine can't push a test's messages out of the window.
     "post_window_s": 0.1,
+    "patterns": {"include": ["/wild/*"], "exclude": ["*/depth"]},
     "channels": [
         *({"topic": topic, "max_bytes": "200 kB"} for topic in TOPICS),
         {"topic": "gentle", "type": "std_msgs/Int64", "best_effort": True, "max_bytes": "200 kB"},
@@ -91,6 +92,14 @@ def test_a_best_effort_publisher_that_comes_later_is_recorded_too_and_nothing_tw
 def test_a_message_latched_before_the_recorder_started_is_kept(recorder):
     recorder.wait(lambda: recorder.channel("/static").received)
     assert values(frozen(recorder), "/static") == ["before the recorder"]
+
+
+def test_a_pattern_takes_a_topic_when_it_appears_unless_it_is_excluded(node, recorder):
+    for topic in ("wild/depth", "wild/map"):
+        node.publisher(String, topic, LATCHED, matched=False).publish(String(data=topic))
+    recorder.wait(lambda: any(each.received for each in recorder.status.channels if each.topic == "/wild/map"))
+    bundle = frozen(recorder)
+    assert (values(bundle, "/wild/map"), "/wild/depth" in bundle.evidence.tracks) == (["wild/map"], False)
 
 
 def test_a_best_effort_channel_never_subscribes_reliably(node, recorder):
