@@ -14,6 +14,10 @@ import pytest
 import yaml
 
 from g1_flight_recorder.bundle import list_bundles, verify
+from g1_flight_recorder.cdr.encode import shipped_schema, type_name
+from g1_flight_recorder.message_codes import OK
+from g1_flight_recorder.nodes.transport import connect
+from g1_flight_recorder.nodes.transport.base import LATCHED
 from g1_flight_recorder.resources import share_dir
 from support import cyclone
 from support.g1_run import g1_run
@@ -54,6 +58,13 @@ def recording(folder, environment):
         print((folder / "log").read_text())
 
 
+def wait_for_the_guard():
+    with connect("watcher", "lo", "/") as transport:
+        said = transport.subscribe("/authority", type_name("Authority"), LATCHED)
+        decode = shipped_schema("Authority").decode
+        wait_until(lambda: any(list(decode(payload).guard_states) == [OK] for payload, *_ in said.take(1)), "the guard")
+
+
 @pytest.mark.parametrize(
     ("old_robot", "old_library"), [(True, False), (True, True), (False, False)], ids=["G1", "onboard", "newest"]
 )
@@ -65,7 +76,8 @@ def test_a_fall_is_recorded_and_the_robot_is_not_disturbed(run_file, tmp_path, o
     ):
         robot.ask(others=True)
         log = (tmp_path / "log").read_text
-        wait_until(lambda: "/hand/state" in log() and "base_tilt: ok" in log(), "the recorder and the authority")
+        wait_until(lambda: "/hand/state" in log(), "the recorder")
+        wait_for_the_guard()
         ours = psutil.Process(record.pid).children()
         libraries = {part.path for process in ours for part in process.memory_maps() if "libddsc" in part.path}
         assert ["so.0." in path for path in libraries] == [old_library]
