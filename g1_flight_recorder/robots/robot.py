@@ -76,7 +76,7 @@ class Robot:
 
     @classmethod
     def from_description(cls, name: str, description: Mapping[str, Any]) -> Robot:
-        """A robot from plain data, in the form that docs/robots.md gives."""
+        """A robot from plain data, in the form of the files in config/robots/."""
         joints = tuple(Joint(**{"slot": slot} | joint) for slot, joint in enumerate(description["joints"]))
         return cls(
             name,

@@ -1,6 +1,6 @@
 """Finds the layout of an object that the scene file doesn't describe.
 
-A split gives such an object's length, but not the names of its states. Those come from the user or from a related
+The row gives such an object's length, but not the names of its states. Those come from the user or from a related
 object, and are accepted only if they account for every float.
 """
 

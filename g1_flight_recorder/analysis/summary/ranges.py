@@ -106,7 +106,7 @@ class SeenRange:
 
 
 def seen_ranges(entries: Sequence[Entry], trained: Mapping[str, Range]) -> list[SeenRange]:
-    """One for each of QUANTITIES."""
+    """One for each of QUANTITIES. Gains and friction span the middle half of each joint's values, and delays 95 %."""
     found = []
     for quantity in QUANTITIES:
         values: dict[str | None, list[float]] = defaultdict(list)

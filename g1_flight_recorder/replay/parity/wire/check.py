@@ -1,4 +1,9 @@
-"""The check itself: find the ticks, fit what is hidden, judge, and name the mistake."""
+"""The check itself: find the ticks, fit what is hidden, judge, and name the mistake.
+
+Fitted for each tick are the state that each sensor was read from (up to 250 ms before), the velocity command, the
+gait's phase, and the place and heading in a reference motion. A recurrent state is warmed up from zero, and the last
+action follows from the last targets. `judgement` says how near the rebuilt targets have to be.
+"""
 
 from __future__ import annotations
 
