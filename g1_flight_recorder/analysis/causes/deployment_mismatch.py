@@ -90,7 +90,7 @@ def _difference(view: IncidentView, parity: WireParity) -> tuple[float | None, s
         sent = view.shared(commands)
         asked = view.in_joint_order(np.array([given.kp, given.kd], float), given.robot.joint_names)
         gains = np.stack([sent.kp, sent.kd], axis=1)
-        last = sent.ticks[max(np.searchsorted(sent.time_s[sent.ticks], min(view.until_s, 0)) - 1, 0)]
+        last = sent.ticks[max(int(np.searchsorted(sent.time_s[sent.ticks], min(view.until_s, 0))) - 1, 0)]
         shares = np.where(asked > 0, gains[last] / asked, np.nan)
         gain, column = np.unravel_index(np.nan_to_num(abs(shares - 1)).argmax(), shares.shape)
         lines = {"asked": np.full(len(gains), asked[gain, column]), "sent": gains[:, gain, column]}
