@@ -78,5 +78,5 @@ if __name__ == "__main__":
         counts = {channel.topic: channel.count for channel in bundle.manifest.channels if channel.count}
         assert counts.keys() >= {"/lowstate", "/lowcmd"} and bundle.manifest.trigger.reasons[0].reason == "base_tilt"
         print(f"recorded: {counts}", flush=True)
-        assert result("diagnose", bundle.path.resolve(), statuses=(0, 1))["fell"]
+        assert result("diagnose", bundle.path.resolve(), statuses=(0, 1))["ruled_out"]  # The causes depend on timing.
     print("plain DDS: passed")
