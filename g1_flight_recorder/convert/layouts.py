@@ -53,6 +53,7 @@ def for_view(
     for joint in list(dict.fromkeys(name for name in suspects if name))[:SUSPECTS]:
         plots = (_plot(f"{joint}: {title}", _lines(fields, joint, names)) for title, names in _JOINT_PLOTS.items())
         tabs[joint] = [panel for each in plots for panel in each]
+    tabs["Guards"] = list(_guards(reading))
     others = list(_other_plots(reading))[:MAX_OTHER_PLOTS]
     tabs |= {"Other topics": others[:PLOTS_IN_A_TAB], "More topics": others[PLOTS_IN_A_TAB:]}
 
@@ -99,6 +100,17 @@ def _latency(reading: Reading, fields: Fields) -> list[Panel]:
     most_s = max((each.values.max(initial=0, where=np.isfinite(each.values)) for each in signals), default=0)
     scale = {"minYValue": 0, "maxYValue": round(max(1.1 * float(most_s), LEAST_LATENCY_RANGE_S), 4)}
     return [(kind, config | scale) for kind, config in _plot("Latency (s)", _lines(fields, "", _LATENCY))]
+
+
+def _guards(reading: Reading) -> Iterator[Panel]:
+    """The events of the guards that ran live, and of those that `cut` ran over a bag."""
+    for topic, source in reading.sources.items():
+        if source.role.name == "guard_event" and source.columns:
+            # A filter such as {state==2} would match nothing: Lichtblick loads only the field that a path ends in.
+            path = stored_as(topic)
+            lines = {f"{path}.guard": "latest guard", f"{path}.state": "its state (2 is tripped)"}
+            yield "StateTransitions", {"paths": _paths(lines), "isSynced": True} | _titled(f"Guards on {topic}")
+            yield "RawMessages", {"topicPath": path} | _titled(f"The latest event on {topic}")
 
 
 def _other_plots(reading: Reading) -> Iterator[Panel]:

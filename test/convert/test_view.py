@@ -12,15 +12,19 @@ from mcap_ros2.decoder import DecoderFactory
 
 from g1_flight_recorder.bundle import open_bundle, verify
 from g1_flight_recorder.cdr.encode import encode
+from g1_flight_recorder.convert.cut import cut_bag
 from g1_flight_recorder.resources import share_dir
 from g1_flight_recorder.robots.quaternions import multiply, rotate
 from g1_flight_recorder.sim.model import load_model
+from support.bags import TILT, fall, write_mcap
 from support.bundles import CHANNELS, T0_NS, S, scripted, wire_bundle, with_a_secret
 from support.commands import cli
 from support.demos import demo_bundle
 from support.g1 import G1
 
 VIEWERS = Path(__file__).parent / "viewers"
+# The shipped layouts have a tab for these, which only a bundle that was cut from a bag fills.
+CUT_PATHS = ["/recorded/cut/guard_event.guard", "/recorded/cut/guard_event.state", "/recorded/cut/guard_event"]
 
 
 def parsed(path):
@@ -86,15 +90,27 @@ def test_the_viewers_parsers_decode_the_view_and_its_layout_names_only_what_is_t
 
 def test_the_shipped_layout_fits_a_plain_bundle(knee):
     topics = parsed(knee[0] / "incident.mcap")
-    assert missing_paths(share_dir("config") / "bundle.layout.json", topics) == []
+    assert missing_paths(share_dir("config") / "bundle.layout.json", topics) == CUT_PATHS
     assert missing_paths(share_dir("config") / "g1_bundle.layout.json", topics)
 
 
 def test_a_real_robots_bundle_has_a_layout_and_a_view(tmp_path):
     bundle = wire_bundle(tmp_path)
-    assert missing_paths(share_dir("config") / "g1_bundle.layout.json", parsed(bundle / "incident.mcap")) == []
+    assert missing_paths(share_dir("config") / "g1_bundle.layout.json", parsed(bundle / "incident.mcap")) == CUT_PATHS
     assert "No position was recorded" in cli("view", bundle, "--out", tmp_path / "g1.mcap").stderr
     assert missing_paths(tmp_path / "g1.layout.json", parsed(tmp_path / "g1.mcap")) == []
+
+
+@pytest.mark.slow
+def test_every_layout_shows_the_guards_of_a_cut_bundle(tmp_path):
+    cut_bag(write_mcap(tmp_path / "bag.mcap", fall()), tmp_path / "cut", TILT)
+    (bundle,) = (tmp_path / "cut").glob("2*")
+    topics = parsed(bundle / "incident.mcap")
+    for name in ("bundle", "g1_bundle"):
+        assert not {*missing_paths(share_dir("config") / f"{name}.layout.json", topics)} & {*CUT_PATHS}
+    cli("view", bundle, "--out", tmp_path / "v.mcap")
+    assert all(f'"{path}"' in (tmp_path / "v.layout.json").read_text() for path in CUT_PATHS)
+    assert missing_paths(tmp_path / "v.layout.json", parsed(tmp_path / "v.mcap")) == []
 
 
 def test_plots_begin_with_the_window_though_a_slow_channel_begins_long_before(tmp_path):
