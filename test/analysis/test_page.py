@@ -347,7 +347,7 @@ def test_a_salvaged_bundle_of_unknown_topics_gets_its_numbers_plotted(opened, tm
     ]
     page = opened(bundle_of(tmp_path, profile, messages, status="salvaged", cut_ns=T0_NS))
     expect(page.locator("#verdict")).to_contain_text("salvaged")
-    expect(page.locator(".outcome")).to_contain_text("Not known whether it fell")
+    expect(page.locator(".outcome")).to_contain_text("It is unknown whether the robot fell")
     expect(page.locator("#checked")).to_contain_text("Not checked:")
     plot = drawn(page, "#others")
     assert vertices(plot, 0) == pytest.approx(np.array(ticks) / 50, abs=0.001)

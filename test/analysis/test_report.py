@@ -7,7 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from g1_flight_recorder.analysis.report.paths import shell_word
 from g1_flight_recorder.analysis.report.samples import MAX_BYTES, MAX_POINTS, Trace, pack_lines, thinned
+from g1_flight_recorder.convert.cut import cut_bag
+from support.bags import TILT, fall, write_mcap
 from support.bundles import scripted, with_a_secret
 from support.commands import cli
 
@@ -47,11 +50,46 @@ def test_each_bundle_of_a_folder_gets_a_page_and_one_that_is_broken_stops_no_oth
 
 
 @pytest.mark.slow
-def test_the_commands_of_a_zip_name_the_zip_and_not_where_it_was_unpacked(tmp_path):
+def test_the_commands_of_a_zip_name_the_zip_and_not_where_it_was_unpacked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     bundle = scripted(tmp_path)
     archive = shutil.make_archive(tmp_path / "fall", "zip", tmp_path, bundle.name)
     page = Path(cli("report", archive, "--out", tmp_path / "pages", "--json").json["path"])
-    assert f"g1-incident view {archive} --out" in re.sub("</?span>", "", page.read_text())
+    assert "g1-incident view fall.zip --out" in re.sub("</?span>", "", page.read_text())
+
+
+@pytest.mark.parametrize(
+    ("here", "typed", "word"),
+    [
+        ("jo/lab", "runs/a", "runs/a"),
+        ("jo/lab", "../a", "../a"),
+        ("jo/lab", "{top}/jo/lab/runs/a b", "'runs/a b'"),
+        ("jo/lab", "{top}/jo/lab/-a", "./-a"),
+        ("jo/lab", "{top}/jo/a b", "~/'a b'"),
+        ("jo/lab", "~/a", "~/a"),
+        ("jo/lab", "/data/a", "/data/a"),
+        (".", "{top}/jo/a", "~/a"),
+        (".", "jo/a", "~/a"),
+    ],
+)
+def test_a_commands_path_does_not_name_the_home_directory(tmp_path, monkeypatch, here, typed, word):
+    (tmp_path / "jo/lab").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(tmp_path / "jo"))
+    monkeypatch.chdir(tmp_path / here)
+    assert shell_word(typed.format(top=tmp_path)) == word
+
+
+@pytest.mark.slow
+def test_a_page_names_the_home_directory_nowhere(tmp_path, monkeypatch):
+    (home := tmp_path / "jo_doe").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(home)
+    cut_bag(write_mcap(home / "bag.mcap", fall()), home / "incidents", TILT)
+    cli("report", home / "incidents", "--out", "r.html")
+    text = re.sub("</?span>", "", (home / "r.html").read_text())
+    assert "jo_doe" not in text
+    assert "g1-incident view incidents/2" in text
+    assert "~/bag" in text
 
 
 @pytest.mark.slow

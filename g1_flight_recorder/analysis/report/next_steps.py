@@ -1,4 +1,4 @@
-"""The commands that are worth running next. Each works as it stands, from any directory."""
+"""The commands that are worth running next. Each works as it stands, in the directory where `report` ran."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from g1_common.errors import G1Error, MissingExtraError, require
 from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
 from g1_flight_recorder.analysis.reading import Reading
+from g1_flight_recorder.analysis.report.paths import shell_word
 from g1_flight_recorder.analysis.report.words import is_unsound
 from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.bundle.archive import archive_of
@@ -34,12 +35,12 @@ def next_steps(
 ) -> list[NextStep]:
     """`reading` is None if the messages can't be read. `deploy` and `terms` are as the user gave them."""
     path, archive = bundle.path.resolve(), archive_of(bundle.path)
-    source = archive if archive and len(bundles_in_zip(archive)) == 1 else path
-    given = ["--deploy", str(Path(deploy).expanduser().resolve())] if deploy else []
-    given += [word for file in terms for word in ("--terms", str(Path(file).resolve()))]
+    given = [shell_word(archive if archive and len(bundles_in_zip(archive)) == 1 else bundle.path)]
+    given += ["--deploy", shell_word(deploy)] if deploy else []
+    given += [word for file in terms for word in ("--terms", shell_word(file))]
 
     def step(why: str, name: str, *options: str) -> NextStep:
-        return NextStep(why, shlex.join(["g1-incident", name, str(source), *given, *options]))
+        return NextStep(why, " ".join(["g1-incident", name, *given, *map(shlex.quote, options)]))
 
     steps = [step("See what is wrong with the bundle.", "verify")] if is_unsound(verdict) else []
     if not reading:
@@ -52,13 +53,13 @@ def next_steps(
         if obstacle := _obstacle_to_trials(reading):
             steps.append(NextStep(obstacle))
         else:
-            why = "Bring it back in simulation, with the cause and without. To test a fix, add --candidate PATH."
+            why = "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
             steps.append(step(why, "try-policy"))
-            why = "Keep the moment before it, to test later policies or to train on."
+            why = "Save the moment before the incident, to test later policies or to train from it."
             steps.append(step(why, "start-state", "--out", f"./{path.name}.h5"))
     elif "deployment_mismatch" in diagnosis.not_checked and not reading.deployment:
         steps.append(NextStep("To check the policy too, write this report again with --deploy and its folder."))
-    return [*steps, step("Open it in Foxglove or Lichtblick.", "view", "--out", f"./{path.name}.mcap")]
+    return [*steps, step("Open the incident in Foxglove or Lichtblick.", "view", "--out", f"./{path.name}.mcap")]
 
 
 def _obstacle_to_trials(reading: Reading) -> str:
@@ -82,5 +83,5 @@ def _obstacle_to_trials(reading: Reading) -> str:
     except MissingExtraError as error:
         return f"A cause and a fix can be tested in simulation, with try-policy. {error}"
     except G1Error as error:
-        return f"This incident can't be brought back in simulation. {error}"
+        return f"This incident can't be simulated. {error}"
     return ""

@@ -20,6 +20,7 @@ from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.report import words
 from g1_flight_recorder.analysis.report.answer import answer_of, attempt_diagnosis
 from g1_flight_recorder.analysis.report.next_steps import next_steps
+from g1_flight_recorder.analysis.report.paths import without_home
 from g1_flight_recorder.analysis.report.plots import Plots
 from g1_flight_recorder.analysis.report.robot import robot_data
 from g1_flight_recorder.analysis.report.samples import pack_lines
@@ -82,7 +83,11 @@ def write_report(
         context["fallback"] = words.fallback_card(bundle.manifest, reading)
         context["steps"] = with_commands and next_steps(bundle, context["verdict"], reading, diagnosis, deploy, terms)
         environment = jinja2.Environment(
-            autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            undefined=jinja2.StrictUndefined,
+            finalize=without_home,
         )
         environment.filters["words"] = lambda name: str(name).replace("_", " ")
         environment.filters["unbroken"] = words.unbroken

@@ -177,7 +177,7 @@ class Plots:
             plots = self._add(Figure(title, "", line(raw, joint, "", held=True), ["raw_action"], joint))
             plots += self._add(Figure("joint target", "rad", targets, _ACTIONS[1:], joint))
             groups.append(Group(f"action {joint}" if joint.isdigit() else joint, plots))
-        return _folded("actions", "Actions: what the policy gave", groups)
+        return _folded("actions", "Actions: the policy's output", groups)
 
     def _others(self) -> PageSection:
         shown = {*_BODY, *_TIMING, *_AUTHORITY, *_SHOWN_ELSEWHERE}

@@ -70,7 +70,7 @@ def missing(channel: ChannelRecord) -> int:
 
 
 def is_unsound(verdict: Verdict) -> bool:
-    """Whether the recording is at fault. If only parity fails, it truly shows that another policy ran."""
+    """Whether the recording is at fault. If only parity fails, the recording is sound and another policy ran."""
     return any(name != PARITY for name in verdict.failed)
 
 
@@ -108,17 +108,19 @@ def fallback_card(manifest: Manifest, reading: Reading | None) -> Card:
     began = f"It began at {(rollback.time_ns - manifest.window.t0_ns) / 1e9:+.2f} s".replace("-", "\u2212")
     began += " (inferred)" if rollback.inferred else ""
     if rollback.result in ("no_ack", "not_followed"):
-        title = "was not followed" if rollback.result == "not_followed" else "got no answer"
+        title = "was not followed" if rollback.result == "not_followed" else "was not acknowledged"
         return Card("bad", f"{name} {title}", f"{began}. {rollback.detail}")
     if rollback.result == "unknown":
         return Card("plain", f"{name}, outcome unknown", f"{began}. {rollback.detail}")
     if not (reading and (reading.recorded.source("ack") or infer_acks(reading.recorded))):
-        return Card("plain", f"{name} was ordered", f"{began}. Nothing shows if the motors obeyed. {rollback.detail}")
+        return Card(
+            "plain", f"{name} was ordered", f"{began}. Nothing shows whether the motors obeyed. {rollback.detail}"
+        )
     if rollback.fallback == "damp":
         return Card("plain", "Damping took effect", f"{began}, and the motors went soft. {rollback.detail}")
     if rollback.result == "settled_upright":
-        return Card("good", f"{name} kept it up", f"{began}. {rollback.detail}")
-    return Card("bad", f"{name} did not steady it", f"{began}, and the motors obeyed. {rollback.detail}")
+        return Card("good", f"{name} kept the robot up", f"{began}. {rollback.detail}")
+    return Card("bad", f"{name} did not steady the robot", f"{began}, and the motors obeyed. {rollback.detail}")
 
 
 def guard_trips_s(manifest: Manifest, onsets: Sequence[Onset]) -> dict[str, float]:
