@@ -59,7 +59,7 @@ class Reading:
         self.recorded = Signals(self.manifest.profile, list(self.sources.values()), self.t0_ns)
         self.robot = self.recorded.robot
         hidden = [c.topic for c in self.manifest.channels if c.count and c.topic in self.withheld]
-        left_out = f"Left out as sensitive: {', '.join(hidden)}. To have them, add --include-sensitive."
+        left_out = f"Left out as sensitive: {', '.join(hidden)}. To include them, add --include-sensitive."
         self.notes = [left_out] if hidden else []
         self._found: dict[str, Signal | None] = {}
         self._derived: dict[tuple[str, ...], dict[str, Signal]] = {}
@@ -159,11 +159,11 @@ class Reading:
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
-        """A foreign file can give one of our type names any fields at all. That costs one part, with a note."""
+        """Skip one part of the work, with a note, if a file gives a known type name other fields than expected."""
         try:
             with np.errstate(all="ignore"):
                 yield
         except (BundleError, OSError):
             raise
         except (G1Error, AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-            self.notes.append(f"{what} is left out, because the messages are not as their type requires: {error}")
+            self.notes.append(f"{what} is left out, because the messages don't match their type: {error}")

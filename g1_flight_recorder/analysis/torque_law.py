@@ -1,7 +1,13 @@
 """Holds each motor's torque against what its command asks for: kp (q* - q) + kd (dq* - dq) + effort.
 
 Nothing here is learned from the recording but the commands' delay, so a fault is seen even if it was there from the
-start. The tolerances are those that healthy hardware needs.
+start. States and commands are paired by their best times. A healthy motor is allowed all of these:
+
+- It may follow any command of the last 20 ms, or of the measured delay if that is longer.
+- Its gains may be off by GAIN_SHARES, and the kd of a joint with a linkage by LINKAGE_KD_SHARES.
+- It need not exceed the lowest limit that it may have, and that limit falls to zero from half its top speed on.
+
+`torque_mismatch` is how far the torque lies outside what those allow.
 """
 
 from __future__ import annotations
@@ -68,9 +74,8 @@ def torque_signals(known: Known) -> Iterator[Signal]:
         least, greatest = _asked_range(law, joints, lead_ns, lag_ns)
         unknown = ~were_recorded(known, _COMMAND[0], law.time_ns, lag_ns)
         if (weight := known.signal("arm_weight")) and weight.topic == command[0].topic:
-            unknown |= (
-                weight.at(law.time_ns) < 0.99
-            )  # The built-in controller has a share, and its commands are unseen.
+            # Below full weight the built-in controller has a share, and its commands are not recorded.
+            unknown |= weight.at(law.time_ns) < 0.99
         least[unknown] = greatest[unknown] = np.nan
         capped[:, [torque.labels.index(name) for name in names]] = (measured < least) | (measured > greatest)
         sure_nm = _sure_torque_nm(law, joints)

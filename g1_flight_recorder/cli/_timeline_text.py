@@ -1,4 +1,4 @@
-"""Timelines and a tick's lineage, as text."""
+"""Timelines and single control ticks, as text."""
 
 from __future__ import annotations
 
@@ -35,15 +35,17 @@ def print_timeline(timeline: Timeline, *, everything: bool = False) -> None:
         ]
         print_table(("#", "TIME (s)", "TIED WITH", "ONSET", "FINDING"), rows, right=range(2), indent=2)
         if any(row[2] for row in rows):
-            notes.append("Rows that are tied may have begun in either order: the samples and the clocks can't tell.")
+            notes.append("Tied rows may have begun in either order: their samples or clocks are too coarse to tell.")
         if hidden := len(timeline.onsets) - len(onsets):
-            notes.append(f"{hidden} later onsets of further joints are hidden. --all shows them.")
+            notes.append(f"{hidden} later onsets of other joints are hidden. --all shows them.")
     else:
         click.echo(NO_ONSETS)
     if not onsets or any(onset.judged_by == "window_start" for onset in onsets):
-        notes.append("What is healthy was learned between {:+.2f} s and {:+.2f} s.".format(*timeline.healthy_s))
+        notes.append("Healthy ranges were learned from {:+.2f} s to {:+.2f} s.".format(*timeline.healthy_s))
     if timeline.not_judged:
-        notes.append(f"Not judged, for lack of the signal or of a healthy range: {', '.join(timeline.not_judged)}.")
+        notes.append(
+            f"Not judged, because the signal or its healthy range is missing: {', '.join(timeline.not_judged)}."
+        )
     print_notes([*notes, *timeline.notes, CAUTION])
 
 
@@ -66,7 +68,10 @@ def print_combined(rows: list[dict[str, Any]], timelines: Sequence[Timeline], le
         print_table(("MEAN (s)", "SPREAD (s)", "COUNT", "ONSET", "FIRST JOINT"), table, right=range(3), indent=2)
     else:
         click.echo(NO_ONSETS)
-    notes = ["Times are from each trigger. The spread is the standard deviation: means closer than it have no order."]
+    notes = [
+        "Times are from each incident's trigger. The spread is their standard deviation.",
+        "If two means differ by less than their spread, either onset may come first.",
+    ]
     if any(row["already_present"] for row in rows):
         notes.append(f"An onset that was already present began before its window. {LENGTHEN} the beginning.")
     if noted := [timeline for timeline in timelines if timeline.notes]:
@@ -107,4 +112,4 @@ def print_lineage(tick: dict[str, Any]) -> None:
         rows = [(*numbers, row["joint"]) for numbers, row in zip(values, tick["joints"], strict=True)]
         print_table(("RAW", "COMPOSED (rad)", "APPLIED (rad)", "JOINT"), rows, right=range(3), indent=2)
     if not tick["clock_synchronised"]:
-        print_notes(["The controller's clock is not synchronised with the recorder's: only differences are exact."])
+        print_notes(["The controller's clock is not synchronised with the recorder's, so only intervals are exact."])

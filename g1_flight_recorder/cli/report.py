@@ -44,9 +44,9 @@ def command(
 ) -> None:
     """Write one HTML page that says why the robot fell.
 
-    The page needs no network. An earlier report is replaced, and any other file only with --overwrite. A folder
-    stands for every bundle in it and in the folders within it, and each gets a page. BUNDLE may also be the
-    trajectory of a MuJoCo lane.
+    The page needs no network. An earlier report is replaced, and any other file only with --overwrite. Given a
+    folder, it writes a page for every bundle in and below that folder. BUNDLE may also be the trajectory file of a
+    MuJoCo lane.
 
     \b
     Examples:
@@ -102,7 +102,9 @@ def _pages(bundles: list[Path], out: Path | None) -> dict[Path, Path]:
     if len(bundles) == 1 and out.suffix and not out.is_dir():
         return {bundles[0]: out}
     if out.suffix.lower() in (".html", ".htm") and not out.is_dir():
-        raise G1Error(f"There are {len(bundles)} bundles, and {out} can hold only one. Give a directory with --out.")
+        raise G1Error(
+            f"There are {len(bundles)} bundles, and {out} can hold only one report. Give a directory with --out."
+        )
     pages, seen = {}, Counter[str]()
     for bundle in bundles:
         seen[name := bundle.stem if bundle.is_file() else bundle.resolve().name] += 1

@@ -24,7 +24,7 @@ from g1_flight_recorder.cli._timeline_text import print_combined, print_lineage,
 @baseline_option
 @judging_profile_option
 @deploy_options
-@click.option("--tick", type=int, metavar="N", help="Show this control tick's lineage instead.")
+@click.option("--tick", type=int, metavar="N", help="Show one control tick instead: its inputs, command and actions.")
 @click.option("--all", "everything", is_flag=True, help="List every joint's onsets, not just the first few.")
 @sensitive_option
 @json_option
@@ -41,9 +41,9 @@ def command(
 ) -> None:
     """List what went wrong first.
 
-    Each signal's first onset is timed from t0, the trigger. Several bundles, or a directory of them, give each
-    onset's mean, spread and count. With a deployment, the policy's actions and its sensors' age are rebuilt from
-    the wire and judged too.
+    An onset is the first time that a signal left its range, in seconds from the trigger. Several bundles, or a
+    directory of them, give each onset's mean, spread and count. With --deploy, the policy's actions and the age of
+    its sensor readings are rebuilt from the robot's messages and judged too.
 
     \b
     Examples:

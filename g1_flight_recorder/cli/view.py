@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Write an MCAP and a layout for Foxglove or Lichtblick.
 
-    Beside the recorded topics, the MCAP has the cause, the robot in 3D, joints by name, and the onsets.
+    The MCAP has the recorded topics, and adds the diagnosis, the timeline, the robot in 3D and joints by name.
 
     \b
     Example:

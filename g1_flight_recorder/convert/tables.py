@@ -38,6 +38,8 @@ class Column(NamedTuple):
 def tick_table(reading: Reading) -> list[Column]:
     """Each tick with its own command and ack, and with the latest sample of every other signal.
 
+    The robot's state after the last tick has no row here. It is only in the channel tables.
+
     Raises:
         G1Error: The bundle has neither policy steps nor commands.
     """

@@ -50,7 +50,7 @@ def write_view(reading: Reading, out: Path, *, overwrite: bool = False) -> tuple
     """Write the MCAP to `out`, and its layout beside it. Gives both paths."""
     out = outside_bundles(out)
     if out.suffix != ".mcap":
-        raise G1Error(f"The viewers know a file by its ending, and {out} has another than .mcap.")
+        raise G1Error(f"{out} must end in .mcap, or the viewers won't open it.")
     layout_path = out.with_suffix(".layout.json")
     with (
         atomic_file(out, overwrite=overwrite, durable=False) as staged,
@@ -153,7 +153,7 @@ def _events(reading: Reading, timeline: Timeline, diagnosis: Diagnosis | str) ->
         (r.time_ns, _ERROR, "freeze", f"{r.reason}: {r.note}".removesuffix(": ")) for r in manifest.trigger.reasons
     ]
     lines += [
-        (gap.start_ns, _INFO, "gap", f"{channel.topic} lacks {gap.missing} messages ({gap.cause})")
+        (gap.start_ns, _INFO, "gap", f"{channel.topic} is missing {gap.missing} messages ({gap.cause})")
         for channel in manifest.channels
         for gap in channel.gaps
     ]
