@@ -60,7 +60,7 @@ def test_the_commands_and_flags_in_the_prose_exist(page):
         if words[0] in PROGRAMS and words[1:2] and words[1].islower():
             assert flags <= FLAGS[words[0], words[1]], code
         elif code.startswith("--") and page != "performance.md":  # There they are the benchmarks'.
-            assert flags <= {"--shm-size", "--snapshot-mode"}.union(*FLAGS.values()), code
+            assert flags <= {"--arch", "--service", "--shm-size", "--snapshot-mode"}.union(*FLAGS.values()), code
 
 
 def test_the_page_of_commands_has_them_all():
