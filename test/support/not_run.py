@@ -33,17 +33,12 @@ def _names_a_shipped_file(line):
     assert (ROOT / line.partition(")/")[2]).is_file()
 
 
-def _is_a_make_target(line):
-    subprocess.run(["make", "--dry-run", line.split()[1]], cwd=ROOT, check=True, capture_output=True)
-
-
 def _parses(line):
     program, name, *arguments = line.partition("#")[0].split()
     {"g1-state": g1_state, "g1-incident": g1_incident}[program].get_command(None, name).make_context(name, arguments)
 
 
 NOT_RUN = [
-    (r"make (test|bench)\b", "It is this run, or takes half an hour.", _is_a_make_target),
     (r"scripts/pack-onboard", "It downloads a Python. .ci/onboard.sh runs it.", _is_shell),
     (r"g1-incident try-policy incidents --candidate retrained", "It is slow, and the walkthrough has it.", _parses),
     (r"scp ", "It needs a robot.", _is_shell),
