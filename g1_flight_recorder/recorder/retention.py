@@ -55,7 +55,8 @@ class _Own:
 class Retention:
     """Deletes a recorder's own old bundles.
 
-    Healthy captures go first, and then those of the commonest reason. The newest bundle always stays.
+    Its own are those that were written to this directory, still have their name, and hold no other file. Healthy
+    captures go first, and then those of the commonest reason. The newest bundle and pinned bundles always stay.
     """
 
     def __init__(self, directory: Path, limits: StoreSettings, log: Callable[[str], None]) -> None:

@@ -18,6 +18,7 @@ from g1_flight_recorder.signals.named import Signal, Signals
 MAX_DELAY_NS = 100_000_000
 MAX_STATES_TRIED = 200
 # Over all joints, the torques may be off by this share of those expected, plus this much for each joint.
+# Both tolerances come from simulation.
 RELATIVE_TOLERANCE = 0.25
 TOLERANCE_NM = 0.3
 

@@ -14,6 +14,7 @@ from g1_flight_recorder.safety.tap.link import socket_name
 from g1_flight_recorder.safety.tap.server import TapServer
 from g1_flight_recorder.sim import assets
 from support.g1 import G1
+from support.pages import ROOT
 from support.waiting import wait_until
 
 
@@ -55,13 +56,12 @@ def test_controller(reader):
 
     names |= {"lower_rad": pose - 1, "upper_rad": pose + 1, "candidate": names["policy"], "baseline": other}
     names |= {"candidate_targets": pose + 0.5, "send": sent.append}
-    Path("tap.cpp").write_text(reader.take("cpp"))
+    reader.read()
     assert np.array_equal(sent, [pose] * 3)  # Before a grant, the baseline's.
     assert [step.composed_action[0] for step in published("PolicyStep", 3)] == [0.5] * 3
 
-    subprocess.run(["c++", "-std=c++17", "-Wall", "-Werror", "tap.cpp", "-o", "tap"], check=True)
+    subprocess.run(["c++", "-std=c++17", "-Wall", "-Werror", ROOT / "docs/tap.cpp", "-o", "tap"], check=True)
     subprocess.run(["./tap"], check=True)
     (step,) = published("PolicyStep", 1)
     assert (step.run_id, step.observation.tolist(), step.raw_action.tolist()) == ("run-1", [0.5, -1, 2], [0.25])
     assert published("RunIdentity", 4)[-1].candidate.name == "walk"
-    reader.read()

@@ -62,7 +62,10 @@ class CommandSilence(Silence):
 
 
 class Deadline(Guard[DeadlineMiss]):
-    """Times commands and policy steps apart: a sender thread can repeat old targets while the policy hangs."""
+    """Times commands and policy steps apart: a sender thread can repeat old targets while the policy hangs.
+
+    When one topic resumes after all were silent, it stops waiting for the others: the next controller may have no tap.
+    """
 
     name, bit = "deadline_miss", 1
     settings_type = DeadlineMiss

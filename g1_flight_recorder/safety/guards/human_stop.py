@@ -16,7 +16,10 @@ from g1_flight_recorder.safety.samples import Samples, field_signal
 
 
 class HumanStop(Guard[Button]):
-    """The stop chord on the remote, or a field of a topic. Every sample counts, from the first one."""
+    """The stop chord on the remote, or a field of a topic. Every sample counts, from the first one.
+
+    If the field can't be read and there is no chord, a guard that revokes holds back the grant.
+    """
 
     name, bit = "human_stop", 9
     settings_type = Button

@@ -52,7 +52,10 @@ class Outage(NamedTuple):
 
 
 class Stale(Guard[StaleSensor]):
-    """It is ok only when every stream that it watches has been seen."""
+    """It is ok only when every stream that it watches has been seen.
+
+    Values that never change trip it, unless they were never filled in or are those of a simulation at rest.
+    """
 
     name, bit = "stale_sensor", 0
     settings_type = StaleSensor

@@ -1,4 +1,4 @@
-"""The tap: a few lines that give a Python control loop full lineage.
+"""The tap: a few lines that record what a Python control loop's policy saw and gave.
 
 It needs NumPy alone and creates no DDS participant, so it runs beside Unitree's SDK. It talks over a local socket
 to the relay node, which publishes for it. docs/controller.md shows its use.
@@ -60,9 +60,13 @@ class Tap:
         baseline: The policy that the arbiter falls back to.
         arbiter: Makes `decide` available, and is kept up to date with the authority.
         robot: Its name. A shipped robot's, such as `g1_29dof` or `go2`, also gives `robot_joints`.
+        hardware_revision: The robot's revision, for the manifest.
+        robot_joints: The robot's joints. A robot that is not shipped needs these, or the policy's `joint_order`.
         control_period_s: The time from one tick to the next.
         config: The controller's settings file, to be hashed.
         source_revision: The default is the Git commit of the running script.
+        seed: The run's seed, for the manifest.
+        scenario: What the run is, for the manifest.
         extra: Any other facts about the run.
         socket: The relay's socket, if not the default.
         group: Trust a relay of another user who is in this group. The default is G1_TAP_GROUP.
@@ -96,7 +100,7 @@ class Tap:
         group: str | int | None = None,
     ) -> None:
         if baseline and baseline.name == policy.name:
-            raise TapError(f"The policy and the baseline are both called {policy.name}. Give one another name=.")
+            raise TapError(f"The policy and the baseline are both called {policy.name}. Give one of them a different name=.")
         joints = robot_joint_names(str(robot), find_robot(str(robot)), robot_joints)
         if robot and not (joints or policy.fields["joint_order"]):
             raise TapError(unknown_robot(str(robot)))
@@ -174,10 +178,15 @@ class Tap:
         """Record one tick. Call it right after the command is sent. Returns False if the step was dropped.
 
         Values may be arrays, lists or tensors of any shape, or a tuple of those. PolicyStep.msg gives their meaning.
+        A tensor on a GPU has to be copied first, which waits for the GPU. Tick numbers go on after a dropped step, so
+        the bundle shows the hole.
 
         Args:
             applied_action: The targets that were sent. The default is the target of this tick's `decide`.
-            recurrent_state: As it was before the policy ran.
+            composed_action: The candidate's targets before the arbiter. All targets are in the policy's joint order.
+            recurrent_state: As it was before the policy ran. Copy a buffer that the policy changes in place.
+            controller_state: Any other memory from before the tick, from which your controller can resume.
+            inputs: The sensor messages that the tick used.
             start_ns: When the tick began, from `time.monotonic_ns()`. Without it, latency is unknown.
             estimate_ns: When the observation was complete.
             policy: The one that made `raw_action`, if that is the baseline.
