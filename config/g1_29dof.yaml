@@ -1,4 +1,4 @@
-# The real Unitree G1 with 29 joints. docs/real-robot.md explains it; copy it to change it.
+# The real Unitree G1 with 29 joints. docs/real-robot.md explains this file. To change it, make a copy.
 # Nothing is published to the robot. The guards only trigger recordings.
 pre_window_s: 3.0
 post_window_s: 2.0
@@ -42,7 +42,7 @@ channels:
   # Sent only while the remote is in use. /lowstate has its buttons too.
   - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 400 kB, best_effort: true, optional: true}
 
-  # From a controller's tap, through the relay on its computer. The robot doesn't publish these.
+  # These come from a tap in your controller, if it has one. See docs/controller.md.
   - {topic: /policy_step, type: g1_flight_recorder/msg/PolicyStep, max_bytes: 2 MB, optional: true}
   - {topic: /controller_event, type: g1_flight_recorder/msg/GuardEvent, max_bytes: 200 kB, optional: true}
 
@@ -53,7 +53,7 @@ channels:
   - {topic: /dex3/right/cmd, max_rate_hz: 100, max_bytes: 200 kB, best_effort: true, optional: true}
   - {topic: /camera/camera/color/image_raw/compressed, max_rate_hz: 5, max_bytes: 4 MB, best_effort: true, optional: true, sensitive: true}
 
-# In shadow mode every guard's action is `record`.
+# In shadow mode a guard that trips only saves an incident, and never stops a policy.
 authority: {mode: shadow}
 
 guards:
@@ -68,9 +68,9 @@ guards:
   base_height: {lacks_input: true}
   lateral_velocity: {lacks_input: true}
 
-  # Set the stop chord to the one that your controller obeys: unitree_rl_gym's is select.
+  # Set this to the buttons that stop your controller. unitree_rl_gym uses select.
   human_stop: {chord: L2+B}
-  # "Save that". Choose a chord to which neither the firmware nor your controller gives a meaning.
+  # Saves the last seconds. Choose buttons that neither the firmware nor your controller uses.
   save_button: {chord: F1}
 
   # The limits at which Unitree's SDK advises going passive.

@@ -1,4 +1,4 @@
-# The real Unitree H1. docs/robots.md explains it; copy it to change it.
+# The real Unitree H1. docs/robots.md explains this file. To change it, make a copy.
 # Nothing is published to the robot. The guards only trigger recordings.
 pre_window_s: 3.0
 post_window_s: 2.0
@@ -37,11 +37,11 @@ channels:
   # Sent only while the remote is in use. /lowstate has its buttons too.
   - {topic: /wirelesscontroller, type: unitree_go/msg/WirelessController, max_bytes: 400 kB, best_effort: true, optional: true}
 
-  # From a controller's tap, through the relay on its computer. The robot doesn't publish these.
+  # These come from a tap in your controller, if it has one. See docs/controller.md.
   - {topic: /policy_step, type: g1_flight_recorder/msg/PolicyStep, max_bytes: 2 MB, optional: true}
   - {topic: /controller_event, type: g1_flight_recorder/msg/GuardEvent, max_bytes: 200 kB, optional: true}
 
-# In shadow mode every guard's action is `record`.
+# In shadow mode a guard that trips only saves an incident, and never stops a policy.
 authority: {mode: shadow}
 
 guards:
@@ -56,12 +56,12 @@ guards:
   base_height: {lacks_input: true}
   lateral_velocity: {lacks_input: true}
 
-  # Set the stop chord to the one that your controller obeys: unitree_rl_gym's is select.
+  # Set this to the buttons that stop your controller. unitree_rl_gym uses select.
   human_stop: {chord: L2+B}
-  # "Save that". Choose a chord to which neither the firmware nor your controller gives a meaning.
+  # Saves the last seconds. Choose buttons that neither the firmware nor your controller uses.
   save_button: {chord: F1}
 
-  # Unitree advises limits for the G1 alone. These are the G1's, but for the joints' speed, which is the fastest motor's rating.
+  # Unitree advises limits only for the G1, so these are the G1's. joint_speed is the fastest motor's rating.
   base_tilt: {limit: 1.0, hysteresis: 0.2}
   joint_speed: {limit: 23, hysteresis: 2}
   gyro: {limit: 6, hysteresis: 1}

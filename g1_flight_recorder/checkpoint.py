@@ -60,7 +60,7 @@ def checkpoint_files(path: str | Path) -> list[Path]:
         if os.path.isabs(location) or os.path.normpath(location).split(os.sep)[0] == "..":
             raise CheckpointError(f"{path} names the weight file {location!r}, outside its own directory")
         if not os.path.isfile(path.parent / location):
-            raise CheckpointError(f"{path} keeps its weights in {location!r}, which is missing. Copy that beside it")
+            raise CheckpointError(f"{path} keeps its weights in {location!r}, which is missing. Copy that file too")
         files.append(path.parent / location)
     return files
 

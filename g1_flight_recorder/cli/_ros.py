@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from g1_common.process import reserve_stdout
+from g1_common.program import Number
 
 if TYPE_CHECKING:
     from g1_flight_recorder.nodes.transport.base import Transport
@@ -36,6 +37,13 @@ interface_option = click.option(
     metavar="NAME",
     envvar="G1_INTERFACE",
     help="Use plain DDS on this network interface, with no ROS. Default: G1_INTERFACE, or else ROS is used.",
+)
+timeout_option = click.option(
+    "--timeout",
+    default=10.0,
+    type=Number(0.1),
+    metavar="SECONDS",
+    help="How long to search the network for the running process. Default: 10.",
 )
 # A command that takes these also needs PASSES_ROS_ARGS as its context settings.
 ros_args_argument = click.argument(

@@ -48,10 +48,10 @@ def command(
     as_json: bool,
     ros_args: tuple[str, ...],
 ) -> None:
-    """Check before a run: rates, types, QoS, blind guards, memory and disk.
+    """Check before a run: rates, types, guards, memory and disk.
 
     With --deploy, it also checks that the running controller's commands are those of that policy.
-    It only listens, and needs no recorder. Exits with 1 if it finds a problem; warnings leave it at 0.
+    It only listens, and needs no recorder. It exits with 1 for a problem, and with 0 for warnings alone.
 
     \b
     Example:
@@ -73,7 +73,7 @@ def command(
     else:
         for name, checks in sections.items():
             _print(name, checks)
-        click.echo(f"{statuses.count('problem')} with a problem, {statuses.count('warning')} with a warning.")
+        click.echo(f"Checks with a problem: {statuses.count('problem')}. With a warning: {statuses.count('warning')}.")
     if "problem" in statuses:
         raise SystemExit(CHECK_FAILED)
 

@@ -9,38 +9,32 @@ import click
 from g1_common.errors import G1Error
 from g1_common.program import CHECK_FAILED, Number, json_option, print_json
 from g1_common.terminal import progress, say
-from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network
+from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network, timeout_option
 from g1_flight_recorder.host import process_start_ns
 
 
 @click.command()
-@click.option("--note", default="", metavar="TEXT", help="Kept in the manifest and shown in the report.")
-@click.option("--reason", default="", metavar="TEXT", help="Why, in a word or two. Default: manual.")
+@click.option("--note", default="", metavar="TEXT", help="A note to keep in the bundle and show in the report.")
+@click.option("--reason", default="", metavar="TEXT", help="The incident's reason, in a word or two. Default: manual.")
 @click.option(
     "--ago",
     default=0.0,
     type=Number(0, 86_400),
     metavar="SECONDS",
-    help="It happened this long before the command. The limit is the profile's history_s, 15 by default.",
+    help="How long ago the event happened. The limit is the profile's history_s, 15 by default.",
 )
 @click.option("--wait", is_flag=True, help="Return when the bundle is on disk.")
 @interface_option
 @namespace_option
-@click.option(
-    "--timeout",
-    default=10.0,
-    type=Number(0.1),
-    metavar="SECONDS",
-    help="How long to look for the recorder. Default: 10.",
-)
+@timeout_option
 @json_option
 def command(
     note: str, reason: str, ago: float, wait: bool, interface: str | None, namespace: str, timeout: float, as_json: bool
 ) -> None:
     """Ask a running recorder to keep the last seconds.
 
-    t0 is when this command started, less --ago. Exits with 1 if the recorder refuses, or with --wait if the bundle
-    fails a gate.
+    The trigger's time is the moment at which this command started, unless --ago moves it earlier. Exits with 1 if the
+    recorder refuses, or with --wait if the bundle fails one of the checks of `verify`.
 
     \b
     Example:

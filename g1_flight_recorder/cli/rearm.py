@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import click
 
-from g1_common.program import CHECK_FAILED, Number, json_option, print_json
+from g1_common.program import CHECK_FAILED, json_option, print_json
 from g1_common.terminal import progress
-from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network
+from g1_flight_recorder.cli._ros import interface_option, namespace_option, on_network, timeout_option
 
 
 @click.command()
 @interface_option
 @namespace_option
-@click.option(
-    "--timeout",
-    default=10.0,
-    type=Number(0.1),
-    metavar="SECONDS",
-    help="How long to look for the authority. Default: 10.",
-)
+@timeout_option
 @json_option
 def command(interface: str | None, namespace: str, timeout: float, as_json: bool) -> None:
-    """End a revocation, so that the candidate policy may move the robot again.
+    """Let a policy that a guard has stopped move the robot again.
 
-    Exits with 1 if the authority refuses, as it does while a guard is tripped.
+    This ends the authority's revocation. Exits with 1 if the authority refuses, as it does while a guard is tripped.
 
     \b
     Example:

@@ -27,9 +27,12 @@ from g1_flight_recorder.cli._ros import (
     "--exclude", multiple=True, metavar="PATTERN", help="Topics not to record, such as '/camera/*'. Repeatable."
 )
 @click.option(
-    "--max-memory", default="", metavar="SIZE", help="For the topics that --all and patterns take. Default: 512MiB."
+    "--max-memory",
+    default="",
+    metavar="SIZE",
+    help="The memory for the topics that --all or the profile's patterns add. Default: 512MiB.",
 )
-@click.option("--use-sim-time", is_flag=True, help="Follow /clock.")
+@click.option("--use-sim-time", is_flag=True, help="Use a simulator's time, from /clock.")
 @interface_option
 @namespace_option
 @ros_args_argument
@@ -48,8 +51,9 @@ def command(
 ) -> None:
     """Run the recorder until Ctrl-C.
 
-    Where the profile has guards or a tap, the authority and the relay run too, each as its own process. A process
-    that dies is started again. With --deploy, a copy of the policy is kept beside the bundles.
+    It saves the seconds around each trigger as a bundle. A trigger is one of the profile's guards, such as too much
+    tilt, or `g1-incident freeze`. The processes that run the guards and serve a controller's tap start too, and any
+    process that dies is restarted. With --deploy, a copy of the policy is kept beside the bundles.
 
     \b
     Example:

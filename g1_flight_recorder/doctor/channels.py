@@ -49,24 +49,24 @@ def check_channel(profile: Profile, stats: ChannelStats, seconds: float, graph: 
         "receive_uncertainty_ns": stats.facts.receive_uncertainty_ns,
     }
     rate = f"{stats.rate_hz:.4g} Hz" if stats.rate_hz else f"{stats.count} message(s)" if stats.count else "silent"
-    parts = [rate + (f" of {channel.rate_hz:g} Hz" if channel.rate_hz else " (optional)" * channel.optional)]
+    parts = [rate + (f", expected {channel.rate_hz:g} Hz" if channel.rate_hz else " (optional)" * channel.optional)]
     if qos:
-        parts.append(f"{stats.publishers} publisher(s), {' / '.join(qos)}; read {facts['subscribed_qos']}")
+        parts.append(f"{stats.publishers} publisher(s), {' / '.join(qos)}; subscribed {facts['subscribed_qos']}")
     if stats.ticks:
         segment = estimate_offsets(*np.array(stats.ticks).T)[-1]
         facts["clock"] = {"offset_ns": segment.offset_ns, "uncertainty_ns": segment.uncertainty_ns}
-        parts.append(f"its clock is known to ±{segment.uncertainty_ns / 1e6:.1f} ms")
+        parts.append(f"the robot's clock is known to ±{segment.uncertainty_ns / 1e6:.1f} ms")
     findings = [*_type(stats, graph), *_presence(stats, seconds, graph), *_flow(stats, seconds), *_ring(profile, stats)]
     if reliable and offered and (stats.facts.type or "").startswith("unitree_"):
-        detail = "It is read reliably, so a recorder that hangs could hold the robot's publisher back."
-        findings.append(Finding("warning", detail, "Set best_effort: true."))
+        detail = "The subscription is reliable, so a recorder that hangs could hold the robot's publisher back."
+        findings.append(Finding("warning", detail, "Set best_effort: true on this channel."))
     return Check(channel.topic, "; ".join(parts), facts, [*findings, *_robot(profile, stats)])
 
 
 def _type(stats: ChannelStats, graph: Mapping[str, str]) -> Iterator[Finding]:
     is_unitrees = (stats.facts.type or "").startswith("unitree_")
     for problem in stats.facts.problems:
-        advice = "Build and source the package of the publisher's type. The channel's type must be that one."
+        advice = "Build and source the package of the publisher's type, and give the channel that type."
         advice = _UNITREE if is_unitrees and not stats.facts.definition else advice
         if (sent := graph.get(stats.channel.topic)) != stats.facts.type and sent in _PROFILES:
             advice = f"This looks like another robot. Use the profile {_PROFILES[sent]}."
@@ -77,7 +77,7 @@ def _type(stats: ChannelStats, graph: Mapping[str, str]) -> Iterator[Finding]:
         yield Finding(status, detail, advice)
     if stats.refusal:
         advice = _UNITREE if is_unitrees else "Make the channel's role and signals fit its type."
-        yield Finding("problem", f"It is recorded, and no guard can read it: {stats.refusal}.", advice)
+        yield Finding("problem", f"The topic is recorded, but no guard can read it: {stats.refusal}.", advice)
     elif stats.last and (schema := stats.schema):
         size = len(stats.last[0])
         try:
@@ -100,12 +100,11 @@ def _presence(stats: ChannelStats, seconds: float, graph: Mapping[str, str]) -> 
         close = difflib.get_close_matches(channel.topic, graph, n=1, cutoff=0.75) or same_type[:3]
         advice = f"Did you mean {' or '.join(close)}? Otherwise start" if close else "Start"
         status: Status = "problem" if channel.rate_hz else "warning"
-        yield Finding(
-            status, "Nobody publishes it.", f"{advice} its publisher. If it may be silent, set optional: true."
-        )
+        advice += " its publisher. If the topic may be silent, set optional: true."
+        yield Finding(status, "Nobody publishes this topic.", advice)
     elif channel.rate_hz and channel.rate_hz * seconds >= MIN_PERIODS and not stats.facts.problems:
         advice = "Check that the publisher runs, and that no firewall drops UDP from it."
-        yield Finding("problem", "It has a publisher, and nothing arrived.", advice)
+        yield Finding("problem", "The topic has a publisher, but nothing arrived.", advice)
 
 
 def _flow(stats: ChannelStats, seconds: float) -> Iterator[Finding]:
@@ -116,26 +115,26 @@ def _flow(stats: ChannelStats, seconds: float) -> Iterator[Finding]:
     if stats.lost and stats.lost > NOTABLE_LOSS * stats.count:
         advice = "Use a cable, free some CPU, or raise the sysctls net.core.rmem_max and net.core.rmem_default."
         detail = f"{stats.lost} of {stats.lost + stats.count} messages were lost on the way."
-        detail += "" if stats.last and stats.last[3] else " That many at least, by the jumps in the robot's tick."
+        detail += "" if stats.last and stats.last[3] else " This count comes from the robot's tick, and may be low."
         yield Finding(status if stats.count < SLOW * (stats.lost + stats.count) else "warning", detail, advice)
     if not expected_hz or not stats.publishers:
         return
     if expected_hz * seconds < MIN_PERIODS:
         advice = f"Listen for longer: --duration {math.ceil(2 * MIN_PERIODS / expected_hz)}"
-        yield Finding("warning", "It is too slow to judge in this time.", advice)
+        yield Finding("warning", "The topic is too slow to be checked in so short a time.", advice)
         return
     if measured_hz and not SLOW <= measured_hz / expected_hz <= FAST:
         slow = measured_hz < expected_hz
         if slow and (stats.lost or 0) > HEAVY_LOSS * stats.count and not (stats.last and stats.last[3]):
             return  # A tick hides some losses, so the true rate is not known.
-        detail = f"It is {'slower' if slow else 'faster'} than the profile says, so gaps would be judged wrongly."
+        detail = f"The topic is {'slower' if slow else 'faster'} than its rate_hz, so gaps would be reported wrongly."
         advice = f"If this rate is right, set rate_hz: {float(f'{measured_hz:.2g}'):g}"
         yield Finding(status if slow else "warning", detail, advice)
     if stats.longest_silence_ns > max(
         MIN_PERIODS * 1e9 / min(expected_hz, measured_hz or expected_hz), LONG_SILENCE_NS
     ):
         stopped = stats.longest_silence_ns > seconds * 1e9 / 2
-        detail = f"It was silent for {stats.longest_silence_ns / 1e9:.2f} s."
+        detail = f"The topic was silent for {stats.longest_silence_ns / 1e9:.2f} s."
         yield Finding(status if stopped else "warning", detail, "Check the link, and the load on both computers.")
 
 
@@ -145,8 +144,8 @@ def _ring(profile: Profile, stats: ChannelStats) -> Iterator[Finding]:
     if needed > channel.max_bytes:
         held_s = profile.hold_ns(channel) / 1e9 * channel.max_bytes / needed
         cuts_window = stats.bytes_for(profile.pre_ns(channel)) > channel.max_bytes
-        detail = f"Its ring holds {held_s:.2f} s of the {profile.hold_ns(channel) / 1e9:g} s of pre-window and slack."
-        advice = f"Set max_bytes: {math.ceil(needed * RING_HEADROOM / 1000)} kB, or thin it with max_rate_hz."
+        detail = f"Its ring holds {held_s:.2f} s, and pre_window_s + slack_s is {profile.hold_ns(channel) / 1e9:g} s."
+        advice = f"Set max_bytes: {math.ceil(needed * RING_HEADROOM / 1000)} kB, or limit the rate with max_rate_hz."
         yield Finding("problem" if cuts_window else "warning", detail, advice)
 
 
@@ -161,8 +160,8 @@ def _robot(profile: Profile, stats: ChannelStats) -> Iterator[Finding]:
             detail = f"The robot's mode_machine is {machine}, a {variant}, and robot.name is {name or 'not set'}."
             yield Finding("problem" if name else "warning", detail, f"Use the profile {variant}.")
         if "mode_pr" in stats.schema.field_names and columns["mode_pr"][0]:
-            detail = "mode_pr is 1: the ankle and waist slots are motors, so no joint limit applies to them."
-            yield Finding("warning", detail, "Have the controller send mode_pr 0 if the envelope must cover them.")
+            detail = "mode_pr is 1: the ankle and waist values describe motors, so no joint limit applies to them."
+            yield Finding("warning", detail, "Have the controller send mode_pr 0 if command_envelope must check them.")
     if stats.rate_hz and len({tick_ns for tick_ns, _ in stats.ticks}) == 1:
-        advice = "A simulator may set none, as unitree_mujoco's Python bridge doesn't. Receive times still hold."
-        yield Finding("warning", "Its tick stands still, so the robot's clock says nothing.", advice)
+        advice = "This is harmless in a simulator, such as unitree_mujoco's Python bridge. Receive times are used."
+        yield Finding("warning", "The robot's tick stands still, so its clock can't be used.", advice)

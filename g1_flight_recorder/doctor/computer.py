@@ -55,8 +55,8 @@ def check_patterns(profile: Profile, topics: Iterable[str]) -> list[Check]:
     if not profile.patterns.include:
         return []
     found = matching_topics(profile, topics)
-    finding = Finding("warning", "No topic that is published now matches.", "Check patterns.include and the domain.")
-    summary = f"they take {name_some(found)}, whose rates and sizes were not checked" if found else "they take nothing"
+    finding = Finding("warning", "No current topic matches a pattern.", "Check patterns.include and the domain.")
+    summary = f"match {name_some(found)}, whose rates and sizes were not checked" if found else "match nothing"
     return [Check("patterns", summary, {"topics": found}, [] if found else [finding])]
 
 
@@ -67,8 +67,8 @@ def check_receive_times(channels: Sequence[ChannelStats]) -> Check:
     if not uncertainty_ns:
         return Check("receive_times", "exact: the middleware stamps each arrival", facts)
     if all(stats.last[2] for stats in channels if stats.last):
-        return Check("receive_times", f"from each message's send time; at worst {uncertainty_ns / 1e6:g} ms off", facts)
-    detail = "This middleware stamps neither sending nor arrival, so events closer than that have no known order."
+        return Check("receive_times", f"estimated from send times, to within {uncertainty_ns / 1e6:g} ms", facts)
+    detail = "This middleware gives no send or arrival times, so events that are close together can't be ordered."
     advice = "Lower rings.drain_period_s, or record with RMW_IMPLEMENTATION=rmw_fastrtps_cpp."
     summary = f"up to {uncertainty_ns / 1e6:g} ms late"
     return Check("receive_times", summary, facts, [Finding("warning", detail, advice)])
@@ -90,8 +90,8 @@ def check_relay(profile: Profile) -> list[Check]:
     name = socket_name()
     if is_listening(name):
         return [Check("relay", f"listening on {name}", {"socket": name, "listening": True})]
-    advice = "`g1-incident record` starts one. Where the controller runs elsewhere, start the relay on that computer."
-    finding = Finding("warning", "A tap on this computer would drop its steps.", advice)
+    advice = "`g1-incident record` starts the relay. If the controller runs on another computer, start it there."
+    finding = Finding("warning", "No relay is running, so a controller's tap would drop its steps.", advice)
     return [Check("relay", f"nothing listens on {name}", {"socket": name, "listening": False}, [finding])]
 
 
@@ -131,7 +131,7 @@ def check_waiting(profile: Profile, output_dir: Path, *, recording: bool) -> lis
     advice = "Make room on the disk, and start the recorder with this output directory."
     findings = [Finding("problem", describe_waiting(name, place), advice) for name, place in waiting.items()]
     facts = {"incidents": list(waiting)}
-    return [Check("waiting", f"{len(waiting)} incident(s) are not committed", facts, findings)] if waiting else []
+    return [Check("waiting", f"{len(waiting)} incident(s) not saved yet", facts, findings)] if waiting else []
 
 
 def check_disk(profile: Profile, output_dir: Path, one_incident_bytes: int) -> Check:
@@ -145,7 +145,8 @@ def check_disk(profile: Profile, output_dir: Path, one_incident_bytes: int) -> C
     if store.max_bytes and store.max_bytes < FEW_INCIDENTS * one_incident_bytes:
         detail = f"The quota of {size_text(store.max_bytes)} holds only a few incidents."
         findings.append(Finding("warning", detail, "Raise store.max_bytes."))
-    summary = f"{size_text(free_bytes)} free for {output_dir}; an incident has {size_text(one_incident_bytes)} raw"
+    incident = f"an incident takes {size_text(one_incident_bytes)} before compression"
+    summary = f"{size_text(free_bytes)} free for {output_dir}; {incident}"
     facts = {"path": str(output_dir), "free_bytes": free_bytes, "incident_bytes": one_incident_bytes}
     return Check("disk", summary, facts, findings)
 

@@ -37,7 +37,7 @@ def check_deployment(signals: Signals, deployment: Deployment) -> Check:
     parity = check_wire(signals, deployment)
     facts = {key: value for key, value in parity.to_json().items() if key != "by_tick"}
     if parity.ok is None:
-        advice = "Run this while the policy is running, with the robot hanging in its harness if need be."
+        advice = "Run the doctor while the policy is running. The robot may hang in its harness."
         return Check(deployment.name, "not checked", facts, [Finding("warning", parity.reason, advice)])
     if parity.ok:
         return Check(deployment.name, " Not checked: ".join([parity.reason, *parity.not_checked]), facts)

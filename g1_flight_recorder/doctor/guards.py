@@ -1,4 +1,4 @@
-"""Which guards can see."""
+"""Which guards get their input."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ _WHEN_TRIPPED = {
 def check_guards(watch: GuardWatch, channels: Sequence[ChannelStats]) -> list[Check]:
     """One check for each guard, from a watch that was fed all that came."""
     if not watch.guards.guards:
-        finding = Finding("warning", "Only a request will make an incident.", "List guards in the profile.")
+        finding = Finding(
+            "warning", "A fall will be saved only if someone runs `freeze`.", "List guards in the profile."
+        )
         return [Check("guards", "none are switched on", {"state": None}, [finding])]
     routes = {h.channel.topic: watch.route(h.channel.topic, h.facts.type or "") for h in channels}
     return [
@@ -37,21 +39,22 @@ def _check(guard: Guard[Any], topics: list[str]) -> Check:
         advice = _WHEN_TRIPPED.get(guard.name, "Remove the cause, or change this guard's limit.")
         findings.append(Finding("problem", detail, advice))
     elif guard.lacks_input:
-        findings.append(Finding("warning", detail, "Don't count on it. With a source for it, remove lacks_input."))
+        advice = "This guard can't trip. If you add a source for its input, remove lacks_input."
+        findings.append(Finding("warning", detail, advice))
     elif guard.state == UNAVAILABLE:
         if any(latch.unarmed_because for latch in guard.latches.values()):
-            advice = "It arms once its input is within limits."
+            advice = "The guard arms once its input is within limits."
         elif not topics:
-            advice = "No channel is known to give its input. Add one to the profile, or take the guard out."
+            advice = "No channel gives this guard's input. Add such a channel to the profile, or remove the guard."
         elif isinstance(guard.settings, (StateSettings, Button)):
-            advice = f"It reads {', '.join(topics)}. See under the channels why nothing usable came."
+            advice = f"The guard reads {', '.join(topics)}. The section Channels says why nothing usable arrived."
         elif guard.name == "lease_expired":
-            advice = "It applies only to a controller with a tap and an arbiter."
+            advice = "This guard applies only to a controller with a tap and an arbiter."
         else:
-            advice = "It arms with a controller's first command."
+            advice = "The guard arms with a controller's first command."
         blocks = guard.blocks_grant and guard.profile.authority.mode != "shadow"
-        detail += " The candidate gets no authority until then." if blocks else ""
+        detail += " Meanwhile the candidate policy may not move the robot." if blocks else ""
         findings.append(Finding("problem" if blocks else "warning", detail, advice))
     state = STATE_NAMES[guard.state]
-    summary = f"{'blind' if guard.state == UNAVAILABLE else state}; action {guard.action}"
+    summary = f"{state}; action {guard.action}"
     return Check(guard.name, summary, {"state": state, "action": guard.action}, findings)

@@ -9,7 +9,7 @@ from g1_flight_recorder.doctor.findings import Check, Finding
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.recorder.liveness import NOT_RUNNING, silence_limit_ns
 
-_START = "Start it with g1-incident record or recorder.launch.py, which also start it again if it dies."
+_START = "Start the authority with g1-incident record or recorder.launch.py, which also restart it if it dies."
 
 
 def check_recorder(problems: Sequence[str] | None) -> Check:

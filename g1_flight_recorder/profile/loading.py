@@ -121,7 +121,7 @@ def with_topic_options(profile: Profile, every: bool, exclude: Sequence[str], ma
         raise ProfileError(f"{option}: {_explain(problem).partition(': ')[2]}") from None
     both = {name: getattr(profile.patterns, name) + getattr(given, name) for name in ("include", "exclude")}
     if max_memory and not both["include"]:
-        raise ProfileError("--max-memory is the budget of --all and of a profile's patterns, and there is neither")
+        raise ProfileError("--max-memory limits the topics that --all or a profile's patterns add. Give --all too")
     kept = tuple(channel for channel in profile.channels if not given.excludes(channel.topic))
     if every and not profile.model_fields_set:  # The default channels are a guess, which --all has no need of.
         kept = ()
@@ -139,7 +139,7 @@ def _with_model_read(profile: Profile, path: Path) -> Profile:
 
 
 def _check_robot(profile: Profile) -> None:
-    """Refuses a robot with numbered joints or blind guards. A stored bundle may hold one, and still opens."""
+    """Refuses a robot whose joints' names or limits are needed and unknown. A stored bundle with one still opens."""
     name, robot = profile.robot.name, profile.robot.resolve()
     ways = "For another robot, set robot.model to its URDF or MJCF file, or list its joints in robot.joints"
     if name and not robot:

@@ -28,7 +28,7 @@ class Profile(Section):
         default=10.0, description="New reasons extend an incident up to this long after t0."
     )
     healthy_period_s: Number | None = Field(
-        default=None, gt=0, le=1e8, description="Capture a healthy baseline this often."
+        default=None, gt=0, le=1e8, description="Save a healthy reference run this often."
     )
     deploy: str | None = Field(default=None, description="The deployed policy, to be kept beside the bundles.")
     deploy_sha256: str | None = Field(

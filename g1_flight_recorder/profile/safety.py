@@ -155,7 +155,7 @@ class Guards(Section):
         taken = {*guard_kinds(), "manual", "healthy"}
         for guard in guards:
             if guard.name in taken:
-                raise ValueError(f"the name {guard.name} is taken; give each guard its own")
+                raise ValueError(f"the name {guard.name} is taken; give each guard a name of its own")
             taken.add(guard.name)
         return guards
 
@@ -186,7 +186,7 @@ class AuthoritySettings(Section):
         if self.mode == "canary" and not 0 < (self.alpha or 0) < 1:
             raise ValueError("canary mode needs an alpha above 0 and below 1")
         if self.mode == "active" and self.alpha not in (None, 1):
-            raise ValueError(f"active mode gives the candidate all of it; for alpha {self.alpha:g}, use mode: canary")
+            raise ValueError(f"active mode always has an alpha of 1; for alpha {self.alpha:g}, use mode: canary")
         return self
 
     @property

@@ -104,7 +104,7 @@ class Authority:
             self._grant_if_ready(now_ns)
         self._renew_ns = now_ns
         if self.state != GRANTED:
-            return True, f"Re-armed, and waiting for {self.reason}."
+            return True, f"Re-armed. The grant waits for these guards: {self.reason}."
         return True, f"Granted to {self._owner}." if self._owner else "Granted."
 
     def start_over(self, now_ns: int) -> None:

@@ -12,7 +12,7 @@ from g1_flight_recorder.cdr.schema import Columns
 from g1_flight_recorder.signals.role import Context, Quantity, Values
 
 # For more messages than this, NumPy is quicker than a look at each.
-MAX_GLANCED = 8
+MAX_SCANNED = 8
 
 
 def field_signal(topic: str, field: str) -> str:
@@ -52,7 +52,7 @@ class Samples:
         return name in self._values
 
     def finite_shape(self) -> object:
-        """Something that stands for the samples' shape, if a glance shows that every value is finite. Else None."""
+        """Something that stands for the samples' shape, if a quick scan shows that every value is finite. Else None."""
         return None
 
 
@@ -84,7 +84,7 @@ class MessageSamples(Samples):
         return name in self._quantities
 
     def finite_shape(self) -> object:
-        if len(self.times_ns) > MAX_GLANCED:
+        if len(self.times_ns) > MAX_SCANNED:
             return None
         # CDR aligns floats to four bytes, and the last byte of a little-endian NaN or infinity is 7F or FF.
         for payload in self._columns.payloads:

@@ -111,7 +111,7 @@ class GuardWatch:
     def feed(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         """Take one topic's messages with their times. A topic that no guard reads is ignored."""
         if topic in (CONTROLLER_EVENTS, RUN_IDENTITY):
-            self._take_run_news(topic, schema, payloads, times_ns)
+            self._take_run_messages(topic, schema, payloads, times_ns)
         if topic not in self._channels or not payloads:
             return
         route = self.route(topic, schema.type_name)
@@ -120,7 +120,7 @@ class GuardWatch:
         if topic in self._refused:
             return
         if route.urgent:
-            self._show(topic, route.urgent, payloads, times_ns)
+            self._judge(topic, route.urgent, payloads, times_ns)
         if route.patient:
             self._waiting[topic][0].extend(payloads)
             self._waiting[topic][1].extend(times_ns)
@@ -156,7 +156,7 @@ class GuardWatch:
         """The events up to `now_ns`. Feed it every message up to then first."""
         while self._waiting or self._ends:
             # What came after the end of a run belongs to the next, however long the batch is.
-            self._show_waiting(min(self._ends)[0] if self._ends else math.inf)
+            self._judge_waiting(min(self._ends)[0] if self._ends else math.inf)
             if self._ends:
                 self._ends.remove(end := min(self._ends))
                 self.guards.end_run(*end)
@@ -180,7 +180,9 @@ class GuardWatch:
         fields = (field for guard in self.guards.active for topic, field in guard.fields if topic == channel.topic)
         return own | {field_signal(channel.topic, field): numbers("", field) for field in fields}
 
-    def _take_run_news(self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
+    def _take_run_messages(
+        self, topic: str, schema: Schema, payloads: Sequence[bytes], times_ns: Sequence[int]
+    ) -> None:
         kind = "RunIdentity" if topic == RUN_IDENTITY else "GuardEvent"
         if schema.type_name != f"g1_flight_recorder/msg/{kind}":
             return
@@ -195,16 +197,16 @@ class GuardWatch:
             elif message.state == UNAVAILABLE and not message.guard:
                 self._ends.append((times_ns[row], message.subject))
 
-    def _show_waiting(self, until_ns: float) -> None:
+    def _judge_waiting(self, until_ns: float) -> None:
         for topic in self.in_order(self._waiting):
             payloads, times_ns = self._waiting.pop(topic)
             if count := bisect_right(times_ns, until_ns):
                 guards = self.route(topic, self._schemas[topic].type_name).patient
-                self._show(topic, guards, payloads[:count], times_ns[:count])
+                self._judge(topic, guards, payloads[:count], times_ns[:count])
             if count < len(times_ns):
                 self._waiting[topic] = (payloads[count:], times_ns[count:])
 
-    def _show(self, topic: str, guards: list[Guard[Any]], payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
+    def _judge(self, topic: str, guards: list[Guard[Any]], payloads: Sequence[bytes], times_ns: Sequence[int]) -> None:
         route, context = self._routes[topic], Context(self._robot, self.identity)
         for columns, times in _alike(self._schemas[topic], route.role, payloads, times_ns):
             samples = MessageSamples(topic, times, columns, route.quantities, context)

@@ -114,7 +114,7 @@ def test_all_with_no_profile_expects_no_topic():
     [
         ((True, ["/camera/.*"], ""), "--exclude: .*not a regular expression"),
         ((True, [], "lots"), "--max-memory: expected a size"),
-        ((False, [], "1GB"), "there is neither"),
+        ((False, [], "1GB"), "Give --all too"),
         ((False, ["*"], ""), "no topic to record"),
     ],
 )

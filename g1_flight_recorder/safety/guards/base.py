@@ -223,7 +223,9 @@ class LimitGuard(RangeGuard[LimitSettings]):
         lower, upper = self.limits(settings, self.robot)[self.signal]
         self.lower, self.upper, self.hysteresis = np.array([lower]), np.minimum(upper, LARGEST), settings.hysteresis
         if self.hysteresis >= upper:
-            raise self.error("hysteresis", f"{self.hysteresis:g} would never clear; expected less than {upper:g}")
+            raise self.error(
+                "hysteresis", f"with {self.hysteresis:g} it would never clear; expected less than {upper:g}"
+            )
 
     @classmethod
     def default_for(cls, robot: Robot | None) -> float:

@@ -151,4 +151,4 @@ class Deadline(Guard[DeadlineMiss]):
             del silence.sent_ns[min(silence.sent_ns, key=silence.sent_ns.__getitem__)]
         if back:  # It may be another controller, which has no tap or commands on another topic.
             for other in self._silences.keys() - {source}:
-                self._silences[other].disarm(sent[0][0], f"{other} has not come back with {source}")
+                self._silences[other].disarm(sent[0][0], f"{other} did not resume when {source} did")

@@ -43,8 +43,8 @@ class HumanStop(Guard[Button]):
     @property
     def blocks_grant(self) -> bool:
         """A stop that can't be read would fail when it is needed."""
-        blind = self.state == UNAVAILABLE and bool(self.problem)
-        return super().blocks_grant or (blind and self.action != "record")
+        unreadable = self.state == UNAVAILABLE and bool(self.problem)
+        return super().blocks_grant or (unreadable and self.action != "record")
 
     def observe(self, samples: Samples) -> None:
         times_ns, source = samples.times_ns, samples.source
@@ -69,7 +69,7 @@ class HumanStop(Guard[Button]):
 
 
 class SaveButton(HumanStop):
-    """The chord that means "save that"."""
+    """The button with which a person saves the last seconds."""
 
     name, bit = "save_button", 16
     revokes_to = "record"

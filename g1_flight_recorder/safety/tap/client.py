@@ -100,7 +100,7 @@ class Tap:
         group: str | int | None = None,
     ) -> None:
         if baseline and baseline.name == policy.name:
-            raise TapError(f"The policy and the baseline are both called {policy.name}. Give one of them a different name=.")
+            raise TapError(f"The policy and the baseline are both called {policy.name}. Set name= on either.")
         joints = robot_joint_names(str(robot), find_robot(str(robot)), robot_joints)
         if robot and not (joints or policy.fields["joint_order"]):
             raise TapError(unknown_robot(str(robot)))

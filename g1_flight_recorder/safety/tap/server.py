@@ -1,4 +1,4 @@
-"""The relay's end of the taps' socket: packets in, serialised messages out, and the authority's word back."""
+"""The relay's end of the taps' socket: packets in, serialised messages out, and the authority's grants back."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class TapServer:
             tap = _Tap(self._listener.accept()[0])
             try:
                 refusal = (
-                    f"{MAX_TAPS} are connected" if len(self._taps) >= MAX_TAPS else self._peers.refusal(tap.socket)
+                    f"{MAX_TAPS} taps are connected" if len(self._taps) >= MAX_TAPS else self._peers.refusal(tap.socket)
                 )
             except OSError as error:
                 refusal = f"its groups can't be read ({error.strerror})"
@@ -122,7 +122,7 @@ class TapServer:
                 self._selector.unregister(tap.socket)
                 tap.socket.close()
                 if tap.run_id:
-                    self._log(f"{tap.controller} has gone. Its tap dropped {tap.dropped} steps.", False)
+                    self._log(f"{tap.controller} has disconnected. Its tap dropped {tap.dropped} steps.", False)
                 return
             try:
                 message = self._translate(tap, packet)
@@ -181,7 +181,7 @@ def _listen(name: str, gid: int | None) -> socket.socket:
     except OSError as error:
         listener.close()
         cause = "another relay, or a file, has that name" if error.errno == errno.EADDRINUSE else error.strerror
-        raise TapError(f"Can't listen on {name}: {cause}. The parameter socket chooses another.") from None
+        raise TapError(f"Can't listen on {name}: {cause}. Choose another name with G1_TAP_SOCKET.") from None
     return listener
 
 
