@@ -52,7 +52,8 @@ def with_setting(files: list[Path]) -> bytes | None:
         try:
             document = ElementTree.parse(path).getroot()
         except (OSError, ElementTree.ParseError) as error:
-            raise G1Error(f"Can't read the Fast DDS profile file {path}: {error}. Mend it, or unset it.") from None
+            advice = "Fix the file, or stop giving it to Fast DDS."
+            raise G1Error(f"Can't read the Fast DDS profile file {path}: {error}. {advice}") from None
         for element in document.iter():  # Fast DDS ignores namespaces, and knows no prefixes.
             element.tag = element.tag.rpartition("}")[2]
         root.extend(document if document.tag == "dds" else [document])

@@ -43,7 +43,7 @@ def pre_window_completeness(bundle: Bundle) -> Gate:
     summary = (
         summary
         if reaching
-        else "No required channel is periodic and reaches back, so nothing shows that the window is whole."
+        else "No required topic has a steady rate from the window's start, so missing messages would not show."
     )
     summary += f" Note that {listing(notes)}." if notes else ""
     summary += f" Gaps: {listing(gaps)}." if gaps else ""
@@ -104,7 +104,7 @@ def _gap_texts(evidence: Evidence, topic: str, whole: Continuity) -> list[str]:
 
 
 def _lack(evidence: Evidence, topic: str, gap: Gap) -> str:
-    return f"{topic} lacks {gap.missing} from {at(evidence, gap.start_ns)} to {at(evidence, gap.end_ns)}"
+    return f"{topic} lacks {gap.missing} message(s) from {at(evidence, gap.start_ns)} to {at(evidence, gap.end_ns)}"
 
 
 def _ticks(ticks: list[int]) -> str:

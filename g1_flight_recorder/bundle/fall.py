@@ -62,7 +62,8 @@ def find_fall(signals: Signals) -> Fall:
     tipped, low = _lasting(tilt, tilt > FALLEN_TILT_RAD, times_ns), _lasting(height_m, height_m < down_m, times_ns)
     collapsed = [row for row in low if row and _gave_way(signals, times_ns, height_m, row, length_m, down_m)]
     if tipped[:1] == [0]:
-        return Fall(fell=True, down=True, judged_by=judged_by, detail="It was already down when the window opened.")
+        detail = "The robot was already down when the window opened."
+        return Fall(fell=True, down=True, judged_by=judged_by, detail=detail)
     if tipped or collapsed:
         row = min(tipped + collapsed)
         began = min(
@@ -70,15 +71,16 @@ def find_fall(signals: Signals) -> Fall:
         )
         how = f"tilted by {np.nanmax(tilt):.2f} rad" if tipped else f"sank to {np.nanmin(height_m):.2f} m"
         times = {"time_ns": int(times_ns[row]), "began_ns": int(times_ns[began])}
-        return Fall(fell=True, down=True, judged_by=judged_by, detail=f"It {how}.", **times)
+        return Fall(fell=True, down=True, judged_by=judged_by, detail=f"The robot {how}.", **times)
     if low:
-        detail = "It lay down gently or as it was told to." if low[0] else "It was lying level when the window opened."
-        return Fall(fell=False, down=True, judged_by=judged_by, detail=detail)
+        how = "lay down gently or as it was told to" if low[0] else "was lying level when the window opened"
+        return Fall(fell=False, down=True, judged_by=judged_by, detail=f"The robot {how}.")
     # Straight legs don't show that a robot is upright, and an early end doesn't show that it stayed so.
     seen_ns = times_ns[np.isfinite(tilt) | (np.isfinite(height_m) & (source == "height"))]
     if not len(seen_ns) or seen_ns[-1] < min(last_ns, signals.t0_ns) - DOWN_NS:
         return Fall(fell=None, judged_by=judged_by, detail="Neither tilt nor height was recorded up to the trigger.")
-    return Fall(fell=False, judged_by=judged_by, detail=f"It was up at {(seen_ns[-1] - signals.t0_ns) / 1e9:+.2f} s.")
+    last_s = (seen_ns[-1] - signals.t0_ns) / 1e9
+    return Fall(fell=False, judged_by=judged_by, detail=f"The robot was up at {last_s:+.2f} s.")
 
 
 def _sampled(signal: Signal | None, times_ns: Times) -> Array:

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from g1_common.errors import G1Error
 from g1_common.files import sha256_file
 from g1_flight_recorder.bundle.archive import ArchiveError, is_zip, unpacked
+from g1_flight_recorder.bundle.ids import ID_PATTERN
 from g1_flight_recorder.bundle.manifest import FORMAT_VERSION, FileRecord, Manifest
 
 MCAP = "incident.mcap"
@@ -40,7 +41,7 @@ def is_bundle(directory: Path) -> bool:
     """Whether a folder is a bundle, or what is left of one. Other programs write files named manifest.json too."""
     if os.path.lexists(directory / MCAP):
         return True
-    named = re.fullmatch(r"\d{8}T\d{6}\.\d{3}Z-[0-9a-f]{4}", directory.name) and directory.is_dir()
+    named = ID_PATTERN.fullmatch(directory.name) and directory.is_dir()
     return bool(named) or all(os.path.lexists(directory / name) for name in (MANIFEST, SUMS))
 
 
@@ -88,7 +89,7 @@ def bundle_dir(path: str | Path) -> Path:
         raise BundleError(f"{path} is not a directory. Give a bundle, such as incidents/<incident id>")
     if not (is_bundle(directory) or any((directory / name).exists() for name in (MANIFEST, SUMS))):
         inside = sorted(found.parent for found in directory.glob(f"[!.]*/{MANIFEST}"))
-        hint = f" It holds {len(inside)}; the newest is {inside[-1]}" if inside else ""
+        hint = f" It holds {len(inside)} bundle(s); the newest is {inside[-1]}" if inside else ""
         if not inside and (bags := bags_in(directory)):
             hint = f" {bag_advice(bags)}"
         raise BundleError(f"{path} is not an incident bundle: it has no {MANIFEST}.{hint}")

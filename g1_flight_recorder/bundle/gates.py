@@ -64,7 +64,8 @@ def clock_coherence(bundle: Bundle) -> Gate:
                 problems.append(f"tick {step.tick} names a record of {record.topic} from {named_ns - tick_ns} ns later")
     left_out = f" Not checked, as its publishers can't be told apart: {listing(mixed)}." if mixed else ""
     if not (timed or steps):
-        return Gate("not_checked", f"No channel with a rate_hz has capture times, and there are no ticks.{left_out}")
+        why = "No topic with a rate_hz has time stamps, and no policy step was recorded."
+        return Gate("not_checked", why + left_out)
     return judged(problems, f"Capture times move forward in {len(timed)} channel(s) and {len(steps)} ticks.{left_out}")
 
 
@@ -140,7 +141,7 @@ def trigger_lifecycle(bundle: Bundle) -> Gate:
     evidence, trigger = bundle.evidence, bundle.manifest.trigger
     problems = _differences(bundle, ("first_reason", "guard_bits"))
     if trigger.first_reason != trigger.reasons[0].reason:
-        problems.append(f"first_reason is {trigger.first_reason!r}, and the first is {trigger.reasons[0].reason!r}")
+        problems.append(f"first_reason is {trigger.first_reason!r}, but reasons[0] is {trigger.reasons[0].reason!r}")
     if trigger.guard_bits != evidence.incident.guard_bits:
         problems.append(
             f"guard_bits is {trigger.guard_bits}, and the reasons' bits make {evidence.incident.guard_bits}"
@@ -177,7 +178,7 @@ def _guard_disagreements(evidence: Evidence) -> list[str]:
         if reason.reason not in bits or not reason.guard_bits:
             continue  # A person may type a guard's name.
         if not reason.guard_bits >> bits[reason.reason] & 1:
-            problems.append(f"the reason {reason.reason} came without its bit {bits[reason.reason]}")
+            problems.append(f"the reason {reason.reason} lacks its bit {bits[reason.reason]} in guard_bits")
         elif (
             was_listening(reason.time_ns)
             and start_ns < reason.time_ns < end_ns

@@ -87,7 +87,7 @@ def _damping_commands(signals: Signals) -> Order | None:
 def _unacknowledged(signals: Signals, order_ns: int, end_ns: int) -> tuple[RollbackResult, str] | None:
     acks = signals.source("ack")
     if not acks or not (acks.time_ns > order_ns + ACK_TIME_NS).any():
-        return "no_ack", "No command was acknowledged after the fallback was ordered."
+        return "no_ack", "No command was acknowledged after the switch to the fallback."
     commands = signals.source("command")
     if not commands:
         return None
@@ -98,7 +98,7 @@ def _unacknowledged(signals: Signals, order_ns: int, end_ns: int) -> tuple[Rollb
         if order_ns <= time_ns <= end_ns - ACK_TIME_NS and command.source in FALLBACK_SOURCES and len(command.kd)
     ]
     if not sent:
-        return "not_followed", "The fallback was ordered, and the controller sent no fallback command."
+        return "not_followed", "The policy was stopped, but the controller sent no fallback command."
     followed = 0
     for command in sent:
         ack = applied.get((command.controller, command.run_id, command.tick))
@@ -113,7 +113,7 @@ def _unfollowed(acks: Signal, order_ns: int) -> tuple[RollbackResult, str] | Non
     followed = acks.values[acks.time_ns >= order_ns, 0]
     answered = followed[~np.isnan(followed)]
     if not len(followed):
-        return "not_followed", "The fallback was ordered, and the controller sent no further command."
+        return "not_followed", "The controller sent no command after the switch to the fallback."
     if len(answered) < FOLLOWED_SHARE * len(followed):
         return "no_ack", f"Feedback came for {len(answered)} of the {len(followed)} commands after the fallback."
     if answered.mean() < FOLLOWED_SHARE:

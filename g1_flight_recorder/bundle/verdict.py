@@ -43,7 +43,7 @@ class Verdict:
 
 
 def _no_parity(_: Bundle) -> Gate:
-    return Gate("not_checked", "This call runs no policy. g1-incident verify does.")
+    return Gate("not_checked", "The policy was not run. To run it, use g1-incident verify.")
 
 
 def verify(bundle: Bundle | str | Path, *, parity: Check = _no_parity) -> Verdict:
@@ -90,7 +90,7 @@ def failed_gates(bundle: Bundle) -> tuple[list[str], list[str]]:
 def _checks(damage: list[str], parity: Check) -> dict[str, Check]:
     def identity_integrity(whole: Bundle) -> Gate:
         run = whole.manifest.identity
-        held = f"run {run.run_id} has its identity" if run else "no controller recorded which policy it ran"
+        held = f"run {run.run_id} names the policy that it ran" if run else "no controller recorded which policy it ran"
         return gates.judged(damage or gates.identity_problems(whole), f"The files match their hashes, and {held}.")
 
     return {

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def command(first: str, second: str, terms: tuple[Path, ...], as_json: bool) -> None:
     """List where two descriptions of one policy differ.
 
-    Each is given as for --deploy. Exits with 1 if they differ by more than the rounding of their digits.
+    Give each as you would for --deploy. Exits with 1 if they differ by more than the rounding of their digits.
 
     \b
     Example:

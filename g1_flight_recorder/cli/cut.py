@@ -34,7 +34,7 @@ def _pairs(_context: click.Context, _option: click.Parameter, rules: tuple[str, 
     "--profile",
     metavar="NAME_OR_FILE",
     shell_complete=complete_profile,
-    help="Its guards, windows and channels. Default: the shipped one that fits the bag, or with --at every topic.",
+    help="The guards, windows and topics to use. Default: the profile that fits the bag; with --at, all topics.",
 )
 @click.option(
     "--at",

@@ -34,7 +34,7 @@ FORMATS = ("parquet", "csv")
     help="One row a control tick, or one table a channel. Default: tick.",
 )
 @click.option("--with-policy", is_flag=True, help="Pack the bundle itself and its policy, into a .zip or a directory.")
-@click.option("--policy", "policies", multiple=True, type=FILE, help="A file that .policies/ lacks. Repeatable.")
+@click.option("--policy", "policies", multiple=True, type=FILE, help="A policy to pack that was not kept. Repeatable.")
 @deploy_options
 @sensitive_option
 @overwrite_option
@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Write a bundle's signals as Parquet or CSV, or pack it with its policy.
 
-    A folder stands for every bundle in and below it. One that can't be exported is named, and the rest go on.
+    A folder stands for every bundle in and below it. A bundle that can't be exported is named and skipped.
 
     \b
     Examples:
@@ -67,10 +67,10 @@ def command(
 
     if with_policy and (kind or by or overwrite or (out and out.suffix[1:].lower() in FORMATS)):
         raise G1Error(
-            "--with-policy packs the bundle itself into a new .zip or a directory. Export tables apart from it."
+            "--with-policy packs the bundle itself into a new .zip or a directory. Export tables separately."
         )
     if policies and not with_policy:
-        raise G1Error("--policy is for --with-policy.")
+        raise G1Error("--policy works only with --with-policy.")
     notes: list[str] = []
 
     def export(path: Path, place: Path | None) -> list[Path]:

@@ -20,7 +20,7 @@ from g1_flight_recorder.cli._options import bundle_argument
 @click.option("--cause", metavar="NAME", help="One of diagnose's names, your own words, or none for a false alarm.")
 @click.option("--joint", metavar="NAME", help="The joint that the cause was in.")
 @click.option("--fell/--no-fell", default=None, help="Whether the robot fell.")
-@click.option("--robot", metavar="NAME", help="Which robot it was. Give a folder to name all that is in and below it.")
+@click.option("--robot", metavar="NAME", help="Which robot it was. Give a folder to name every bundle below it.")
 @click.option("--note", metavar="TEXT", help="Anything else that you found.")
 @click.option("--remove", is_flag=True, help="Take the label off.")
 @json_option
@@ -78,7 +78,7 @@ def _cause(typed: str) -> str:
     if name in known:
         return name
     if close := difflib.get_close_matches(name, known, n=1, cutoff=0.88):
-        raise G1Error(f"There is no cause {typed!r}. Did you mean {close[0]}? For one of your own, use other words.")
+        raise G1Error(f"There is no cause {typed!r}. Did you mean {close[0]}? For your own cause, use other words.")
     return typed
 
 

@@ -25,7 +25,7 @@ MAX_SHOWN_CHARS = 60
 @click.command()
 @directory_argument
 @click.option("--reason", metavar="TEXT", help="Only incidents that have this reason, first or later.")
-@click.option("--checkpoint", metavar="HASH_OR_NAME", help="Only those with this policy: a hash's start, or a name.")
+@click.option("--checkpoint", metavar="HASH_OR_NAME", help="Only this policy: its name, or the start of its hash.")
 @click.option(
     "--since", type=_DATE, metavar="DATE", help="Only from this time on: 2026-12-25 or 2026-12-25T14:00, UTC."
 )
@@ -41,8 +41,8 @@ def command(
 ) -> None:
     """List the incidents in a directory and the folders within it, oldest first.
 
-    FAILED names the gates that fail, as one does if a file is missing. Only verify runs a policy again. CAUSE is what
-    label recorded, or else what diagnose or summary last found. A column with nothing to show may be left out.
+    FAILED names the checks of verify that fail, without running a policy. CAUSE is what you recorded with label, or
+    else what diagnose or summary last found. A column with nothing to show may be left out.
 
     \b
     Example:

@@ -38,10 +38,10 @@ _COLOURS = {"pass": "green", "fail": "red"}
 @deploy_options
 @policies_option
 @normalizer_option
-@click.option("--atol", type=float, metavar="X", help="The absolute tolerance. Default: what float32 leaves.")
+@click.option("--atol", type=float, metavar="X", help="The absolute tolerance. Default: float32 rounding.")
 @click.option("--rtol", type=float, metavar="X", help="The tolerance relative to the recorded value. Default: 1e-4.")
 @click.option(
-    "--out", type=OUT_FILE, help="Write every pair of actions, or from the wire of targets, to this CSV file."
+    "--out", type=OUT_FILE, help="Write every recorded and computed value to this CSV file."
 )
 @overwrite_option
 @batch_options

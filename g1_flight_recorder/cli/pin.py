@@ -17,7 +17,7 @@ from g1_flight_recorder.cli._options import bundles_argument
 @click.option("--remove", is_flag=True, help="Take the pin off again.")
 @json_option
 def command(bundles: tuple[Path, ...], remove: bool, as_json: bool) -> None:
-    """Keep bundles whatever the store's limits say.
+    """Protect bundles from being deleted by the recorder.
 
     \b
     Example:

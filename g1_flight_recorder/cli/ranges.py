@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     help="What training used: the folder that it recorded into, or a randomization.json. Default: the one in a "
     "--deploy folder, or in DIR's bundles from training.",
 )
-@click.option("--robot", metavar="NAME", help="Only this robot, as summary names it. Default: all of one model.")
+@click.option("--robot", metavar="NAME", help="Only this robot, as summary names it. Default: all, if of one model.")
 @batch_options
 @json_option
 def command(
@@ -70,7 +70,7 @@ def command(
     entries = [entry for entry in entries if entry.robot == robot] if robot else real or entries
     if len({entry.findings.model for entry in entries}) != 1:
         why = "These bundles are of different models of robot" if entries else f"No bundle is of the robot {robot}"
-        raise G1Error(printable(f"{why}. Give --robot one of: {name_some(names)}."))
+        raise G1Error(printable(f"{why}. Choose with --robot: {name_some(names)}."))
     names = sorted({entry.robot for entry in entries})
     source, trained = _only(given or _trained(found), notes)
     if unknown := [key for key in trained if all(key != each.key for each in QUANTITIES)]:
@@ -123,6 +123,6 @@ def _print(ranges: list[SeenRange]) -> None:
             if outside := [f"{name} {value:.2f}" for name, value in each.by_joint.items() if not low <= value <= high]:
                 notes.append(f"The {quantity.title} is outside training's range at {name_some(outside)}.")
     print_table(["", "UNIT", "BUNDLES", "SEEN", "TRAIN WITH", "TRAINED", "COVERED"], rows, right=(2,))
-    if faulty := [f"{each.quantity.title} in {each.faulty}" for each in ranges if each.faulty]:
-        notes.append(f"Left out where it was the incident's cause, which needs a repair: {'; '.join(faulty)}.")
+    if faulty := [f"{each.quantity.title} in {each.faulty} bundle(s)" for each in ranges if each.faulty]:
+        notes.append(f"Values that caused an incident need a repair, and are left out: {'; '.join(faulty)}.")
     print_notes(notes)

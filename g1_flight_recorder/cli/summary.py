@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @deploys_option
 @terms_option
 @click.option("--out", type=PATH, default="summary.html", help="An .html file, or a directory. Default: summary.html.")
-@click.option("--no-reports", is_flag=True, help="Write no report of each incident for the page to link to.")
+@click.option("--no-reports", is_flag=True, help="Don't write the incidents' reports, which the page links to.")
 @batch_options
 @overwrite_option
 @json_option

@@ -33,9 +33,9 @@ def command(
     terms: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Check a bundle's files and gates, from its messages.
+    """Check that bundles are undamaged, complete and consistent.
 
-    offline_parity runs the policy again if it and its runtime are at hand, and otherwise says what is missing.
+    Each check is called a gate. offline_parity runs the policy again, or says what it lacks to do so.
     A directory or a .zip stands for every bundle in it and in the folders within it. Exits with 1 if a gate fails.
 
     \b

@@ -96,7 +96,7 @@ def cut_bag(
     out = outside_bundles(out)
     if not at and profile and not profile.guards.bits() and not whole_if_quiet:
         raise BagError("Say where to cut: give --at SECONDS, or a --profile that has guards, such as g1_29dof.")
-    if problem := Request(note=note).problem() or (note and not at and "--note is for --at."):
+    if problem := Request(note=note).problem() or (note and not at and "--note works only with --at."):
         raise BagError(problem)
     with open_bag(bag) as opened:
         sensitive = fitting.sensitive_topics(opened)

@@ -67,6 +67,6 @@ def example_mistake(deployment: Deployment, kind: str) -> Mistake:
         "history_order": ("the history has its newest frame first", {"history_order": "newest_first"}),
     }
     if kind not in examples:
-        raise PolicyError(f"There is no example of the mistake {kind}. There is one of: {', '.join(examples)}")
+        raise PolicyError(f"There is no example of the mistake {kind}. There are examples of: {', '.join(examples)}")
     detail, changes = examples[kind]
     return Mistake(kind, detail, changes, deployment.changed(changes))

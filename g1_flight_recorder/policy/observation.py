@@ -141,7 +141,7 @@ class ObservationBuilder:
         wanted = [1, self.deployment.action_size]
         fits = len(sizes) == len(Memory._fields) and counts.sum() == len(values) and list(sizes[:2]) == wanted
         if not (fits and sizes[2] in (-1, self.depth * self.frame_size) and sizes[4] in (-1, 1)):
-            raise PolicyError(f"These {np.size(vector)} values are not a memory of {self.deployment.name}.")
+            raise PolicyError(f"These {np.size(vector)} values are not a saved state of {self.deployment.name}.")
         tick, action, frames, recurrent, heading = np.split(values, np.cumsum(counts[:-1]).astype(int))
         return Memory(
             float(tick[0]),

@@ -128,7 +128,7 @@ class TorchPolicy(PolicyRunner):
         """TorchScript stores no shapes of arguments, so take that of the state of its LSTM or GRU."""
         weights = {n: p for n, p in self._module.named_parameters() if re.search(r"weight_hh(_l\d+)?$", n)}
         if len({name.rpartition("weight_hh")[0] for name in weights}) != 1:
-            raise PolicyError(f"{self.path} takes more than an observation, but has no single LSTM or GRU for it.")
+            raise PolicyError(f"{self.path} takes a state as arguments, which works only with one LSTM or GRU.")
         name, weight = next(iter(weights.items()))
         return (1, weight.shape[1]) if name.endswith("weight_hh") else (len(weights), 1, weight.shape[1])
 

@@ -100,7 +100,7 @@ def ambiguity(found: list[Split]) -> RowError:
     """The error for a row that has several splits."""
     first, second = ({**split.systems, **split.objects} for split in found[:2])
     names = [name for name in {**first, **second} if first.get(name) != second.get(name)]
-    return RowError(f"the split is ambiguous: {len(found)} splits consume the row, and differ in {name_some(names)}")
+    return RowError(f"the row is ambiguous: it can be read in {len(found)} ways, which differ in {name_some(names)}")
 
 
 def join(header: Floats, systems: Mapping[str, Floats], objects: Mapping[str, Floats]) -> Floats:
@@ -116,8 +116,8 @@ def join(header: Floats, systems: Mapping[str, Floats], objects: Mapping[str, Fl
 class _SearchLimitError(RowError):
     def __init__(self, names: list[str]) -> None:
         super().__init__(
-            f"the split is ambiguous or too costly to find: the search for the lengths of {name_some(names)} "
-            f"passed its limit of {MAX_SPLITS} splits or {MAX_SEARCH_STEPS} steps"
+            f"the row is ambiguous or too costly to read: the search for the lengths of {name_some(names)} "
+            f"passed its limit of {MAX_SPLITS} readings or {MAX_SEARCH_STEPS} steps"
         )
 
 
@@ -238,7 +238,7 @@ class _Search:
         if len(found) > MAX_SPLITS:
             raise _SearchLimitError(self._unknown)
         if not found:
-            raise RowError(f"no split consumes the row, whatever the length of the new {name_some(self._unknown)}")
+            raise RowError(f"the row's size fits no length of the new object(s) {name_some(self._unknown)}")
         return found
 
     def _walk(self, before: Spans, count: int) -> Iterator[Spans]:

@@ -143,7 +143,7 @@ def read_state(file: SkillStates, index: int = 0, *, end: bool = False) -> Scene
     """A skill's start or end state, by name."""
     stored = file.entry_layout
     if stored is None:
-        raise G1Error(f"{file.path} has no entry_layout, so only a loaded scene can split it. Fold its demo again.")
+        raise G1Error(f"{file.path} has no entry_layout, so its objects can't be told apart. Fold its demo again.")
     vector = file.vector(index, end=end)
     try:
         layouts = [layout_of(fields_from_json(fields)) for fields in stored["layouts"]]

@@ -160,7 +160,7 @@ def guard_event(rig, guard, bit, state=2):
     ("tripped", "later", "bits", "said"),
     [
         (("base_tilt", 5), None, 1 << 5, None),
-        (("base_tilt", 5), None, 1 << 4, "without its bit"),
+        (("base_tilt", 5), None, 1 << 4, "lacks its bit"),
         (("base_height", 4), None, 1 << 5, "no guard event shows base_tilt"),
         (("base_tilt", 5), ("base_height", 4), 1 << 5, "base_height tripped at +0.500 s"),
     ],

@@ -92,7 +92,7 @@ def test_the_last_file_of_a_killed_recorder_is_read_and_its_end_is_said(tmp_path
     result = cut(bag)
     assert (trips(result), ticks(result)) == ([("base_tilt", 6)], list(range(151, end)))
     assert (
-        f"run_1.mcap was never closed. All that is whole in it was read, and it ends at {(end - 1) / 50:.3f}"
+        f"run_1.mcap was never closed. Its complete messages were read, and they end at {(end - 1) / 50:.3f}"
         in result.said
     )
     assert "run_2.mcap is left out: it is empty" in result.said

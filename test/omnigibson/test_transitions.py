@@ -137,7 +137,7 @@ def test_a_uuid_inside_a_new_payload_doesnt_end_it(tmp_path):
 
 def test_two_splits_are_an_error_until_the_user_names_the_states(tmp_path):
     raw = arriving(tmp_path, {"a": attached_to("b", "ToggledOn"), "b": CUP}, [info("a", "lamp"), info("b", "cup")])
-    with pytest.raises(G1Error, match=r"row 2: the split is ambiguous: 2 splits .* a, b"):
+    with pytest.raises(G1Error, match=r"row 2: the row is ambiguous: .* 2 ways.* a, b"):
         folded(raw, [2])
     assert states_of(raw, "b", rules=Rules({"lamp": ["AttachedTo", "ToggledOn"]})) == ["Temperature"]
 

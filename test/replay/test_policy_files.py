@@ -77,7 +77,7 @@ def test_a_stored_file_that_has_changed_is_not_run(tmp_path, files):
 def test_a_stored_archive_is_never_loaded_whatever_its_name(tmp_path, name):
     with zipfile.ZipFile(tmp_path / name, "w") as archive:
         archive.writestr("walk/code/__torch__.py", "")
-    with pytest.raises(G1Error, match=f"loaded only by name. If you trust it, add: --policy .*{name}"):
+    with pytest.raises(G1Error, match=f"loaded only if you name it. If you trust it, add: --policy .*{name}"):
         check_parity(policy_bundle(tmp_path / "incidents", tmp_path / name, small_steps()))
 
 

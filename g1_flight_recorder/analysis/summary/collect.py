@@ -98,7 +98,7 @@ def collect(
         found.problems += [Problem(outcome.item.path, why)] if why else []
     found.examined = len(todo)
     if replays := [entry for entry in found.entries if entry.findings.origin == "replay"]:
-        found.notes.append(f"Left out, as replays of other incidents: {name_some([e.path.name for e in replays])}.")
+        found.notes.append(f"Replays of other incidents are left out: {name_some([e.path.name for e in replays])}.")
     found.entries = without_repeats([entry for entry in found.entries if entry.findings.origin != "replay"])
     if repeats := [each.path.name for entry in found.entries for each in entry.repeats]:
         found.notes.append(f"Counted once, since other bundles show the same events: {name_some(repeats)}.")
@@ -146,7 +146,7 @@ def _find(paths: Sequence[Path], found: Collection) -> list[Path]:
         if bags := find_bags(path):
             names = name_some([bag.name for bag in bags], 3)
             found.notes.append(
-                f"A bag counts only once it has been cut, and there are some: {names}. {bag_advice(bags)}"
+                f"These bags count only once they have been cut: {names}. {bag_advice(bags)}"
             )
     return list({bundle.resolve(): bundle for bundle in bundles}.values())
 

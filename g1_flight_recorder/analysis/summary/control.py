@@ -99,7 +99,7 @@ def _logs(found: Collection) -> dict[Path, list[ControlLog]]:
             logs[path.parents[1]].append(ControlLog.model_validate_json(path.read_bytes()))
         except (OSError, ValueError):
             found.problems.append(
-                Problem(path, "It can't be read, so neither its minutes nor its falls are in a rate.")
+                Problem(path, "It can't be read, so the fall rates leave out the run that it describes.")
             )
     return logs
 

@@ -144,7 +144,7 @@ def read_trained(path: Path) -> dict[str, Range]:
     file = path / RANDOMIZATION if path.is_dir() else path
     if file.is_file() and file.suffix.lower() != ".zip":
         if file.stat().st_size > MAX_FILE_BYTES:
-            raise G1Error(f"{file} has more than {MAX_FILE_BYTES} bytes, so it is no file of ranges.")
+            raise G1Error(f"{file} has more than {MAX_FILE_BYTES} bytes, too many for a file of ranges.")
         return parse_trained(file.read_bytes(), str(file))
     if not path.exists():
         raise G1Error(f"{path} doesn't exist. Give {RANDOMIZATION}, or the folder that a training run recorded into.")

@@ -125,7 +125,7 @@ def summarise(found: Collection) -> Summary:
     groups = [CauseGroup(cause, joint, entries) for (cause, joint), entries in by_cause.items()]
     groups.sort(key=lambda each: (not each.cause, -len(each.entries), -each.falls, each.cause or "", each.joint or ""))
     if undated := sum(not is_dated(entry) for entry in found.entries):
-        found.notes.append(f"Bundles that are in no trend, because their computer did not know the date: {undated}.")
+        found.notes.append(f"The trends leave out {undated} bundle(s) whose computer did not know the date.")
     records, rest = policy_records(found, stretches_of(found))
     found.problems.sort()
     return Summary(found, groups, all_series(found.entries), records, rest, comparisons(list(records.values())))

@@ -81,10 +81,10 @@ def joints_answer(summary: Summary) -> list[str]:
         return list(map(change_text, worse))
     if any(each.verdict in ("steady", "better") for each in summary.series):
         undecided = sum(each.verdict in ("unclear", "too_few_days") for each in summary.series)
-        rest = f" For {undecided} of {len(summary.series)} measurements it can't be told yet." if undecided else ""
+        rest = f" {undecided} of {len(summary.series)} measurements need more data." if undecided else ""
         return [f"No joint was seen to get worse.{rest}"]
     if any(each.trend for each in summary.series):
-        return ["It can't be told yet: the days differ too much."]
+        return ["It can't be told yet: the measurements vary too much from day to day."]
     if summary.series:
         return [f"It can't be told yet: a trend needs bundles of one robot from at least {LEAST_DAYS} days."]
     return ["It can't be told: no bundle from a robot has the joints' torques and commands."]
@@ -140,12 +140,12 @@ def policies_caveats(summary: Summary) -> list[str]:
     for each in records:
         if each.rate and each.counted_falls != each.falls:
             lines.append(
-                f"The rate of {each.name} is of the {counted(each.counted_falls, 'fall')} in its counted minutes."
+                f"The rate of {each.name} rests on the {counted(each.counted_falls, 'fall')} while its time was counted."
             )
         if each.rate and each.inferred_minutes:
             lines.append(
-                f"{minutes_text(each.inferred_minutes)} minutes of {each.name} hold no bundle, and are told by the "
-                "gains or by the deployment that they were recorded with."
+                f"{minutes_text(each.inferred_minutes)} minutes without a bundle are credited to {each.name}, going by "
+                "their gains or by the deployment that they were recorded with."
             )
     if named := [
         f"{e.name} in {counted(e.bundles - e.recognised, 'bundle')}" for e in records if e.bundles > e.recognised

@@ -89,7 +89,7 @@ class Bag:
         for earlier, later in pairwise(self.recordings):
             before, file = earlier.stretches[-1].pieces[-1].file, later.stretches[0].pieces[0].file
             why = (
-                "the simulated clock jumps back" if file is before else f"{file.name} doesn't go on from {before.name}"
+                "the simulated clock jumps back" if file is before else f"{file.name} doesn't continue {before.name}"
             )
             yield f"At {self._at(later, later.start_ns)} {why}, so what follows is cut as a recording of its own."
 
@@ -117,7 +117,7 @@ class Bag:
             if not piece.file.closed
         }
         for name, at in ends.items():
-            yield f"{name} was never closed. All that is whole in it was read, and it ends at {at}."
+            yield f"{name} was never closed. Its complete messages were read, and they end at {at}."
 
 
 def _first_few(notes: list[str]) -> list[str]:

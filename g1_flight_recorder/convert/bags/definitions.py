@@ -47,7 +47,7 @@ def find_definition(name: str, stored: StoredChannel, samples: Sequence[bytes]) 
     if fitting:  # rclpy's serialize_message leaves more bytes over.
         return fitting[0]
     if faults:
-        return own, f"{lacks}, and its messages can't be decoded by the known one: {faults[0]}."
+        return own, f"{lacks}, and its messages can't be decoded by the usual definition: {faults[0]}."
     return own, f"{lacks}, so its messages can't be decoded. Source its workspace and cut again."
 
 
@@ -66,7 +66,7 @@ def _fault(name: str, text: str, samples: Sequence[bytes]) -> str:
 
 def _known(name: str) -> Iterator[tuple[str, str]]:
     with suppress(DecodeError):
-        yield "the installed one", _as_msg(name, installed_definition(name)).text
+        yield "the installed definition", _as_msg(name, installed_definition(name)).text
     if unitree := unitree_definition(name):
         yield "Unitree's", unitree.text
     elif name.startswith(PACKAGE):

@@ -43,14 +43,14 @@ def find_files(path: Path, notes: list[str]) -> tuple[list[Path], set[str]]:
     if not path.exists():
         raise BagError(f"{path} doesn't exist. {_WHAT_TO_GIVE}")
     if is_zip(path):
-        raise BagError(f"{path} is a .zip. If it holds a bag, unpack it. If bundles, `g1-incident diagnose` opens it.")
+        raise BagError(f"{path} is a .zip. Unpack it if it holds a bag. `g1-incident diagnose` opens zipped bundles.")
     if not path.is_dir():
         return [path], set()
     if not (files := _inside(path)):
         below = sorted(folder.name for folder in path.iterdir() if folder.is_dir() and _inside(folder))
         if below and all(is_bundle(path / name) for name in below):
             raise BagError(f"{path} holds bundles, which need no cutting. Run `g1-incident summary {path}`.")
-        hint = f"It holds {len(below)}; give one of them, such as {path / below[-1]}." if below else _WHAT_TO_GIVE
+        hint = f"It holds {len(below)} bag(s); give one, such as {path / below[-1]}." if below else _WHAT_TO_GIVE
         raise BagError(f"{path} is not a ROS 2 bag. {hint}")
     listed, present = _listed(path / METADATA), {file.name.removesuffix(".zstd"): file.name for file in files}
     if missing := sorted(listed - present.keys()):

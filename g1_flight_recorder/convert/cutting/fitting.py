@@ -112,7 +112,7 @@ def with_the_bags_topics(bag: Bag, fitted: Fitted, sensitive: set[str], *, all_t
         channels += [Channel(topic=name) for name in others if name in kept]
         if left_out := [name for name in others if counts[name] and name not in kept]:
             fitted.notes.append(
-                f"A bundle holds {MAX_TOPICS} of a bag's topics, so these are left out: {some_of(left_out)}."
+                f"A bundle holds at most {MAX_TOPICS} topics, so these are left out: {some_of(left_out)}."
             )
     channels = [each.model_copy(update={"sensitive": True}) if each.topic in sensitive else each for each in channels]
     return parse_profile(dict(fitted.profile) | {"channels": channels}, str(bag.path))

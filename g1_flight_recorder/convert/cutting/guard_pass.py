@@ -60,7 +60,7 @@ class GuardPass:
         self.examined = [name for name in profile.guards.bits() if name in judged]
         self.not_examined = {name: why[name] for name in profile.guards.bits() if name not in judged}
         for topic, count in self._undecodable.items():
-            self.notes.append(f"The guards passed over {count} messages of {topic.name} that can't be decoded.")
+            self.notes.append(f"The guards skipped {count} messages of {topic.name} that can't be decoded.")
             self.unreadable += [topic.name] if count >= topic.count and topic.name in profile.expected_topics else []
         self.notes += self._lapses()
 

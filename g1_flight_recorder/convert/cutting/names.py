@@ -25,7 +25,7 @@ def rename_topics(bag: Bag, namespace: str, remap: Mapping[str, str]) -> list[st
         if not any(name.startswith(prefix) for name in present):
             raise BagError(f"{bag.path} has no topic in the namespace {prefix[:-1]}. It has: {some_of(present)}.")
         names = {name: name[len(prefix) - 1 :] if name.startswith(prefix) else OUTSIDE + name for name in present}
-        notes.append(f"The topics in {prefix[:-1]} go by their names inside it. Any others are under {OUTSIDE}.")
+        notes.append(f"The prefix {prefix[:-1]} is taken off its topics. Other topics get the prefix {OUTSIDE}.")
     targets = set()
     for pair in remap.items():
         old, new = (_topic("--remap", name) for name in pair)

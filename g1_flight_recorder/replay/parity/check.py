@@ -98,7 +98,7 @@ def _check(bundle: Bundle, part: Part, files: Files, tolerance: Tolerance, resul
         result.causes.append(Cause("size", str(error)))
         return
     if unknown := len(part.steps) - len(answers):
-        _skip(result, unknown, "because they have no recurrent state, and no episode's start leads up to them.")
+        _skip(result, unknown, "because they have no recurrent state, and their episode's start is missing.")
     if not answers:
         return
     # Half precision is allowed its rounding only where both sides use it.

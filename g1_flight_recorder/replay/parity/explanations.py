@@ -62,7 +62,8 @@ def action_causes(
         return causes
     limit = float(abs(recorded[np.isfinite(recorded)]).max(initial=0))
     if limit and not tolerance.exceeded(recorded, computed.clip(-limit, limit)).any():
-        return [Cause("clipping", f"The recorded actions are the model's, clipped to {limit:.6g}. Record them before.")]
+        detail = f"The recorded actions are the model's, clipped to {limit:.6g}. Record them before they are clipped."
+        return [Cause("clipping", detail)]
     return [cause for cause, explains in trials.items() if explains()]
 
 

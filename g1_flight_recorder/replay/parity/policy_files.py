@@ -92,7 +92,7 @@ def runnable(bundle: Bundle, named: Named, given: Mapping[str, Path]) -> Path:
     if is_archive(path) and not only_numbers:
         raise MissingPolicyError(
             f"The {named.kind} with the SHA-256 {named.sha256} is TorchScript, which can run any code, so it is "
-            f"loaded only by name. If you trust it, add: --{named.kind} {path}"
+            f"loaded only if you name it. If you trust it, add: --{named.kind} {path}"
         )
     return path
 

@@ -269,7 +269,7 @@ def _explain(steps: _Steps, view: _View, wrong: list[TermCheck]) -> Hypothesis:
                 left = max(each.error or 0 for each in checks if each.term in labels and each.status == "pass")
                 return hypothesis._replace(what=f"{hypothesis.what}: the error falls from {error:.2g} to {left:.1g}")
     names = ", ".join(each.term for each in wrong)
-    what = f"the observation's {names} is typically {error:.2g} from the described, and no known mistake explains that"
+    what = f"the observation's {names} is typically off by {error:.2g}, and no known mistake explains that"
     return Hypothesis("other_policy", what, {})
 
 

@@ -79,7 +79,7 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
         if not (explained or given.differs or given.matches):
             raise NotOnTheWireError(
                 f"its targets are typically {given.typical_error_rad:.1g} rad from the recorded ones. That is not "
-                "exact, but no more than one missing state makes"
+                "exact, but one missing state could explain it"
                 + ("" if timer_s else ". Record the states at their full rate")
             )
     except NotOnTheWireError as error:
@@ -197,7 +197,7 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         why = "a message was lost" + (" or the recurrent state was warming up" if rebuild.is_recurrent else "")
         result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
         within = f"{result.max_approximate_error:.1g} rad"
-        result.not_checked.append(f"{_ticks(approximate.sum())} more closely than {within}, as when {why}.")
+        result.not_checked.append(f"{_ticks(approximate.sum())} that match only within {within}, as when {why}.")
     first = given.first_differing
     if given.differs and given.exact[:first].sum() >= MIN_TICKS:
         result.mismatch_from_s = float(rebuild.track.time_ns[first] - t0_ns) / 1e9
@@ -249,7 +249,7 @@ def _hidden_state(judgement: Judgement) -> list[str]:
         notes.append("The gait's phase was fitted.")
     if "heading" in deployment.reads:
         heading_rad = np.angle(np.exp(1j * rebuild.guess[rows, HEADING]).mean())
-        notes.append(f"The turn that lines the motion up with the robot was fitted: {heading_rad:+.3f} rad.")
+        notes.append(f"The heading of the reference motion was fitted: {heading_rad:+.3f} rad.")
     if rebuild.is_recurrent:
         notes.append("The recurrent state was warmed up from zero.")
     if deployment.rounding:

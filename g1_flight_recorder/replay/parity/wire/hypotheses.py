@@ -129,7 +129,8 @@ def action_scale(deployment: Deployment, factors: Vector) -> Hypothesis:
     """Each joint's action scale, times a factor."""
     scale, used = deployment.action_scale, factors * deployment.action_scale
     if np.ptp(factors) == 0:
-        what = f"{used[0]:.4g}, not {scale[0]:.4g}" if np.ptp(scale) == 0 else f"{factors[0]:.4g} times the described"
+        relative = f"{factors[0]:.4g} times the described value"
+        what = f"{used[0]:.4g}, not {scale[0]:.4g}" if np.ptp(scale) == 0 else relative
         return Hypothesis("action_scale", f"the action scale was {what}", {"action_scale_factor": float(factors[0])})
     changed = np.flatnonzero(factors != 1)
     what = _some([f"{used[at]:.4g} for {deployment.action_joints[at]}, not {scale[at]:.4g}" for at in changed])

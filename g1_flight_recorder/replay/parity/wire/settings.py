@@ -38,7 +38,7 @@ def wrong_gains(deployment: Deployment, run: PolicyRun, labels: tuple[str, ...])
         factors = used[wrong] / np.where(described[wrong] > 0, described[wrong], np.nan)
         if len(wrong) == len(names) and np.ptp(factors) < 0.01 and factors[0] >= 0:
             changes[f"{key}_factor"] = round(float(np.median(factors)), 6)
-            parts.append(f"{key} was {np.median(factors):.3g} times the described")
+            parts.append(f"{key} was {np.median(factors):.3g} times the described value")
             continue
         changes[key] = {names[at]: round(max(float(np.nan_to_num(used[at], posinf=0)), 0), 6) for at in wrong}
         worst = wrong[np.argmax(np.abs(used - described)[wrong])]
