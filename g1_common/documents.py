@@ -1,10 +1,19 @@
-"""Where the json and yaml modules are too lenient: repeated keys, and numbers that JSON doesn't have."""
+"""Where the json, yaml and csv modules are too lenient: repeated keys, numbers that JSON lacks, and formulas."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from typing import Any
+
+# A spreadsheet takes a cell that begins with one of these for a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+
+
+def text_cell(text: str | None) -> str:
+    """Someone's text as a CSV cell that no spreadsheet runs."""
+    text = (text or "").replace("\0", "\ufffd")  # Python 3.10's csv refuses a NUL.
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
 def each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

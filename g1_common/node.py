@@ -16,7 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from g1_common.errors import G1Error
 from g1_common.fastdds import needs_setting, setting_applied
-from g1_common.process import STOP_CHECK_S, Value, as_type_of, exit_on_error, repeating, reserve_stdout, stop_on_signals
+from g1_common.process import STOP_CHECK_S, Value, as_type_of, exit_on_error, reserve_stdout, stop_on_signals
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 SIM_TIME = "Follow /clock. The recorder and the authority read it at their start, and other nodes ignore it."
@@ -61,16 +61,6 @@ def spin(node: Node, stop: threading.Event) -> None:
     executor.add_node(node)
     while not stop.is_set():
         executor.spin_once(timeout_sec=STOP_CHECK_S)
-    executor.remove_node(node)
-
-
-@contextmanager
-def spinning(node: Node, stop: threading.Event) -> Iterator[None]:
-    """Run the node's callbacks, which also answer `ros2 param`, beside a block. The end of either sets `stop`."""
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
-    with repeating(executor.spin_once, stop):
-        yield
     executor.remove_node(node)
 
 

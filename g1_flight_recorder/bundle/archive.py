@@ -1,4 +1,4 @@
-"""Opens a .zip of bundles by unpacking it, once, into the user's cache. It may have come from a stranger."""
+"""Packs bundles into a .zip, and unpacks a .zip, once, into the user's cache. It may have come from a stranger."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ import tempfile
 import time
 import zipfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from g1_common.errors import G1Error
-from g1_common.files import sha256_file
+from g1_common.files import atomic_file, sha256_file
 from g1_flight_recorder.resources import user_cache
 
 MAX_MEMBERS = 20_000
@@ -40,6 +41,19 @@ def holds_a_file(archive: Path, name: str) -> bool:
             return any(PurePosixPath(member).name == name for member in opened.namelist())
     except (zipfile.BadZipFile, OSError, RuntimeError, ValueError) as error:
         raise ArchiveError(f"{archive} can't be read: {error}") from None
+
+
+@contextmanager
+def folder_to_pack(out: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `out`. If that names a .zip, it appears whole and replaces nothing."""
+    if out.suffix.lower() != ".zip":
+        yield out
+        return
+    with atomic_file(out) as staged, tempfile.TemporaryDirectory(prefix=".pack-", dir=staged.parent) as scratch:
+        yield Path(scratch)
+        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for file in sorted(file for file in Path(scratch).rglob("*") if file.is_file()):
+                archive.write(file, file.relative_to(scratch))
 
 
 def unpacked(archive: Path) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
@@ -19,7 +20,7 @@ from g1_flight_recorder.cli._options import directory_argument
 @overwrite_option
 @json_option
 def command(directory: Path, out: Path | None, uri_prefix: str | None, overwrite: bool, as_json: bool) -> None:
-    """Write a registry entry for each bundle in a directory.
+    """Write a registry entry for each bundle in and below a directory.
 
     The entries are JSON Lines, with no payload. Exits with 1 if a bundle is left out because its files differ from
     their hashes.
@@ -34,11 +35,11 @@ def command(directory: Path, out: Path | None, uri_prefix: str | None, overwrite
     from g1_flight_recorder.convert.catalog import catalog_entry
 
     out = out and outside_bundles(out)
-    bundles, problems = list_bundles(directory)
+    bundles, problems = list_bundles(directory, nested=True)
     entries = []
     for bundle in with_progress("Hashing", bundles):
         try:
-            entries.append(catalog_entry(bundle, uri_prefix))
+            entries.append(catalog_entry(bundle, uri_prefix and _prefix_of(bundle.path, directory, uri_prefix)))
         except (BundleError, OSError) as error:
             problems.append(str(error))
     lines = "".join(json.dumps(entry) + "\n" for entry in entries)
@@ -53,3 +54,9 @@ def command(directory: Path, out: Path | None, uri_prefix: str | None, overwrite
     print_notes([*empty, *(f"Left out: {problem}" for problem in problems)], err=True)
     if problems:
         raise SystemExit(CHECK_FAILED)
+
+
+def _prefix_of(bundle: Path, directory: Path, uri_prefix: str) -> str:
+    """The folders between the directory and a bundle stay in its URI."""
+    folders = bundle.relative_to(directory).parts[:-1] if bundle.is_relative_to(directory) else ()
+    return "/".join([uri_prefix.removesuffix("/"), *map(quote, folders)])

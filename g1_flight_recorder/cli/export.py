@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import click
 
 from g1_common.errors import G1Error, MissingExtraError
-from g1_common.files import OutputExistsError, atomic_file
+from g1_common.files import OutputExistsError
 from g1_common.program import FILE, PATH, UNUSABLE, json_option, overwrite_option, print_json
 from g1_common.terminal import print_notes, progress, with_progress
 from g1_flight_recorder.cli._deploy import deploy_options
@@ -63,12 +60,13 @@ def command(
       g1-incident export incidents/20261225T201608.123Z-7f3a --with-policy --out for-a-colleague.zip
     """
     from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.bundle.archive import folder_to_pack, is_zip
     from g1_flight_recorder.bundle.paths import find_bundles, is_one_bundle, outside_bundles
 
     if with_policy and (kind or by or overwrite or (out and out.suffix[1:].lower() in FORMATS)):
-        raise G1Error(
-            "--with-policy packs the bundle itself into a new .zip or a directory. Export tables separately."
-        )
+        raise G1Error("--with-policy packs the bundle itself into a new .zip or a directory. Export tables separately.")
+    if with_policy and deploy:
+        raise G1Error(f"--with-policy packs only what was kept with the bundle. Leave out --deploy, or send {deploy}.")
     if policies and not with_policy:
         raise G1Error("--policy works only with --with-policy.")
     notes: list[str] = []
@@ -85,7 +83,9 @@ def command(
             written = export(found[0], out)
     elif with_policy:
         out = outside_bundles(out or f"{bundle.resolve().name}.zip")
-        with _folder_for(out) as folder:
+        if is_zip(out):  # --overwrite is no way out here, so it must not be offered.
+            raise G1Error(str(OutputExistsError(out)))
+        with folder_to_pack(out) as folder:
             if not _each(found, lambda path: export(path, folder), problems):
                 raise G1Error(f"None of the {len(found)} bundles can be packed. {problems[0]}")
         written = [out]
@@ -121,21 +121,6 @@ def _place(out: Path, bundle: Path, ending: str, bundles: list[Path], top: Path)
     if top.is_dir() and sum(other.name == bundle.name for other in bundles) > 1:
         out /= bundle.parent.relative_to(top)
     return out / f"{bundle.name}{ending or '-tables'}"
-
-
-@contextmanager
-def _folder_for(out: Path) -> Iterator[Path]:
-    """A folder to pack into, which becomes `out`."""
-    if out.suffix.lower() != ".zip":
-        yield out
-        return
-    if out.exists():
-        raise G1Error(str(OutputExistsError(out)))
-    with atomic_file(out) as staged, TemporaryDirectory(prefix=".pack-", dir=staged.parent) as scratch:
-        yield Path(scratch)
-        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-            for file in sorted(file for file in Path(scratch).rglob("*") if file.is_file()):
-                archive.write(file, file.relative_to(scratch))
 
 
 def _pack(reading: Reading, out: Path | None, policies: tuple[Path, ...]) -> Path:

@@ -25,7 +25,7 @@ MAX_SHOWN_CHARS = 60
 @click.command()
 @directory_argument
 @click.option("--reason", metavar="TEXT", help="Only incidents that have this reason, first or later.")
-@click.option("--checkpoint", metavar="HASH_OR_NAME", help="Only this policy: its name, or the start of its hash.")
+@click.option("--checkpoint", metavar="HASH_OR_NAME", help="Only this policy: its name, or a recorded hash's start.")
 @click.option(
     "--since", type=_DATE, metavar="DATE", help="Only from this time on: 2026-12-25 or 2026-12-25T14:00, UTC."
 )
@@ -60,7 +60,7 @@ def command(
     wanted = [
         bundle
         for bundle in bundles
-        if _has(bundle.manifest, reason, checkpoint) and _is_between(bundle.manifest.trigger.wall_time, since, until)
+        if _has(bundle, reason, checkpoint) and _is_between(bundle.manifest.trigger.wall_time, since, until)
     ]
     rows = [_row(bundle) for bundle in with_progress("Checking", wanted)]
     if as_json:
@@ -148,10 +148,15 @@ def _print(rows: list[dict[str, Any]], directory: Path) -> None:
     print_notes([f"{row['incident_id']} is damaged: {'; '.join(row['damage'])}." for row in rows if row["damage"]])
 
 
-def _has(manifest: Manifest, reason: str | None, checkpoint: str | None) -> bool:
+def _has(bundle: Bundle, reason: str | None, checkpoint: str | None) -> bool:
+    from g1_flight_recorder.bundle.known import policy_name, recall
+
+    manifest = bundle.manifest
     if reason is not None and reason not in (entry.reason for entry in manifest.trigger.reasons):
         return False
-    return checkpoint is None or any(
+    if checkpoint is None or checkpoint in (recall(bundle.path).policy, policy_name(bundle)):
+        return True
+    return any(
         policy.checkpoint_sha256.startswith(checkpoint.lower())
         or checkpoint in (policy.name, policy.checkpoint_path, Path(policy.checkpoint_path).name)
         for policy in (manifest.identity.policies if manifest.identity else ())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from g1_common.documents import text_cell
 from g1_common.errors import G1Error, name_some
 from g1_common.files import OutputExistsError, atomic_file
 from g1_common.program import (
@@ -40,9 +41,7 @@ _COLOURS = {"pass": "green", "fail": "red"}
 @normalizer_option
 @click.option("--atol", type=float, metavar="X", help="The absolute tolerance. Default: float32 rounding.")
 @click.option("--rtol", type=float, metavar="X", help="The tolerance relative to the recorded value. Default: 1e-4.")
-@click.option(
-    "--out", type=OUT_FILE, help="Write every recorded and computed value to this CSV file."
-)
+@click.option("--out", type=OUT_FILE, help="Write every recorded and computed value to this CSV file.")
 @overwrite_option
 @batch_options
 @json_option
@@ -211,11 +210,6 @@ def _write_table(path: Path, checked: list[Checked], *, overwrite: bool) -> None
             incident_id = one.parity.incident_id if one.parity else one.path.resolve().name
             for each in one.parity.comparisons if one.parity else one.wire.comparisons if one.wire else ():
                 for column, joint in enumerate(each.joints):
-                    names = [_as_text(name) for name in (incident_id, each.policy, joint)]
+                    names = [text_cell(printable(name)) for name in (incident_id, each.policy, joint)]
                     columns = each.tick, each.time_s, each.recorded[:, column], each.computed[:, column]
                     writer.writerows([*names, *row] for row in zip(*(c.tolist() for c in columns), strict=True))
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that begins like a formula."""
-    return f"'{printable(name)}" if name.lstrip().startswith(("=", "+", "-", "@")) else printable(name)

@@ -6,6 +6,7 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
+from g1_common.documents import text_cell
 from g1_common.errors import require
 from g1_common.files import OutputExistsError, atomic_file
 from g1_flight_recorder.analysis.reading import Reading
@@ -14,8 +15,6 @@ from g1_flight_recorder.convert.tables import Column, channel_tables, tick_table
 
 EXPORT_VERSION = 1
 ROWS_AT_ONCE = 2000
-# A spreadsheet takes a cell that begins with one of these for a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
 def export_ticks(reading: Reading, out: Path, kind: str, *, overwrite: bool = False) -> Path:
@@ -61,13 +60,8 @@ def _write_parquet(reading: Reading, columns: Sequence[Column], path: Path) -> N
 def _write_csv(columns: Sequence[Column], path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(_as_text(column.heading) for column in columns)
+        writer.writerow(text_cell(column.heading) for column in columns)
         for start in range(0, len(columns[0].values), ROWS_AT_ONCE):
             parts = (column.values[start : start + ROWS_AT_ONCE] for column in columns)
-            cells = (map(_as_text, part) if part.dtype == object else part.tolist() for part in parts)
+            cells = (map(text_cell, part) if part.dtype == object else part.tolist() for part in parts)
             writer.writerows(zip(*cells, strict=True))
-
-
-def _as_text(text: str | None) -> str:
-    text = (text or "").replace("\0", "\ufffd")  # Python 3.10's csv refuses a NUL.
-    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

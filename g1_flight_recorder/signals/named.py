@@ -17,7 +17,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot, find_robot
 from g1_flight_recorder.robots.shipped import robot_with_joints
 from g1_flight_recorder.signals.role import Context, Role
-from g1_flight_recorder.signals.timing import Arrivals, BestTimes, Silence, best_times, outside, silences
+from g1_flight_recorder.signals.timing import Arrivals, BestTimes, Silence, best_times, silences
 
 
 class NoSuchSignalError(G1Error, KeyError):
@@ -137,10 +137,6 @@ class Signals(Mapping[str, Signal]):
     def unrecorded(self, name: str) -> list[Silence]:
         """The spans, by the times of `timed`, in which a signal's samples are missing."""
         return self.source_of(name).silences
-
-    def recorded_at(self, name: str, times_ns: NDArray[np.int64], after_ns: int = 0) -> NDArray[np.bool_]:
-        """Whether a signal was being recorded at each time, and had been for `after_ns`."""
-        return outside(self.unrecorded(name), times_ns, after_ns)
 
     def source_of(self, name: str) -> Source:
         """The channel that gives a signal."""

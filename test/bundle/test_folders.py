@@ -49,6 +49,12 @@ def test_ls_shows_the_policy_and_the_last_diagnosis_until_a_label_overrules_it(l
     assert {file.name: file.read_bytes() for file in first.iterdir()} == before
 
 
+def test_ls_finds_a_bundle_of_the_wire_alone_by_the_policy_that_it_shows(tmp_path):
+    bundle = bundle_of(tmp_path, wire_profile(), wire_messages(0.2), clock="boot")
+    remember(bundle, Known(policy="walk_b"))
+    assert [len(cli_json("ls", tmp_path, "--checkpoint", name)) for name in ("walk_a", "walk_b")] == [0, 1]
+
+
 def test_a_label_takes_names_as_people_type_them_and_refuses_a_slip(lab):
     _, first, _ = lab
     label = cli_json("label", first, "--cause", " Weak motor", "--joint", "left knee")

@@ -124,7 +124,7 @@ def test_rows_in_a_wal_file_are_read_and_the_bag_is_not_changed(tmp_path):
     bag = shutil.copytree(tmp_path / "live", tmp_path / "a bag?#%20")
     database.close()
     before, result = files_of(bag), cut(bag)
-    assert ticks(result) == WINDOW and "ends at 9.980 s" in result.said
+    assert ticks(result) == WINDOW and "end at 9.980 s" in result.said
     assert files_of(bag) == before
 
 
@@ -264,5 +264,5 @@ def test_a_bundle_and_a_folder_of_bundles_are_not_taken_for_bags(tmp_path):
     (bundle,) = cut(bag.parent).bundles
     assert is_bag(bag) and is_bag(bag.parent)
     assert not any(map(is_bag, (bundle.path, bundle.path / "incident.mcap", bundle.path.parent, tmp_path / "none")))
-    with pytest.raises(G1Error, match="It holds 1; give one of them"):
+    with pytest.raises(G1Error, match=r"It holds 1 bag.*; give one"):
         read_all(tmp_path)

@@ -123,7 +123,7 @@ def test_messages_that_the_guards_could_not_decode_are_counted(tmp_path):
     messages = [
         (topic, payload[: 40 if tick in (20, 30) else None], ns) for tick, (topic, payload, ns) in enumerate(fall(0, 2))
     ]
-    assert "passed over 2 messages of /imu" in cut(write_mcap(tmp_path / "a.mcap", messages)).said
+    assert "skipped 2 messages of /imu" in cut(write_mcap(tmp_path / "a.mcap", messages)).said
 
 
 def test_a_sensor_that_dies_for_good_while_other_topics_go_on_trips(tmp_path):

@@ -113,6 +113,17 @@ def test_a_pack_has_the_bundle_and_its_policy(tmp_path, tmp_path_factory):
     assert cli_json("verify", tmp_path / "theirs" / bundle.name)["gates"]["offline_parity"]["status"] == "pass"
 
 
+def test_the_catalog_has_the_bundles_of_inner_folders_under_their_own_uris(tmp_path):
+    outer, inner = scripted(tmp_path / "in"), scripted(tmp_path / "in/robot 2")
+    uris = {entry["uri"] for entry in cli_json("catalog", tmp_path / "in", "--uri-prefix", "s3://lab/")}
+    assert uris == {f"s3://lab/{outer.name}", f"s3://lab/robot%202/{inner.name}"}
+
+
+def test_a_deployment_that_would_not_be_packed_is_refused(tmp_path):
+    result = cli("export", scripted(tmp_path), "--with-policy", "--deploy", tmp_path, "--out", tmp_path / "p", code=2)
+    assert ("Leave out --deploy" in result.stderr, (tmp_path / "p").exists()) == (True, False)
+
+
 def test_the_catalog_has_a_line_for_each_whole_bundle_and_no_payload(tmp_path):
     whole = scripted(tmp_path / "in", reason={"note": "a private note"})
     damaged = shutil.copytree(whole, whole.with_name("damaged"))

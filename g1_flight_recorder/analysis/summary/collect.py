@@ -145,9 +145,7 @@ def _find(paths: Sequence[Path], found: Collection) -> list[Path]:
         bundles += inside or find_bundles([path])
         if bags := find_bags(path):
             names = name_some([bag.name for bag in bags], 3)
-            found.notes.append(
-                f"These bags count only once they have been cut: {names}. {bag_advice(bags)}"
-            )
+            found.notes.append(f"These bags count only once they have been cut: {names}. {bag_advice(bags)}")
     return list({bundle.resolve(): bundle for bundle in bundles}.values())
 
 

@@ -140,7 +140,7 @@ def policies_caveats(summary: Summary) -> list[str]:
     for each in records:
         if each.rate and each.counted_falls != each.falls:
             lines.append(
-                f"The rate of {each.name} rests on the {counted(each.counted_falls, 'fall')} while its time was counted."
+                f"The rate of {each.name} rests on the {counted(each.counted_falls, 'fall')} in its counted minutes."
             )
         if each.rate and each.inferred_minutes:
             lines.append(

@@ -88,9 +88,7 @@ class Bag:
     def _breaks(self) -> Iterator[str]:
         for earlier, later in pairwise(self.recordings):
             before, file = earlier.stretches[-1].pieces[-1].file, later.stretches[0].pieces[0].file
-            why = (
-                "the simulated clock jumps back" if file is before else f"{file.name} doesn't continue {before.name}"
-            )
+            why = "the simulated clock jumps back" if file is before else f"{file.name} doesn't continue {before.name}"
             yield f"At {self._at(later, later.start_ns)} {why}, so what follows is cut as a recording of its own."
 
     def _steps(self) -> Iterator[str]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from g1_common.errors import G1Error
-from g1_common.files import OutputExistsError, atomic_file
+from g1_common.files import OutputExistsError
 from g1_flight_recorder.bundle import Bundle, open_bundle
+from g1_flight_recorder.bundle.archive import folder_to_pack
 from g1_flight_recorder.bundle.control_time import output_dir_of
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
 from g1_flight_recorder.bundle.paths import outside_bundles
@@ -117,15 +117,8 @@ def pack_with_policy(bundle: Bundle | str | Path, out: str | Path, files: Paths 
     """
     bundle = open_bundle(bundle)
     out, sources = outside_bundles(out), _sources(bundle, by_hash(files))
-    name = bundle.path.resolve().name
-    if out.suffix.lower() != ".zip":
-        _lay_out(bundle, sources, out / name)
-        return out
-    with atomic_file(out) as staged, tempfile.TemporaryDirectory(prefix=".pack-", dir=staged.parent) as scratch:
-        _lay_out(bundle, sources, Path(scratch, name))
-        with zipfile.ZipFile(staged, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-            for file in sorted(file for file in Path(scratch).rglob("*") if file.is_file()):
-                archive.write(file, file.relative_to(scratch))
+    with folder_to_pack(out) as folder:
+        _lay_out(bundle, sources, folder / bundle.path.resolve().name)
     return out
 
 
