@@ -24,7 +24,8 @@ from g1_flight_recorder.robots import Robot, RobotError
 if TYPE_CHECKING:
     from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 
-STRETCH_S = 8.0
+# Each second costs more in a longer stretch. A recording that is only a little longer is still examined whole.
+STRETCH_S = 5.0
 OVERLAP_S = 0.6
 LEAST_USABLE_S = 0.4
 # A force that began before the fall is followed this far into it, to measure all of it.
@@ -113,7 +114,8 @@ def survey(view: IncidentView) -> list[BodyStretch]:
     except RobotError:
         raise NotCheckedError(f"the masses of {robot.name} are not known: set robot.model in the profile") from None
     length_s = min(signals.end_s, max(view.until_s + INTO_THE_FALL_S, view.down_s or -np.inf)) - signals.start_s
-    edges_s = signals.start_s + np.linspace(0, length_s, max(int(np.ceil(length_s / STRETCH_S)), 0) + 1)
+    count = 1 if 0 < length_s <= 1.6 * STRETCH_S else max(int(np.ceil(length_s / STRETCH_S)), 0)
+    edges_s = signals.start_s + np.linspace(0, length_s, count + 1)
     found, why_not = [], f"less than {LEAST_USABLE_S} s of unbroken state shows the robot on its feet"
     for start_s, end_s in pairwise(edges_s):
         frames = signals.frames(max(start_s - OVERLAP_S, signals.start_s), end_s)
