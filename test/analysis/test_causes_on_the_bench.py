@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from g1_flight_recorder.analysis.diagnosis.result import diagnose, disturbances_of
-from support.motor_bench import KD, KP, POSE, run_bench, slot
+from support.motor_bench import KD, KP, POSE, Wire, run_bench, slot
 
 KNEE, ANKLE = "left_knee_joint", "right_ankle_pitch_joint"
 _healthy = cache(run_bench)
@@ -202,6 +202,16 @@ def test_a_few_messages_rule_nothing_out(causes_of):
     assert causes_of.diagnosis.ruled_out == ()
     causes_of(healthy().lose("commands", -1.9))
     assert {"second_controller", "non_finite", "command_out_of_range"} <= set(causes_of.diagnosis.not_checked)
+
+
+def test_states_of_another_moment_as_from_a_recorder_that_was_held_up_blame_no_motor(causes_of):
+    wire = Wire(run_bench(seed=3).states, healthy().commands)
+    for command in wire.commands:
+        command["q"] = command["q"] + 0.5
+    assert causes_of(wire) == ()
+    assert "weak_motor" in causes_of.diagnosis.not_checked
+    causes_of(wire.lose("states", -np.inf, 0))
+    assert (causes_of.diagnosis.fell, causes_of.diagnosis.ruled_out) == (None, ())
 
 
 def test_a_recording_that_is_thinned_is_no_slow_policy(causes_of):

@@ -35,6 +35,9 @@ class WeakMotor(Detector):
         early = [each for each in off_law if each.time_s is None or each.time_s < view.until_s]
         weak = [each for each in off_law if each.weak]
         if sum(each.weak for each in early) >= MANY_JOINTS:
+            # Weak motors still follow their commands, at lower gains. Those of another moment fit at no gains.
+            if not law.delay.obeyed:
+                raise NotCheckedError("the torques don't follow the recorded commands, so their times can't be right")
             return [_many(weak)]
         found = [_weak(each) for each in weak]
         offsets = [each for each in early if each.kind == "offset"]

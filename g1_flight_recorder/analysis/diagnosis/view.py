@@ -124,6 +124,8 @@ class IncidentView:
         """For a detector that found nothing, so that a few samples give no all-clear."""
         if self.has(name) and np.ptp(self.signal(name).time_s) < UNSEEN_S:
             raise NotCheckedError(f"less than {UNSEEN_S} s of {name} was recorded")
+        if self._state_is_mostly_missing:
+            raise NotCheckedError(f"the state was recorded for only {np.ptp(self.time_s):.1f} s of the window")
 
     def time_uncertainty_s(self, name: str) -> float:
         """How far a sample of a recorded signal may be from the time that it is given."""
@@ -144,7 +146,14 @@ class IncidentView:
         """Whether it fell. None if the bundle can't show that, as when the states end long before the commands."""
         fell = self.reading.bundle.fall.fell
         ends_s = [self.signal(name).time_s[-1] for name in ("tilt", "base_height") if self.has(name)]
-        return None if fell is False and ends_s and max(ends_s) < self.end_s - UNSEEN_S else fell
+        unseen = (ends_s and max(ends_s) < self.end_s - UNSEEN_S) or self._state_is_mostly_missing
+        return None if fell is False and unseen else fell
+
+    @cached_property
+    def _state_is_mostly_missing(self) -> bool:
+        if not (self.has("joint_position") and self.has("commanded_position")):
+            return False
+        return bool(np.ptp(self.time_s) < 0.3 * np.ptp(self.signal("commanded_position").time_s))
 
     @cached_property
     def down_s(self) -> float | None:
