@@ -2,6 +2,7 @@
 
 Where this Python can use a ROS 2, sourced or from wheels, the messages are compiled into the package, so its nodes run.
 G1_BUILD_MESSAGES=0 leaves them out, and G1_BUILD_MESSAGES=1 makes a missing ROS an error.
+A wheel with messages fits only that distribution, Python version and platform, and only its Python can import them.
 """
 
 import sys
