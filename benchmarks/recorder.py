@@ -1,9 +1,10 @@
 """What the recorder costs, beside plain rclpy and, where it is installed, rosbag2's snapshot mode.
 
-    python benchmarks/recorder.py [cpu] [freeze] [memory] [journal] [idle] [tenfold] [camera] [jitter] [--quick]
+    python benchmarks/recorder.py [cpu] [freeze] [memory] [journal] [idle] [tenfold] [camera] [jitter] [--short|--quick]
 
 Every figure counts all of the recorder's processes, with default settings. Most are measured on ROS and on plain DDS,
-each beside publishers on the same middleware. --quick runs one short round, to show that the benchmark works.
+each beside publishers on the same middleware. --short runs three rounds and leaves out the camera's memory, so
+that `cpu memory tenfold --short` takes about three minutes. --quick runs one round, to show that the benchmark works.
 """
 
 from __future__ import annotations
@@ -31,8 +32,8 @@ from g1_flight_recorder.recorder.workspace import SPOOL_DIR, store_key
 from g1_flight_recorder.srv import FreezeIncident
 from support.ros import RecorderProcess, probe
 
-QUICK = "--quick" in sys.argv
-MEASURE_S, ROUNDS, JITTER_S, COMMITS = (3, 1, 2, 2) if QUICK else (6, 5, 10, 8)
+QUICK, SHORT = "--quick" in sys.argv, "--short" in sys.argv
+MEASURE_S, ROUNDS, JITTER_S, COMMITS = (3, 1, 2, 2) if QUICK else (4, 3, 5, 4) if SHORT else (6, 5, 10, 8)
 TRANSPORTS = {"ROS": "", "plain DDS": "lo"}
 RATE_HZ = sum(rate_hz for _, rate_hz, _ in G1_LOAD.values())
 
@@ -214,7 +215,7 @@ def memory() -> None:
     for name, interface, camera, target in (
         ("on ROS", "", "", 150),
         ("on plain DDS", "lo", "", 90),
-        *[("on ROS with the camera", "", "own", 150)] * (not QUICK),
+        *[("on ROS with the camera", "", "own", 150)] * (not (QUICK or SHORT)),
     ):
         with recording(interface, camera=camera, full_history=True) as recorder:
             resting_mb = held_bytes(recorder.process.pid, workspace_of(recorder))[0] / 1e6
@@ -303,5 +304,5 @@ def jitter() -> None:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (cpu, freeze, memory, journal, idle, tenfold, camera, jitter)}
     with g1_load.private_domain():
-        for name in [word for word in sys.argv[1:] if word != "--quick"] or parts:
+        for name in [word for word in sys.argv[1:] if word not in ("--quick", "--short")] or parts:
             parts[name]()

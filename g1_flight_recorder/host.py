@@ -45,6 +45,11 @@ def give_way(niceness: int) -> None:
             time.sleep(0.1)
 
 
+def give_back_memory() -> None:
+    """Return to the system what has been freed in the middle of the heap, which glibc would keep."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def die_with_parent(parent_pid: int, signal_number: int = signal.SIGKILL) -> None:
     """Have the kernel signal this process when the thread that started it ends, however it ends."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal_number)

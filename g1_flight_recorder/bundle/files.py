@@ -25,6 +25,9 @@ MCAP = "incident.mcap"
 METADATA = "metadata.yaml"
 MANIFEST = "manifest.json"
 SUMS = "SHA256SUMS"
+# A bundle can show a lab and the people in it, so it is for its owner and group alone.
+DIRECTORY_MODE = 0o750
+FILE_MODE = 0o640
 MAX_BYTES = {MCAP: 8 << 30, METADATA: 16 << 20, MANIFEST: 64 << 20, SUMS: 4096}
 BAG_FILE = re.compile(r"(?!\._)(.*?)(?:_(\d{1,9}))?\.(?:mcap|db3)(?:\.zstd?)?", re.IGNORECASE | re.DOTALL)
 

@@ -11,13 +11,19 @@ from g1_common.files import OutputExistsError, sync
 from g1_flight_recorder.bundle.bag import metadata_text, write_mcap
 from g1_flight_recorder.bundle.describe import describe
 from g1_flight_recorder.bundle.evidence import Evidence
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, file_record, sums_text
+from g1_flight_recorder.bundle.files import (
+    DIRECTORY_MODE,
+    FILE_MODE,
+    MANIFEST,
+    MCAP,
+    METADATA,
+    SUMS,
+    file_record,
+    sums_text,
+)
 from g1_flight_recorder.bundle.verdict import failing_gates
 
 STAGING_PREFIX = ".staging-"
-# A bundle can show a lab and the people in it, so it is for its owner and group alone.
-DIRECTORY_MODE = 0o750
-FILE_MODE = 0o640
 
 
 def commit(evidence: Evidence, output_dir: Path) -> Path:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from g1_flight_recorder.nodes._log import BackgroundLog
 from g1_flight_recorder.nodes._services import FREEZE, RESEND_S
 from g1_flight_recorder.nodes.transport.base import Call, Fields, Transport
+from g1_flight_recorder.recorder.requests import STOPPING
 from g1_flight_recorder.safety.guard_set import Event
 
 MAX_KEPT = 256
@@ -76,7 +77,7 @@ class Freezes:
         self._forget(kept)
         if reply["accepted"]:
             self._say(f"{kept.event.guard} is in the incident {reply['incident_id']}")
-        elif "recorder is stopping" in reply["message"]:
+        elif reply["message"] == STOPPING:
             return False  # The next recorder gets it.
         else:
             self._say(f"The recorder refused to freeze for {kept.event.guard}: {reply['message']}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections import deque
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -12,6 +11,7 @@ from operator import itemgetter
 from g1_common.errors import G1Error
 from g1_flight_recorder.bundle.incident import ChannelFacts, Qos, Sender
 from g1_flight_recorder.bundle.records import Sample
+from g1_flight_recorder.nodes._doubles import Doubles
 from g1_flight_recorder.nodes.transport.base import Delivery, Endpoint, Subscription, Taken, Transport
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.recorder.clocks import MonotonicClock
@@ -48,8 +48,7 @@ class Intake:
         self.memory_s = math.inf
         self._gone_s: dict[bytes, float | None] = {}  # By publisher, when it went, if it has.
         self._senders: dict[bytes, Sender] = {}
-        self._recent: deque[tuple[int, int]] = deque(maxlen=2 * DEPTH)
-        self._seen: set[tuple[int, int]] | None = None
+        self._doubles = Doubles(2 * DEPTH)
         if channel.type:
             self._load(channel.type)
             self._subscribe({Qos(reliable=not channel.best_effort)})
@@ -104,10 +103,7 @@ class Intake:
         else:
             groups = (list(group) for _, group in groupby(sorted(taken, key=_PUBLISHER), _PUBLISHER))
             samples = sorted((sample for group in groups for sample in self._placed(group, clock)), key=_RECEIVE_NS)
-        if self._seen is None:
-            self._recent.extend(map(itemgetter(2, 3), samples))
-            return samples
-        return self._without_doubles(samples, self._seen)
+        return self._doubles.drop(samples)
 
     def _placed(self, taken: Sequence[Taken], clock: MonotonicClock) -> list[Sample]:
         """One publisher's messages."""
@@ -121,18 +117,6 @@ class Intake:
         else:
             arrivals_ns = times.without_arrivals(sends_ns, clock)
         return list(zip(payloads, arrivals_ns, sends_ns, sequences, publishers, strict=True))
-
-    def _without_doubles(self, samples: list[Sample], seen: set[tuple[int, int]]) -> list[Sample]:
-        """A publisher that two of our subscriptions match delivers to both."""
-        fresh = []
-        for sample in sorted(samples, key=_RECEIVE_NS):
-            if (key := sample[2:4]) not in seen or not key[0]:
-                if len(self._recent) == self._recent.maxlen:
-                    seen.discard(self._recent[0])
-                self._recent.append(key)
-                seen.add(key)
-                fresh.append(sample)
-        return fresh
 
     def _load(self, type_name: str) -> None:
         self._learn(type=type_name)
@@ -153,7 +137,7 @@ class Intake:
         if not self._can_subscribe or wanted == self._subscriptions.keys():
             return
         if self._subscriptions or len(wanted) > 1:
-            self._seen = set(self._recent)
+            self._doubles.expect()
         for qos in wanted - self._subscriptions.keys():
             try:
                 delivery = Delivery(DEPTH, qos.reliable, qos.latched)

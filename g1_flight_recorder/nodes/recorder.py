@@ -18,7 +18,7 @@ from pathlib import Path
 from g1_common.errors import G1Error
 from g1_common.process import repeating
 from g1_flight_recorder.bundle.incident import Origin
-from g1_flight_recorder.host import boot_id
+from g1_flight_recorder.host import boot_id, give_back_memory
 from g1_flight_recorder.nodes._intake import Intake
 from g1_flight_recorder.nodes._services import FREEZE
 from g1_flight_recorder.nodes._status import StatusPublisher
@@ -125,11 +125,14 @@ class RecorderNode:
         with self._lock:
             self._drain()
             self._discover()
-            for committed in self._service.attend():
+            commits = self._service.attend()
+            for committed in commits:
                 verdict = f"failed: {', '.join(committed.failed_gates)}" if committed.failed_gates else "no gate failed"
                 self._transport.log(f"Committed {committed.path} ({committed.incident.status}; {verdict})")
                 self._status.announce(committed)
             self._status.update()
+        if commits:
+            give_back_memory()
 
     def _drain(self) -> None:
         drained_ns = time.monotonic_ns()

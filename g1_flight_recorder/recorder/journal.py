@@ -20,9 +20,9 @@ import zstandard
 from numpy.typing import NDArray
 
 from g1_common.files import sync
+from g1_flight_recorder.bundle.files import DIRECTORY_MODE
 from g1_flight_recorder.bundle.incident import Run, Stored
 from g1_flight_recorder.bundle.records import Scan, frame_all, scan
-from g1_flight_recorder.bundle.writer import DIRECTORY_MODE
 from g1_flight_recorder.profile import Channel
 from g1_flight_recorder.profile.channel import ALWAYS_RECORDED
 from g1_flight_recorder.recorder.ring_tail import RingTail

@@ -8,6 +8,8 @@ from g1_flight_recorder.bundle.incident import MANUAL, MAX_NOTE_CHARS, MAX_REASO
 from g1_flight_recorder.host import boot_id
 from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 
+# The authority knows this refusal by its words, and keeps its request for the next recorder.
+STOPPING = "Refused. The recorder is stopping."
 MAX_ID_CHARS = 200
 MAX_AGE_NS = 366 * 86_400 * 10**9
 # How far a request's t0 may be ahead of the clock as the recorder has seen it.

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from g1_common.files import atomic_file, sync
-from g1_flight_recorder.bundle.files import BundleError, read_manifest
+from g1_flight_recorder.bundle.files import DIRECTORY_MODE, BundleError, read_manifest
 from g1_flight_recorder.bundle.ids import ID_PATTERN, IdSource
 from g1_flight_recorder.bundle.incident import CRASH, Drops, Incident, Reason, Run
 from g1_flight_recorder.bundle.opening import open_incident
@@ -209,7 +209,7 @@ def _keep(workspace: Workspace, incident: Incident, rings: _Rings | None) -> Non
 
 
 def _write_records(directory: Path, rings: _Rings) -> None:
-    os.makedirs(directory, 0o750, exist_ok=True)
+    os.makedirs(directory, DIRECTORY_MODE, exist_ok=True)
     for number, found in enumerate(rings.scans):
         with atomic_file(directory / f"{number}.salvaged", overwrite=True) as path:
             path.write_bytes(b"".join(frame(rings.run.salt, record.payload, *record[:-1]) for record in found.records))

@@ -31,11 +31,12 @@ class SendTimes:
         if not all(sends_ns):
             return [now_ns] * len(sends_ns)
         earliest_ns = (clock.earlier_ns if stall_ns is None else stall_ns) - DRAIN_NS
-        self._lags_ns.append(now_ns - max(sends_ns))
-        self._misfits = self._misfits + 1 if max(sends_ns) + min(self._lags_ns) < earliest_ns else 0
+        self._lags_ns.append(now_ns - (newest_ns := max(sends_ns)))
+        lag_ns = min(self._lags_ns)
+        self._misfits = self._misfits + 1 if newest_ns + lag_ns < earliest_ns else 0
         if self._misfits == MISFITS_FOR_A_STEP:
             self._lags_ns = deque(list(self._lags_ns)[-self._misfits :], DRAINS_REMEMBERED)
-        lag_ns = min(self._lags_ns)
+            lag_ns = min(self._lags_ns)
         return self._in_order([send_ns + lag_ns for send_ns in sends_ns], earliest_ns)
 
     def with_arrivals(self, sends_ns: Sequence[int], arrivals_ns: list[int], clock: MonotonicClock) -> list[int]:

@@ -19,7 +19,7 @@ from g1_flight_recorder.recorder.clocks import MonotonicClock, SimClock
 from g1_flight_recorder.recorder.found_topics import FoundTopics
 from g1_flight_recorder.recorder.journal import remove_journal
 from g1_flight_recorder.recorder.liveness import AuthorityWatch
-from g1_flight_recorder.recorder.requests import Reply, Request
+from g1_flight_recorder.recorder.requests import STOPPING, Reply, Request
 from g1_flight_recorder.recorder.salvage import answered_requests, known_ids, salvage
 from g1_flight_recorder.recorder.spool import save_incident
 from g1_flight_recorder.recorder.waiting import describe_waiting, forget_note, note_waiting, place_of, waiting_incidents
@@ -115,7 +115,7 @@ class RecorderService:
     def freeze(self, request: Request) -> Reply:
         """Answer a request. One that falls in a salvaged window joins that."""
         if self.stopping:
-            return Reply(False, "Refused. The recorder is stopping.")
+            return Reply(False, STOPPING)
         self._restore_files()
         if not request.problem() and not self.capture.has_answered(request):
             for incident_id in sorted(self._awaiting_requests, reverse=True):

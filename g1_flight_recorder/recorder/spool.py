@@ -160,7 +160,7 @@ class Spool:
             room_bytes, left_out = channel.max_bytes, 0
             for batch in buffer.history.between(start, self._first_orders[number]):
                 if room_bytes > 0:
-                    room_bytes -= batch.size_bytes if batch.moments[-1] <= trigger else 0
+                    room_bytes -= batch.size_bytes if batch.last <= trigger else 0
                     self._from_history.append((number, batch))
                     self._first_orders[number] = batch.first_order
                 else:

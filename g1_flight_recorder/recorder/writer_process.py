@@ -21,14 +21,14 @@ from pathlib import Path
 
 from g1_common.errors import G1Error
 from g1_common.files import sync
-from g1_flight_recorder.bundle.files import read_manifest
+from g1_flight_recorder.bundle.files import DIRECTORY_MODE, read_manifest
 from g1_flight_recorder.bundle.incident import Incident
 from g1_flight_recorder.bundle.policy_store import keep_policy
 from g1_flight_recorder.bundle.records import scan
 from g1_flight_recorder.bundle.verdict import verify
-from g1_flight_recorder.bundle.writer import DIRECTORY_MODE, STAGING_PREFIX, commit
+from g1_flight_recorder.bundle.writer import STAGING_PREFIX, commit
 from g1_flight_recorder.cdr.schema import schema_for
-from g1_flight_recorder.host import die_with_parent, give_way
+from g1_flight_recorder.host import die_with_parent, give_back_memory, give_way
 from g1_flight_recorder.recorder import journal
 from g1_flight_recorder.recorder.control_tally import ControlTally
 from g1_flight_recorder.recorder.retention import Retention
@@ -201,6 +201,8 @@ class Worker:
         if "error" in outcome and job in ("secure", "commit"):
             note_waiting(self._output_dir, [subject])
         self.report(job=job, subject=subject, **outcome)
+        if job == "commit":
+            give_back_memory()
 
 
 def _copy_spool(incident: Incident, spool: Path, durable: Path) -> None:
