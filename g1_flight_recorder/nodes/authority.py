@@ -160,7 +160,7 @@ class AuthorityNode:
             if self._file:
                 self._file.save(self._authority.saved_state())
         except OSError as error:  # It must go on guarding.
-            self._say(f"A restart would forget this state, because it could not be saved: {error.strerror}.")
+            self._say(f"The authority's state could not be saved, so a restart would forget it: {error.strerror}.")
 
     def _serve(self) -> None:
         for _ in range(1 + self._freezes.in_flight):

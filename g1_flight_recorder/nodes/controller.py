@@ -30,7 +30,7 @@ INPUTS = ("/imu", "/joint_states", "/odom", "/authority")
 def control(transport: Transport, stop: threading.Event) -> None:
     """Answer every tick until `stop` is set."""
     profile = load_profile(transport.parameter("profile", "demo", "The profile that gives the mode and the envelope."))
-    fault = fault_named(transport.parameter("fault", "push", "What goes wrong. Give the simulator the same."))
+    fault = fault_named(transport.parameter("fault", "push", "The fault to stage, as for the simulator."))
     deploy = transport.parameter(
         "deploy", "", "The deployment to run. Give the simulator the same. Empty is the demo's."
     )

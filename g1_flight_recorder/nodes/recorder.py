@@ -256,10 +256,10 @@ def _record(transport: Transport, stop: threading.Event) -> None:
     profile = transport.parameter("profile", "", "A profile file, or the name of a shipped one. Empty for the default.")
     output_dir = transport.parameter("output_dir", "incidents", "Where the bundles go.")
     deploy = transport.parameter("deploy", "", "The deployed policy, to be kept beside the bundles.")
-    sha256 = transport.parameter("deploy_sha256", "", "Names its copy, if the launcher has made that already.")
+    sha256 = transport.parameter("deploy_sha256", "", "The hash of the policy's copy, if that is kept already.")
     every = transport.parameter("all", False, "Also record every other topic, as it appears.")
     exclude = transport.parameter("exclude", "", "Topics not to record: patterns with spaces between them.")
-    max_memory = transport.parameter("max_memory", "", "For the topics that `all` and the profile's patterns take.")
+    max_memory = transport.parameter("max_memory", "", "The most memory for topics that `all` and patterns add.")
     settings = with_topic_options(load_profile(profile), every, exclude.split(), max_memory)
     out = Path(output_dir or "incidents")
     if sha256:

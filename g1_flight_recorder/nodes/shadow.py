@@ -44,7 +44,7 @@ def shadow(transport: Transport, stop: threading.Event) -> None:
     """Answer until `stop` is set, or to the end of a bundle."""
     deploy = transport.parameter("deploy", "", "The candidate as it is deployed: its folder or its description.")
     path = transport.parameter("policy", "", "The candidate: an ONNX or TorchScript file.")
-    normalizer = transport.parameter("normalizer", "", "Its normaliser, if that is beside it.")
+    normalizer = transport.parameter("normalizer", "", "The candidate's normaliser, if that is a separate file.")
     inputs = transport.parameter(
         "inputs", "policy_step", "policy_step takes recorded observations; sensors builds them."
     )

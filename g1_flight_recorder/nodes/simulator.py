@@ -34,7 +34,7 @@ class Simulator:
 
     def __init__(self, transport: Transport, stop: threading.Event) -> None:
         profile = load_profile(transport.parameter("profile", "demo", "The profile that gives the post-window."))
-        fault = fault_named(transport.parameter("fault", "push", "What goes wrong. Give the controller the same."))
+        fault = fault_named(transport.parameter("fault", "push", "The fault to stage, as for the controller."))
         deploy = transport.parameter("deploy", "", "The deployment, for its robot and its rate. Empty is the demo's.")
         walk_s = transport.parameter("walk_s", WALK_S, "How long a run with no incident lasts, in simulated seconds.")
         patience_s = transport.parameter(

@@ -278,7 +278,9 @@ class Capture:
         incident.epoch, incident.healthy, incident.opened_receive_ns = clock.epoch, healthy, clock.monotonic_ns
         if (clock.epoch, reason.time_ns) < self._held_from:
             incident.held_until_ns = clock.now_ns
-            incident.remarks.append("The request came after its pre-window had gone. This is what was still held.")
+            incident.remarks.append(
+                "The request came after its pre-window had gone. The bundle has what the recorder still held."
+            )
         # A guard's note has the measured value, so only a person's note tells two requests apart.
         storm = self._storms.get(key := (reason.reason, "" if reason.guard_bits else reason.note))
         if storm and clock.monotonic_ns - storm[1] < STORM_NS:

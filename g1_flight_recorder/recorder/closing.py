@@ -59,7 +59,8 @@ class Closer:
             if stall.epoch == incident.epoch and stall.end_ns > start_ns and stall.start_ns < end_ns:
                 remark = (
                     f"The recorder was held up for {stall.real_ns / 1e9:.1f} s from "
-                    f"{(stall.start_ns - incident.t0_ns) / 1e9:+.1f} s on. It has what DDS kept for it meanwhile."
+                    f"{(stall.start_ns - incident.t0_ns) / 1e9:+.1f} s on. "
+                    "From that time, the bundle has only the messages that DDS kept."
                 )
                 incident.remarks += [remark] * (remark not in incident.remarks)
 

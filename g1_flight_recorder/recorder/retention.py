@@ -86,9 +86,15 @@ class Retention:
         while 0 < self._under_floor_bytes() <= sum(bundle.size_bytes for bundle in queue):
             self._delete_bundle(queue.pop(0), "under store.min_free_bytes", bundles, policies_in_use)
         if self._under_floor_bytes() > 0:
-            return f"{self._directory} has less than store.min_free_bytes free, and deleting bundles wouldn't help."
+            return (
+                f"{self._directory} has less than store.min_free_bytes free, and deleting bundles wouldn't help. "
+                "Make room on that disk."
+            )
         if self._over_quota_bytes(bundles) > 0:
-            return f"{self._directory} is over store.max_bytes, and no bundle in it may be deleted."
+            return (
+                f"{self._directory} is over store.max_bytes, and no bundle in it may be deleted. "
+                "Raise the limit, or unpin or move some bundles."
+            )
         return None
 
     def _own_bundles(self) -> list[_Own]:

@@ -98,7 +98,7 @@ def _journal_remark(journal: _Rings) -> str:
     pairs = zip(channels, journal.scans, strict=False)
     absent = [c.topic for c, found in pairs if not len(found.rows) and run.channels[c.topic].offered]
     return (
-        "The rings were gone, as after a power cut. This is the copy that was on the disk, which may lack the last "
+        "The rings were gone, as after a power cut. The bundle has the copy on the disk, which may lack the last "
         f"second and is thinned to at most {RATE_HZ:g} Hz."
         + (f" It has nothing of {', '.join(absent)}." if absent else "")
     )

@@ -31,5 +31,6 @@ def sizing_warning(profile: Profile, channel: Channel, message_bytes: int) -> st
     held_s = seconds * channel.max_bytes / needed_bytes
     return (
         f"{channel.topic}: max_bytes is {channel.max_bytes}, too small for the window. {seconds:g} s at "
-        f"{channel.kept_rate_hz:g} Hz need at least {needed_bytes}; it holds {held_s:.2f} s."
+        f"{channel.kept_rate_hz:g} Hz need at least {needed_bytes}; it holds {held_s:.2f} s. "
+        "Raise the channel's max_bytes in the profile."
     )

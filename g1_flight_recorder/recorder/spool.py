@@ -144,7 +144,8 @@ class Spool:
             facts = incident.run.channels[channel.topic]
             if facts.latched and facts.publishers_seen > 1 and ring.pushed_out_total:
                 incident.remarks.append(
-                    f"max_bytes may have pushed a quiet publisher's message out of {channel.topic}."
+                    f"The ring of {channel.topic} was full, so max_bytes may have pushed out a quiet publisher's "
+                    "latched message."
                 )
             if ring.expired > start:
                 incident.expired_ns[channel.topic] = ring.expired[1]
