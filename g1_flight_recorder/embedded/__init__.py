@@ -1,4 +1,4 @@
-"""The recorder as a library: bundles from any Python loop, with no ROS. docs/training.md shows its use.
+"""The recorder as a library: bundles from any Python loop, with no ROS. docs/library.md shows its use.
 
 The wrapper for environments is `record_incidents` in `gym`, and the reset event is `reset_to_start_states` in `resets`.
 """

@@ -57,7 +57,7 @@ class Conventions:
         angles = arrays.to_host(windows.row(step, "joint_position")) if "joint_position" in names else None
         if doubt := self._doubt(self.robot, angles):
             raise RecorderError(
-                f"{doubt}, and robot={self.robot_name!r} alone stands for the SDK's. Name the joint of each column "
+                f"{doubt}, but robot={self.robot_name!r} implies the SDK's order. Name the joint of each column "
                 'with robot_joints, such as robot_joints=env.unwrapped.scene["robot"].joint_names.'
             )
 

@@ -58,7 +58,7 @@ class Feed:
         return self._stepped & ~self._ended
 
     def take_non_finite(self) -> dict[str, EnvSet]:
-        """Where each of the coming step's signals so far is not finite. It is told once."""
+        """Where each of the coming step's signals so far is not finite. Each is reported once."""
         rows = {name: self.windows.row(self.next_step, name) for name, maybe in self.added.items() if maybe}
         self.added = dict.fromkeys(self.added, False)
         return dict(zip(rows, arrays.gather([arrays.non_finite_rows([row]) for row in rows.values()]), strict=True))
@@ -102,13 +102,13 @@ class Feed:
         suspect, seen = dict(self.added), self._observed and "observation" not in self.added
         if seen:
             suspect["observation"] = False
-        watch = self._watch_for(suspect)
+        watch = self._guards_for(suspect)
         resets, terminal_keyframes = _NO_RESETS, None
         if self._autoreset == "same_step":
             exposed = {name for name in suspect.keys() - untouched if name not in OF_THE_STEP or name in given}
             resets, terminal_keyframes = self._restore(suspect, exposed, masks, terminal)
         elif terminal is not None:
-            raise RecorderError(f"A terminal snapshot is for autoreset='same_step', and this is {self._autoreset!r}.")
+            raise RecorderError(f"terminal needs autoreset='same_step', but autoreset is {self._autoreset!r}.")
         rows = {name: windows.row(number, name) for name, maybe in suspect.items() if maybe}
         if next_observation is not None and windows.write(number + 1, "observation", next_observation):
             rows[NEXT_OBSERVATION] = windows.row(number + 1, "observation")
@@ -166,7 +166,7 @@ class Feed:
             raise RecorderError(f"The first step had no signal {name}. Every step needs the same signals.")
         self._setting.labels.check(name, width, self._policy)
 
-    def _watch_for(self, names: Collection[str]) -> BatchGuards:
+    def _guards_for(self, names: Collection[str]) -> BatchGuards:
         windows, setting = self.windows, self._setting
         if len(names) < len(windows.rings):
             raise RecorderError(

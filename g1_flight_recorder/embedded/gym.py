@@ -38,16 +38,19 @@ def record_incidents(
 
     In a manager-based environment of mjlab or Isaac Lab, and in a Gymnasium MuJoCo environment, it also finds the
     robot's joints and base. The wrapper's `recorder` is its Recorder. A step that completes a bundle has
-    `incident_id` and `incident_path` in its `info`.
+    `incident_id` and `incident_path` in its `info`. The observation after a bundle's last step is `final_observation`.
 
     Args:
         env: An environment, an `RslRlVecEnvWrapper`, or an rsl_rl runner. For the last two, the wrapper goes inside
             that `RslRlVecEnvWrapper`, which is returned. With a runner, a bundle also keeps the actor that fell.
-        signals: Called with the environment after each step. It gives any other signals, as `Recorder.step` takes them.
+        signals: Called with the environment after each step. It gives any other signals, as `Recorder.step` takes them,
+            which replace those of the same name that the wrapper finds. For `SyncVectorEnv` and `AsyncVectorEnv`,
+            write a method on the environment and pass `lambda env: env.call("signals")`.
         terminal: Called in the same way if environments reset inside `step`. It gives the same signals as they were
             before the reset, or None. The default calls `signals` just before Isaac Lab or mjlab resets, and
             elsewhere looks for their names in Gymnasium's `info["final_info"]`.
-        observation: Picks what the policy sees from an observation. If it gives None, none is recorded.
+        observation: Picks what the policy sees from an observation. If it gives None, none is recorded. The
+            parts of a dict or tuple are joined in the order that the first observation has.
         options: Those of Recorder. `num_envs`, `autoreset` and `period_s` are read from `env` where it has them.
 
     Raises:
@@ -114,8 +117,8 @@ def _wrapper_class(env: Any) -> Any:
     if getattr(env, "is_vector_env", False) and hasattr(env, "unwrapped"):
         return PlainRecording
     raise RecorderError(
-        f"A {type(env).__name__} is no Gymnasium, mjlab or rsl_rl environment. If it is another trainer's wrapper, "
-        "put this one inside it. For any other loop, use Recorder."
+        f"A {type(env).__name__} is not a Gymnasium, mjlab or rsl_rl environment. If it is another trainer's "
+        "wrapper, call record_incidents on the environment inside it. For any other loop, use Recorder."
     )
 
 

@@ -158,8 +158,8 @@ class OpenIncidents:
         if missing := sorted(window.overwritten - {NEXT_OBSERVATION}):
             incident.status = "cut_short"
             incident.remarks.append(
-                "The state ends one step early, because the environment reset inside step() and no terminal snapshot "
-                f"gave {', '.join(missing)}. The other signals in the same messages lack their last step too."
+                "The state ends one step early, because the environment reset inside step() and `terminal` did not "
+                f"give {', '.join(missing)}. The other signals in the same messages lack their last step too."
             )
         self._write(window)
 

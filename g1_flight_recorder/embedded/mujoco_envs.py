@@ -37,6 +37,8 @@ def mujoco_reader(env: Any) -> MujocoReader | None:
 class MujocoReader(EnvReader):
     """The robot is the tree of bodies with the most hinges. It has a base if its root is free, or slides in a plane.
 
+    An `AsyncVectorEnv` gives only positions and velocities: no torques, and no terminal state under `same_step`.
+
     Args:
         simulations: The environments with their `model` and `data`. There are none if they are in other processes.
     """

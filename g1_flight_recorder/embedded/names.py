@@ -55,7 +55,7 @@ class Labels:
         self._given = {name: tuple(names(labels, f"labels[{name!r}]")) for name, labels in given.items()}
         for name, labels in {"robot_joints": self.joints, **self._given}.items():
             if len(set(labels)) < len(labels):
-                raise RecorderError(f"The names of {name} repeat: {', '.join(labels)}. Give each column its own.")
+                raise RecorderError(f"{name} repeats a name: {', '.join(labels)}. Give each column its own name.")
         if fixed := self._given.keys() & {*POLICY, *ACKED, *JOINTS, *_COLUMNS}:
             raise RecorderError(f"labels can't rename the columns of {min(fixed)}. Name joints with robot_joints.")
 

@@ -40,6 +40,10 @@ class Recorder:
             for ...:
                 recorder.step({"observation": observation, "raw_action": action, "joint_position": q}, terminated)
 
+    After a guard trips, the incident stays open for the post-window or until the episode ends, and later reasons join
+    it. Writing a bundle holds up the step that completes it. In a bundle, time and ticks count from the start of the
+    episode, and every message has a frame such as `env_3/episode_7`.
+
     Args:
         directory: Where bundles go.
         period_s: The simulated time of one step.
@@ -161,7 +165,10 @@ class Recorder:
         }
 
     def add(self, signals: Named) -> None:
-        """Copy some of the coming step's signals now, such as a recurrent state before the policy changes it."""
+        """Copy some of the coming step's signals now, such as a recurrent state before the policy changes it.
+
+        A recurrent state may be a tuple such as (h, c). Three dimensions are read as (layers, environments, size).
+        """
         self._check_open()
         self._feed.add(signals)
 
@@ -263,13 +270,17 @@ class Recorder:
         return self._incidents.saved[known:]
 
     def _judge_unfinished_step(self) -> None:
-        """A NaN that makes the simulator raise never reaches `step`."""
+        """A NaN that makes the simulator raise never reaches `step`. Its bundle ends a step before it."""
         for name, envs in self._feed.take_non_finite().items():
-            note = f"{name} is not finite in the step after the last, which never ended"
+            note = f"{name} is not finite in the next step, which never ended"
             if early := envs & ~self._feed.running:
-                log.warning("No bundle for environment %d, whose episode has no step: %s.", members(early)[0], note)
+                log.warning(
+                    "%s is not finite in environment %d. No bundle is written, since its episode has no step yet.",
+                    name,
+                    members(early)[0],
+                )
             self._incidents.trigger_after_step("non_finite", note, envs & ~early)
 
     def _check_open(self) -> None:
         if self._closed:
-            raise RecorderError("This recorder is closed. Make a new one to record more.")
+            raise RecorderError("This recorder is closed. Make a new Recorder to record more.")

@@ -96,7 +96,7 @@ def _refuse_later_resets(env: Any) -> None:
     for name in list(functions)[ours[0] :] if ours else ():
         if term_name(functions[name]).startswith(_PLACING_EVENTS):
             raise RecorderError(
-                f"The event {name} comes after reset_to_start_states and would undo it. List it before."
+                f"The event {name} comes after reset_to_start_states and would undo it. Move {name} before it."
             )
     for name in env.command_manager.active_terms:
         if hasattr(env.command_manager.get_term(name).cfg, "motion_file"):
@@ -133,7 +133,7 @@ def _row(robot: Articulation, start: StartState, where: str) -> tuple[Array, str
 
 
 def _places_in_older_state(start: StartState) -> list[JointPlace]:
-    """Before states named their joints, every state from an incident was of the G1 with 29."""
+    """Before states named their joints, every state from an incident was of the G1 with 29 joints."""
     if start.scene.recipe.get("made_by") != "g1_flight_recorder.replay.lane:g1":
         return []
     names = enumerate(shipped_robot("g1_29dof").joint_names)

@@ -153,7 +153,7 @@ class Windows:
             raise RecorderError(f"{name} has {width} values for each environment, and it had {ring.shape[2]} before.")
         like = parts[0] if ring is None else ring
         if any(arrays.is_tensor(part) != arrays.is_tensor(like) for part in parts):
-            raise RecorderError(f"{name} comes both as a tensor and as a NumPy array. Keep to one of them.")
+            raise RecorderError(f"{name} comes both as a tensor and as a NumPy array. Give the same type in every step.")
         # A reward that starts as the integer 0 must not have its later values cut to integers.
         dtype = reduce(arrays.common_type, parts, like.dtype)
         if ring is None or dtype != ring.dtype:
@@ -170,7 +170,7 @@ class Windows:
         if needed > self._max_bytes:
             raise RecorderError(
                 f"With {name}, the windows need {needed} bytes, and Sampling.max_memory_bytes is {self._max_bytes}. "
-                "Raise it, shorten pre_window_s, or keep fewer environments with Sampling(envs=...)."
+                "Raise that limit, shorten pre_window_s, or keep fewer environments with Sampling(envs=...)."
             )
         return arrays.allocate(like, shape, dtype)
 

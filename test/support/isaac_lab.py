@@ -107,6 +107,8 @@ def observation_term(func, scale=None, noise=None, **params):
 
 class Scene(dict):
     env_origins = torch.tensor([[0.0, 0, 0], [5, 0, 2], [10, 0, 0]])
+    terrain = Fields(cfg=Fields(terrain_type="plane"))
+    floor_m = 0.0  # Under the robots, from their origins.
 
 
 class Observations:
@@ -186,7 +188,7 @@ class ManagerBasedRLEnv(gymnasium.Env):
         (cr, cy), (sr, sy) = (f(torch.stack([self.roll, self.yaw]) / 2) for f in (torch.cos, torch.sin))
         values = self.scene["robot"].values
         values["root_link_quat_w"][:] = torch.stack([cy * cr, cy * sr, sy * sr, sy * cr], dim=1)
-        values["root_link_pos_w"][:] = self.scene.env_origins + torch.tensor([0, 0, 0.3])
+        values["root_link_pos_w"][:] = self.scene.env_origins + torch.tensor([0, 0, self.scene.floor_m + 0.3])
 
 
 class RslRlVecEnvWrapper:

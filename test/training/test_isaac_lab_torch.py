@@ -63,6 +63,22 @@ def test_a_sideways_fall_trips_a_turn_does_not_and_parity_needs_no_description(t
     assert (parity["ticks"], [each["status"] for each in parity["terms"]]) == (10, ["pass"] * 3)
 
 
+def test_walking_down_stairs_is_no_fall_and_trips_no_guard(tmp_path):
+    env = ManagerBasedRLEnv(2)
+    env.scene.terrain = SimpleNamespace(cfg=SimpleNamespace(terrain_type="generator"))
+    trainer = record_incidents(RslRlVecEnvWrapper(env, CLIP), tmp_path, profile={"guards": {"base_height": {}}})
+    for step in range(60):
+        env.scene.floor_m = -0.15 * (step // 15)
+        trainer.step(torch.zeros(3, 12))
+    trainer.recorder.freeze()
+    bundle = checked(trainer.recorder.close()[-1])
+    assert trainer.recorder.summary()["triggers"].keys() == {"terminated", "manual"}
+    assert (bundle.manifest.fall.fell, bundle.manifest.fall.judged_by) == (False, ["tilt", "legs"])
+    assert bundle.signals["position_from_origin"].values[-1, 2] == pytest.approx(-0.15)
+    assert "base_velocity" in bundle.signals
+    cli("report", bundle.path, "--out", tmp_path / "report.html")
+
+
 def test_a_term_that_is_further_off_than_its_noise_fails_parity(tmp_path, actor):
     env = ManagerBasedRLEnv(2)
     gravity = env.observation_manager._group_obs_term_cfgs["policy"][0]

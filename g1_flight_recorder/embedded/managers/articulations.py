@@ -25,6 +25,8 @@ class Articulation:
         self.env, self.asset = env, asset
         self.joint_names: tuple[str, ...] = tuple(asset.joint_names)
         self.is_fixed = bool(asset.is_fixed_base)
+        terrain = env.scene.terrain
+        self.on_a_plane = terrain is None or terrain.cfg.terrain_type == "plane"
 
     def field(self, name: str) -> Any:
         """One of its data's tensors."""

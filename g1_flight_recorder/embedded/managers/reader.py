@@ -41,6 +41,9 @@ _UNREADABLE = (G1Error, OSError, ValueError, AttributeError, LookupError, TypeEr
 class ManagerReader(EnvReader):
     """Takes the state when the environment checks its terminations: after the physics, and before any reset.
 
+    A bundle's note names the termination term. Its deployment has the gains as they were configured, and the range
+    of each term's noise, within which parity checks the observation. `first_env_id` follows the process's `RANK`.
+
     Args:
         actor: The network that a runner trains, which is then exported for each bundle.
     """
@@ -150,6 +153,9 @@ class ManagerReader(EnvReader):
 
     def _state(self) -> dict[str, Any]:
         state = {} if self._robot.is_fixed else self._robot.base()
+        if state and not self._robot.on_a_plane:
+            # The z of base_position is read as the height above the floor, so stairs down would look like a fall.
+            state["position_from_origin"] = state.pop("base_position")
         if self.joint_columns:
             state = {name: values[:, self._columns] for name, values in self._robot.joints().items()} | state
         if targets := [term._processed_actions for term in self._targets]:

@@ -85,7 +85,7 @@ class Plan:
         if not bundle.signals.source("keyframe") and bundle.manifest.origin.kind == "embedded":
             raise G1Error(
                 f"{bundle.path} has no keyframes, and replay needs them to restore a simulation. Record the "
-                "`keyframe` signal; docs/training.md shows how. To run only its policy again, use: g1-incident parity"
+                "`keyframe` signal; docs/library.md shows how. To run only its policy again, use: g1-incident parity"
             )
         self.moments = Moments(bundle, self._ran)
         self.recording, self.period_ns, (first_s, last_s) = (
