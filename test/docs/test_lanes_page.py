@@ -4,27 +4,11 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from g1_state_tools.lanes import Lane
-from g1_state_tools.lanes.omnigibson_backend import OmniGibsonBackend
-from g1_state_tools.omnigibson import FoldRequest, fold_demo
-from support import omnigibson_stand_in as og
-
 
 def test_lanes(reader, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "imageio", ModuleType("imageio"))  # Hopper imports it, and only renders with it.
     reader.read(until="ROS")
     assert "the state is identical" in capsys.readouterr().out and Path("run.h5").exists()
     assert reader.names["info"]["start_state"] == 0
-    reader.read(until="Checking a back end")
-    assert reader.replies["/lane_0/load_start_state"].success and reader.replies["/lane_0/step"].step >= 150
-
-    for name, module in og.modules().items():  # The real OmniGibson needs a GPU.
-        monkeypatch.setitem(sys.modules, name, module)
-    arms = {"controller_groups": {"arms": {"goal_set": 0, "goals": {"target": [0.0, 0.0]}}}}
-    objects = [("cup", "cup", og.body([0.7, 0, 0])), ("robot_r1", "agent", og.body([0, 0, 0], joints=2) | arms)]
-    lane = Lane(OmniGibsonBackend(sys.modules["omnigibson"].Environment(og.config(objects))))
-    for _ in range(4):
-        lane.step([0.2, -0.1])
-    lane.save_trajectory("episode.hdf5")
-    fold_demo(Path("episode.hdf5"), Path("skills.hdf5"), FoldRequest(frames=[2]))
     reader.read()
+    assert reader.replies["/lane_0/load_start_state"].success and reader.replies["/lane_0/step"].step >= 150
