@@ -55,17 +55,17 @@ class TrialRequest:
     as_json: bool
 
     def run(self, paths: Sequence[Path]) -> bool:
-        """Run the trials and print their result. Returns whether all is well."""
+        """Run the trials and print their result. Returns whether the exit status is 0."""
         others = [path for path in paths if path.name in (MANIFEST, MCAP) or not suite.state_files(path)]
         if bags := [
             path
             for path in others
             if path.name not in (MANIFEST, MCAP) and not (path / MANIFEST).exists() and is_bag(path)
         ]:
-            raise G1Error(f"{bags[0]} is a bag. Make bundles of it first, with: g1-incident cut")
+            raise G1Error(f"{bags[0]} is a bag. Cut it into bundles first, with: g1-incident cut")
         bundles = find_bundles(others)
         if len(bundles) > 1 or (bundles and len(paths) > 1):
-            raise click.UsageError(f"Give one bundle, or else only start states. These hold {len(bundles)} bundle(s).")
+            raise click.UsageError(f"Give one bundle, or only start states. The paths hold {len(bundles)} bundle(s).")
         if self.sweeps and not bundles:
             raise click.UsageError("--sweep needs a bundle.")
         trials = self.trials or (TRIALS if bundles else suite.STATE_TRIALS)
@@ -219,5 +219,7 @@ def _last_moment(incident: str, every_s: float | None, any_s: float | None) -> s
     if any_s is None:
         return f"In the incident {incident}, the robot fell from every moment that was tried."
     if every_s is None:
-        return f"In the incident {incident}, it stayed up only in some trials, and from {any_s:+.2f} s at the latest."
-    return f"In the incident {incident}, the last moment from which it stayed up in every trial is {every_s:+.2f} s."
+        return (
+            f"In the incident {incident}, the robot stayed up only in some trials, from {any_s:+.2f} s at the latest."
+        )
+    return f"In the incident {incident}, the last moment from which the robot always stayed up is {every_s:+.2f} s."

@@ -107,7 +107,7 @@ def _follow(news: Iterator[dict[str, Any]], fault: str, robot: str) -> dict[str,
                 if fault != "none" and outcome.get("time_s", 0) < FAULTS[fault].start_s <= item["time_s"]:
                     say(f"{FAULTS[fault].start_s:6.2f} s  the fault {fault} begins")
                 if item["over"] and "guard" in outcome:
-                    say(f"{item['time_s']:6.2f} s  the post-window is over; committing")
+                    say(f"{item['time_s']:6.2f} s  the incident is over; saving its bundle")
                 update(item["time_s"], item["end_s"])
             outcome |= item
     return outcome

@@ -20,13 +20,17 @@ if TYPE_CHECKING:
 @click.command()
 @bundle_argument
 @deploy_options
-@click.option("--policy", type=FILE, help="Close the loop with this ONNX or TorchScript file instead.")
+@click.option("--policy", type=FILE, help="Run this ONNX or TorchScript file instead of the recorded policy.")
 @normalizer_option
 @click.option(
     "--from", "from_s", type=float, metavar="SECONDS", help="Start this long after t0. Default: the first keyframe."
 )
 @click.option(
-    "--until", "until_s", type=float, metavar="SECONDS", help="End this long after t0. With --policy, any time."
+    "--until",
+    "until_s",
+    type=float,
+    metavar="SECONDS",
+    help="End this long after t0. With --policy, this may be past the recording.",
 )
 @click.option(
     "--without",
@@ -34,7 +38,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="Leave this out of the restored state, to see whether it mattered. Repeatable.",
 )
-@click.option("--out", type=OUT_DIR, metavar="DIR", help="Save the last loop as a bundle in here.")
+@click.option("--out", type=OUT_DIR, metavar="DIR", help="Save the last loop as a bundle in this folder.")
 @json_option
 def command(
     bundle: Path,
@@ -108,7 +112,10 @@ def _lines(result: Replay) -> list[str]:
         outcome = ("still falls" if fell else "falls") if falls else f"stays up until {result.end_s:+.3f} s"
         lines.append(f"  With the policy {result.deployment} the robot {outcome}.")
     if result.assumptions:
-        lines += ["  Only the signature is compared, because:", *(f"    - {each}" for each in result.assumptions)]
+        lines += [
+            "  Only the signature (the guards and the fall) is compared, because:",
+            *(f"    - {each}" for each in result.assumptions),
+        ]
     lines += [f"  {remark}" for remark in result.remarks]
     return lines + ([f"  Saved as {result.saved}"] if result.saved else [])
 
@@ -116,7 +123,7 @@ def _lines(result: Replay) -> list[str]:
 def _verdict(loop: Loop) -> str:
     signature = "The signature matches." if loop.signature_matches else "The signature differs."
     if not loop.conclusive:
-        return f"{signature} That says nothing, since a healthy run could do the same in this loop."
+        return f"{signature} That proves nothing, since a healthy run could do the same in this loop."
     if loop.max_abs_error is None:
         return signature
     if loop.diverges_at_s is None:

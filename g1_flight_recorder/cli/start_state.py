@@ -74,7 +74,7 @@ def command(
 ) -> None:
     """Save moments of an incident as start states, with its cause.
 
-    From a run with keyframes, such as the demo's, a state is exact and keeps the simulated fault. From any other it
+    From a run with keyframes, such as the demo's, a state is exact and keeps the simulated fault. From other runs it
     is an estimate, is marked so, and keeps the diagnosed cause. A folder of these files is a regression suite. From a
     Gymnasium MuJoCo environment, a state is of that environment's model, unless --deploy or --cause is given.
 
@@ -115,7 +115,7 @@ def command(
             incident = DiagnosedIncident(opened, ran, typed, without_own=without_fault)
         times_s = times_s or (incident.start_times_s[:1] if incident.causes else usual_s)
         states = [incident.state_at(time_s) for time_s in with_progress("Estimating", times_s)]
-        notes = [f"Diagnosed, but can't be simulated: {name}." for name in incident.not_simulated]
+        notes = [f"The diagnosed cause {name} can't be simulated." for name in incident.not_simulated]
         if ran and ran.policy_path and incident.diagnosis.fell and not without_fault:
             states = with_as_recorded(states, Contender(ran.name, ran))
             count = "{fell} of {trials} trials".format(**states[0].provenance["as_recorded"])
@@ -132,7 +132,7 @@ def command(
     for index, source in enumerate(sources):
         kind = "estimated" if source["estimated"] else "exact"
         click.echo(f"{out}[{index}]  {source['time_s']:+.3f} s  {kind}, fault: {source['fault']}")
-    notes += [f"It keeps {each}." for each in causes_of(states[0])[:3] if not moments.exact]
+    notes += [f"The state keeps the cause {each}." for each in causes_of(states[0])[:3] if not moments.exact]
     for line in dict.fromkeys([*notes, *(line for source in sources for line in source["assumptions"])]):
         click.echo(f"  - {printable(line)}")
     what = "" if moments.exact and not deploy else f" --deploy {shlex.quote(deploy or 'PATH')}"

@@ -37,16 +37,23 @@ TRIALS = click.IntRange(1, 1000)
     shell_complete=complete_path,
     help="A deployment to test. Repeatable.",
 )
-@click.option("--policy", type=FILE, help="A candidate: the deployment that ran, with this checkpoint.")
+@click.option("--policy", type=FILE, help="Test this checkpoint in the deployment that ran.")
 @click.option(
     "--set",
     "changes",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Change a setting of each candidate, such as kp_factor=1.5. With none, it makes one of what ran. Repeatable.",
+    help="Change a setting, such as kp_factor=1.5, in each candidate. With no candidate, the changed deployment is the "
+    "candidate. Repeatable.",
 )
 @controller_option
-@click.option("--controller-arg", "arguments", multiple=True, metavar="KEY=VALUE", help="A keyword for it. Repeatable.")
+@click.option(
+    "--controller-arg",
+    "arguments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A keyword argument for --controller. Repeatable.",
+)
 @cause_option
 @without_fault_option
 @click.option(
@@ -54,24 +61,32 @@ TRIALS = click.IntRange(1, 1000)
     "sweeps",
     multiple=True,
     type=click.Choice(["push", "delay", "torque", "cause"]),
-    help="Also find the most of this that each survives. Repeatable.",
+    help="Also find the largest size of this disturbance that each policy survives. Repeatable.",
 )
 @click.option(
     "--trials",
     type=TRIALS,
     metavar="N",
-    help="Runs in each row. Default: 16 or 32, or 5 a start state.",
+    help="Trials in each row. Default: 16, or 32 if the result is in doubt, or 5 for each start state.",
 )
 @click.option(
     "--duration",
     type=Number(0.02, 600),
     metavar="SECONDS",
-    help="How long to stay up. Default: until 2 s after the recorded fall, and at least 5 s from a start state.",
+    help="How long the robot must stay up. Default: until 2 s after the recorded fall, and at least 3.5 s past the "
+    "cause or 5 s from a start state.",
 )
-@click.option("--noise", type=Number(0, 100), default=1.0, metavar="X", help="Scales the changes. Default: 1.")
-@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Decides the changes. Default: 0.")
-@click.option("--save", type=OUT_DIR, metavar="DIR", help="Save a trial of each row as a bundle in here.")
-@click.option("--save-trial", type=click.IntRange(0), metavar="N", help="Which, from 0. Default: a typical one.")
+@click.option(
+    "--noise", type=Number(0, 100), default=1.0, metavar="X", help="Scales how much the trials vary. Default: 1."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Seeds how the trials vary. Default: 0.")
+@click.option("--save", type=OUT_DIR, metavar="DIR", help="Save a trial of each row as a bundle in this folder.")
+@click.option(
+    "--save-trial",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The trial to save, counting from 0. Default: a typical trial.",
+)
 @batch_options
 @json_option
 def command(paths: tuple[Path, ...], **options: Any) -> None:

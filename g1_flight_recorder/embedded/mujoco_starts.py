@@ -41,7 +41,7 @@ def model_start_states(bundle: Bundle, source: Source, times_s: Sequence[float])
         if not recorded_s[0] - 1e-9 <= time_s <= recorded_s[-1] + 1e-9:
             raise G1Error(
                 f"{bundle.path} has no state at {time_s:+g} s. "
-                f"It has from {recorded_s[0]:+g} s to {recorded_s[-1]:+g} s."
+                f"Choose a time from {recorded_s[0]:+g} s to {recorded_s[-1]:+g} s."
             )
         row = int(np.searchsorted(recorded_s, time_s + 1e-9)) - 1
         state = np.array(source.messages[row].state, np.float64)

@@ -153,7 +153,7 @@ class Windows:
             raise RecorderError(f"{name} has {width} values for each environment, and it had {ring.shape[2]} before.")
         like = parts[0] if ring is None else ring
         if any(arrays.is_tensor(part) != arrays.is_tensor(like) for part in parts):
-            raise RecorderError(f"{name} comes both as a tensor and as a NumPy array. Give the same type in every step.")
+            raise RecorderError(f"{name} comes both as a tensor and as a NumPy array. Keep to one of these types.")
         # A reward that starts as the integer 0 must not have its later values cut to integers.
         dtype = reduce(arrays.common_type, parts, like.dtype)
         if ring is None or dtype != ring.dtype:

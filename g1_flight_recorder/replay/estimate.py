@@ -54,10 +54,10 @@ class StateEstimator:
         robot, (joints, turn) = self.history.robot, map(self.history.measured, NEEDED)
         if not (joints and turn):
             missing = [name for name in NEEDED if not self.history.measured(name)]
-            raise G1Error(f"There are no keyframes, and no {' and no '.join(missing)} to estimate a state from.")
+            raise G1Error(f"The bundle has no {' and no '.join(missing)}, so the robot's state can't be estimated.")
         legs = [joint.name for joint in robot.joints if joint.group == "legs" and not joint.linkage_motor]
         if missing := [name for name in legs or robot.joint_names[:1] if name not in joints.labels]:
-            raise G1Error(f"There are no keyframes, and joint_position has no {missing[0]} of the robot {robot.name}.")
+            raise G1Error(f"joint_position has no {missing[0]}, so the state of {robot.name} can't be estimated.")
         times_ns = joints.time_ns, turn.time_ns
         return int(max(times.min() for times in times_ns)), int(min(times.max() for times in times_ns))
 
@@ -83,7 +83,7 @@ class StateEstimator:
             turn, gyro = multiply(turn, imu_turn(tilt) * [1, -1, -1, -1]), rotate(imu_turn(tilt), gyro)
         data.qpos[world.angles], data.qvel[world.speeds] = angles, speeds
         world.set_imu_motion(turn, gyro)
-        velocity, source = world.put_on_floor(), "the one at which the lowest foot doesn't slip"
+        velocity, source = world.put_on_floor(), "set so that the lowest foot doesn't slip"
         if (base := self._base_velocity) and abs(base.time_ns - time_ns).min() <= MAX_AGE_NS:
             velocity = base.values[max(int(base.rows_at(time_ns)), 0)]
             source = "inferred from the legs and the IMU" if base.inferred else ""

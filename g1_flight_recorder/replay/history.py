@@ -73,21 +73,21 @@ class ControllerHistory:
         """The velocity commands, and a sentence on where they come from."""
         signals = self.signals
         if self._steps and (observed := self._observed_velocity()) is not None:
-            times_ns, values, how = self._steps.time_ns, observed, "are those in the recorded observations"
+            times_ns, values, how = self._steps.time_ns, observed, "come from the recorded observations"
         elif self.wire and np.isfinite(self.wire.commands).any():
             times_ns, values, how = (
                 self.wire.time_ns,
                 self.wire.commands,
-                "are those that explain the recorded commands",
+                "were inferred from the recorded joint commands",
             )
         elif (sticks := self.measured("remote_sticks")) and sticks.values.any():
             times_ns, values, how = (
                 sticks.time_ns,
                 velocity_of_sticks(sticks.values, self.deployment),
-                "are the remote's sticks",
+                "come from the remote's sticks",
             )
         else:
-            times_ns, values, how = np.zeros(0, np.int64), np.zeros((0, 3)), "were not recorded, so it is told to stand"
+            times_ns, values, how = np.zeros(0, np.int64), np.zeros((0, 3)), "were not recorded, and are zero"
         known = np.isfinite(values).all(axis=1)
         times_ns, values = (
             (times_ns[known], values[known]) if known.any() else (np.array([signals.t0_ns]), np.zeros((1, 3)))

@@ -111,7 +111,9 @@ def g1(policy: str | Path | None = None, deploy: str | Path | None = None, contr
     `policy` is a file that replaces the deployment's own. `controller` names the user's, which then runs in its place.
     """
     if policy and controller:
-        raise G1Error("A policy replaces a deployment's checkpoint, and your controller loads its own. Give only one.")
+        raise G1Error(
+            "A policy replaces a deployment's checkpoint, and your controller loads its own. Give only one of them."
+        )
     deployment = demo.deployment_named(deploy, policy=policy)
     return OwnControllerBackend(deployment, controller) if controller else DeploymentBackend(deployment)
 

@@ -149,7 +149,7 @@ class Moments:
             # Rounded inward, so that both ends can be typed as they are shown.
             first_s, last_s = -((t0_ns - first_ns) // 10**6) / 1e3, (last_ns - t0_ns) // 10**6 / 1e3
             raise G1Error(
-                f"{self.bundle.path} has no state at {time_s:+g} s. It has from {first_s:+g} s to {last_s:+g} s."
+                f"{self.bundle.path} has no state at {time_s:+g} s. Choose a time from {first_s:+g} s to {last_s:+g} s."
             )
         if not self.exact:
             ticks_ns = self.history.tick_ns

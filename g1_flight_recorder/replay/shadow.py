@@ -28,6 +28,8 @@ Fields = dict[str, Any]
 class Shadow:
     """Gives the fields of a ShadowStep for each request. A request that can't be answered gets a status that says why.
 
+    The candidate keeps its own recurrent state. `request_id` is `<run id>/<tick>`, and `sequence` counts from 1.
+
     Args:
         deployment: How the candidate is run. `measurements` needs it.
         velocity: For `measurements`: the wanted forward and leftward speed in m/s, and the yaw rate in rad/s. None

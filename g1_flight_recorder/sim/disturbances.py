@@ -309,7 +309,7 @@ class ChangedDeployment(Disturbance):
 class StartPose(Disturbance):
     """The policy takes over at the start, from the recorded pose with `size` 1, or at rest in its own pose with 0."""
 
-    kind, unit = "bad_start", "of the recorded departure"
+    kind, unit = "bad_start", "of the recorded distance from the default pose"
     size: Amount = 1.0
 
 
@@ -350,7 +350,7 @@ def disturbance_from(values: Mapping[str, Any]) -> Disturbance:
     """
     fields = dict(values)
     if not isinstance(name := fields.pop("kind", None), str) or name not in KINDS:
-        raise G1Error(f"{str(name)[:40]!r} is not a cause that can be simulated. These are: {', '.join(KINDS)}")
+        raise G1Error(f"{str(name)[:40]!r} is not a cause that can be simulated. Choose from: {', '.join(KINDS)}")
     try:
         return KINDS[name](**fields)
     except ValidationError as error:

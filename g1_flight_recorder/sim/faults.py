@@ -64,7 +64,7 @@ class Fault:
                 return replace(fault, others=tuple(map(disturbance_from, fields.get("others", ()))))
         except (TypeError, ValueError, OverflowError):
             pass
-        raise G1Error(f"{text[:200]!r} is not a fault of the simulated robot. One looks like {Fault().to_json()}")
+        raise G1Error(f"{text[:200]!r} is not a fault of the simulated robot. A fault looks like {Fault().to_json()}")
 
 
 NO_FAULT = Fault()

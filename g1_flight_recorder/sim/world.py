@@ -154,7 +154,7 @@ class World(RobotBody):
         drive, count = command.drive, len(self.robot.joints)
         if any(values.shape != (count,) for values in drive) or not np.isfinite(drive).all():
             raise G1Error(
-                f"The command of {command.controller} in tick {command.tick} isn't {count} finite values a field."
+                f"The command of {command.controller} in tick {command.tick} needs {count} finite values in each field."
             )
         self._now()
         self.drive = drive = drive._replace(kp=drive.kp * self._kp_share, kd=drive.kd * self._kd_share)

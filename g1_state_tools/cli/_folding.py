@@ -17,7 +17,9 @@ demo_option = click.option(
     "--demo", type=click.IntRange(min=0), metavar="N", help="Which demo of a file. Default: the longest."
 )
 rules_option = click.option(
-    "--rules", type=FILE, help="A YAML or JSON file with the states of new objects, and more grills and toasters."
+    "--rules",
+    type=FILE,
+    help="A YAML or JSON file with the states of new objects, and further objects that are grills or toasters.",
 )
 
 

@@ -66,7 +66,7 @@ def command(
 
     at = tuple(place for text in at for place in text.strip().removesuffix(",").split(","))
     if len(at) > 2:
-        raise click.UsageError("Give --at one place to show a state, or two to compare them.")
+        raise click.UsageError("Give --at one frame or index to show a state, or two to compare them.")
     places = [_place(file, at[0] if at else "0")]
     if other or len(at) == 2:
         places.append(_place(other or file, at[-1] if at else "0"))

@@ -120,7 +120,9 @@ def _backend_of(env: gymnasium.Env[Any, Any]) -> Backend:
         from g1_state_tools.lanes.mujoco_backend import MuJoCoBackend
 
         return MuJoCoBackend(inner.model, data=inner.data)
-    raise LaneError(f"{type(inner).__name__} is neither a MuJoCo nor a ManiSkill environment. Give its backend.")
+    raise LaneError(
+        f"{type(inner).__name__} is neither a MuJoCo nor a ManiSkill environment. Give its simulator as backend=."
+    )
 
 
 def _observer(env: gymnasium.Env[Any, Any]) -> Callable[[], Any]:
@@ -131,5 +133,5 @@ def _observer(env: gymnasium.Env[Any, Any]) -> Callable[[], Any]:
         layer = layer.env
     observe: Callable[[], Any] | None = getattr(layer, "get_obs", None) or getattr(layer, "_get_obs", None)
     if observe is None:
-        raise LaneError(f"{type(layer).__name__} has no get_obs or _get_obs. Give observe.")
+        raise LaneError(f"{type(layer).__name__} has no get_obs or _get_obs. Give a function as observe=.")
     return observe

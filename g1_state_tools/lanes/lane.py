@@ -113,7 +113,9 @@ class Lane:
     def checkpoint(self, name: str = "") -> str:
         """Keep this moment in memory, and return its name. A ninth, or a name that is taken, is refused."""
         if len(self._checkpoints) >= MAX_CHECKPOINTS:
-            raise LaneError(f"The lane has its {MAX_CHECKPOINTS} checkpoints: {self._listed()}. Drop one first.")
+            raise LaneError(
+                f"The lane has its {MAX_CHECKPOINTS} checkpoints: {self._listed()}. Drop a checkpoint first."
+            )
         if name in self._checkpoints:
             raise LaneError(f"A checkpoint is already named {name!r}. Drop it first, or choose another name.")
         if not name:
@@ -143,7 +145,7 @@ class Lane:
     def save_trajectory(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write the surviving branch: the scene, each action, and delta rows."""
         if self._rollout is None:
-            raise LaneError("This lane keeps no rollout. Make it with record=True.")
+            raise LaneError("This lane keeps no steps to save. Make it with record=True.")
         self._rollout.write(Path(path), overwrite=overwrite)
 
     def save_start_state(self, path: str | Path, *, overwrite: bool = False) -> None:
@@ -158,7 +160,7 @@ class Lane:
 
     def _find(self, name: str) -> str:
         if not self._checkpoints:
-            raise LaneError("The lane has no checkpoint. They last for one rollout: a load or a reset ends them.")
+            raise LaneError("The lane has no checkpoint. A load or a reset drops all checkpoints.")
         if name and name not in self._checkpoints:
             raise LaneError(f"The lane has no checkpoint named {name!r}. It has: {self._listed()}.")
         return name or next(reversed(self._checkpoints))
@@ -195,7 +197,7 @@ def _caveats(state: StartState, loaded: Scene) -> Iterator[str]:
         yield "This start state is an estimate, not a simulator's own state."
     if state.scene.version and loaded.version and state.scene.version != loaded.version:
         yield (
-            f"It was saved with {loaded.simulator} {state.scene.version} and this is {loaded.version}, "
+            f"The state was saved with {loaded.simulator} {state.scene.version} and this is {loaded.version}, "
             "so the run may differ."
         )
 

@@ -39,6 +39,11 @@ class ManiSkillBackend(Backend):
 
     The constructor resets them and builds their scene again, so that the lane knows the seeds of its geometry.
 
+    A restore builds the scene again if the state's seeds and options differ, resets, sets the actors and
+    articulations, sets the controller's targets, which `set_state_dict` ignores, and puts sleeping actors back to
+    sleep. In a `RecordEpisode` file, actors that lie still are taken to be asleep. No state holds PhysX's contact
+    caches, so in contact a restored run drifts from one that was never interrupted.
+
     Args:
         envs: An environment from `gym.make`, or a list. ManiSkill's CPU simulator holds one environment, so a
             batch on the CPU is a list, and `StepResult.output` is then a list too.
@@ -107,7 +112,7 @@ class ManiSkillBackend(Backend):
         self.rewind(self._restored)
         notes = []
         if (start.setup.get("recorded", {}).get("num_envs") or 1) > 1:
-            notes.append("It was recorded in a batch, whose file has no geometry seeds: random shapes may differ.")
+            notes.append("The state was recorded in a batch, without geometry seeds, so random shapes may differ.")
         return RestoreReport.of(self.compare(entries, self.read()), self.tolerance, notes)
 
     def step(self, action: NDArray[np.float64] | None) -> StepResult:

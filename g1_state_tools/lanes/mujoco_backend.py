@@ -33,6 +33,9 @@ class DivergedError(LaneError):
 class MuJoCoBackend(Backend):
     """A MuJoCo model and its controller.
 
+    The state is `mjSTATE_INTEGRATION` in float64, with the controller's. A start state loads in another MuJoCo version
+    (tried from 3.17 into 3.3 and 4.2), where the run may differ.
+
     Args:
         model: A compiled model, or the path of an MJCF, URDF or MJB file.
         controller: The plug-in that steps it. With None, an action is `data.ctrl` for one physics step.
@@ -87,7 +90,7 @@ class MuJoCoBackend(Backend):
         physics["xfrc_applied"] = np.zeros_like(physics["xfrc_applied"])  # Nothing here would end a push.
         if (cause := (transfer.incident_of(start) or {}).get("fault", "none")) != "none":
             notes.append(
-                f"The incident's cause ({cause}) does not act here. To meet it, give your controller with the scene "
+                f"The incident's cause ({cause}) does not act here. To apply it, give your controller with the scene "
                 f"{start.scene.recipe.get('made_by', 'that the state names')}."
             )
         return replace(start, entries=physics | _entries({}, np.empty(0), memory)), notes

@@ -1,4 +1,8 @@
-"""Carries an incident's start state into another MuJoCo model, by joint name, or under another controller."""
+"""Carries an incident's start state into another MuJoCo model, by joint name, or under another controller.
+
+The model may have further joints or fewer, but not both, and a name's prefix, as in `robot/`, is ignored. Position
+servos get the recorded targets, and a robot that would begin inside the floor is raised.
+"""
 
 from __future__ import annotations
 

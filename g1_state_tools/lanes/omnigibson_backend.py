@@ -27,6 +27,12 @@ from g1_state_tools.store.start_state import Entries, Scene, StartState, open_la
 class OmniGibsonBackend(Backend):
     """An environment with one scene.
 
+    A restore returns to the task's start, replays the demo's transitions up to the frame, gives the recorded robot the
+    loaded robot's uuid, loads, corrects four upstream bugs, and steps once. The error is read back before that step,
+    and `fold_drift` includes the step. The loaded state also becomes the scene's initial file, so the environment's
+    own reset goes there, but without the corrections. In a step that makes a new object OmniGibson can't save: a
+    checkpoint is refused, and a load that fails there leaves the lane at its start.
+
     Args:
         env: An `omnigibson.Environment`, at its task's own start. Every restore begins by going back there.
         reset: What begins an episode, such as an evaluator's `reset`. By default `env.reset`.
@@ -162,7 +168,9 @@ class OmniGibsonBackend(Backend):
             for item in objects:
                 item._recorded_non_kin_state_order = item._recorded_non_kin_state_names = None
         if used != len(values):
-            raise LaneError(f"OmniGibson read {used} of the start state's {len(values)} values: the layouts differ.")
+            raise LaneError(
+                f"OmniGibson read {used} of the start state's {len(values)} values, so their layouts differ."
+            )
         return state
 
     def _finish_load(self, registries: Mapping[str, Any]) -> None:
@@ -203,7 +211,7 @@ class OmniGibsonBackend(Backend):
         if moved.worst:
             notes.append(f"The step that follows the load moved {moved.worst} by {moved.max_abs_error:.3g}.")
         if others := [item.name for item in scene.objects if item.name not in objects]:
-            notes.append(f"The start state doesn't have {name_some(others)}, left as the task starts.")
+            notes.append(f"The start state doesn't have {name_some(others)}, which stay as the task starts.")
         for robot in scene.robots:
             for arm, grasp in (lookup(objects, robot.name, "ag_obj_constraint_params") or {}).items():
                 if grasp and robot._ag_obj_in_hand[arm] is None:

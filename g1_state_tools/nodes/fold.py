@@ -23,7 +23,7 @@ class FoldNode:
         self._rules = read_rules(request_path(rules)) if rules else Rules()
         self._log = node.get_logger()
         node.create_service(FoldDemo, "fold_demo", answering(node, self._answer))
-        self._log.info(f"Serving {node.resolve_service_name('fold_demo')}. Paths start at {Path.cwd()}.")
+        self._log.info(f"Serving {node.resolve_service_name('fold_demo')}. Relative paths start at {Path.cwd()}.")
 
     def _answer(self, request: Any, response: Any) -> str:
         result = self._fold(request)

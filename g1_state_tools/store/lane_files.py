@@ -176,5 +176,5 @@ def refuse_recording(path: str | Path) -> None:
     if is_recording(path):
         raise G1Error(
             f"{path} is a recording, not a start state. "
-            f"Make one of it with: g1-state fold {shlex.quote(str(path))} --seconds 0 --out start.h5"
+            f"Make a start state from it with: g1-state fold {shlex.quote(str(path))} --seconds 0 --out start.h5"
         )

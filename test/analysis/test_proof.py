@@ -200,7 +200,7 @@ def test_a_cause_is_read_however_it_is_typed(typed):
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("shove size=3", "These are: push, tether"),
+        ("shove size=3", "Choose from: push, tether"),
         ("push", "size: Field required"),
         ("push size=NaN", "finite"),
         ("push size=1,5", "size: Input should be a valid number"),

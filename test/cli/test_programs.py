@@ -44,8 +44,8 @@ def imported(package, *arguments):
 @pytest.mark.parametrize("name", [*PROGRAMS, *COMMANDS])
 def test_help_has_examples_that_parse(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for directory in ("raw", "annotations"):
-        Path(directory).mkdir()
+    for directory in ("raw", "annotations", "suite", "incidents/20261225T201608.123Z-7f3a"):
+        Path(directory).mkdir(parents=True)
     examples = re.findall(r"^ +(g1-\w+ .*)", call(f"{name} --help").stdout.partition("Example")[2], re.MULTILINE)
     assert any(example.startswith(name) for example in examples)
     for program, command, *arguments in map(shlex.split, examples):

@@ -74,7 +74,10 @@ def test_training_resets_to_just_before_the_fall_and_falls_in_the_same_way(human
     assert out["states"][0]["estimated"] is False
     again = fall(StartStateWrapper(gymnasium.make("Humanoid-v5"), tmp_path / "s.h5"))
     assert np.array_equal(again[1:], seen[-10:])
-    assert "It has from" in cli("start-state", incident.path, "--at", "-5", "--out", tmp_path / "t.h5", code=2).output
+    assert (
+        "Choose a time from"
+        in cli("start-state", incident.path, "--at", "-5", "--out", tmp_path / "t.h5", code=2).output
+    )
     assert "StartStateWrapper" in cli("start-state", incident.path, "--out", tmp_path / "t.h5").output
 
 

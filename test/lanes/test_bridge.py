@@ -168,7 +168,7 @@ def test_a_real_robots_state_is_marked_as_estimated_wherever_it_goes(tmp_path):
 @pytest.mark.parametrize(
     ("at", "cause"),
     [
-        ("-9", "It has from -2.9"),
+        ("-9", "Choose a time from -2.9"),
         ("soon", "neither seconds"),
         ("nan", "neither seconds"),
         ("-1,5", "Write -1.5 for one, or -1,+5 for two"),

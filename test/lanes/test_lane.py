@@ -58,7 +58,7 @@ def test_a_rewind_cuts_off_later_steps_and_checkpoints():
 def test_a_ninth_checkpoint_is_refused_until_one_is_dropped():
     lane = Lane(toy())
     names = [lane.checkpoint() for _ in range(8)]
-    with pytest.raises(LaneError, match=r"8 checkpoints: step-0, step-0-2.*Drop one"):
+    with pytest.raises(LaneError, match=r"8 checkpoints: step-0, step-0-2.*Drop a checkpoint"):
         lane.checkpoint()
     assert list(lane.checkpoints) == names
     lane.drop(names[3])

@@ -37,7 +37,7 @@ def test_a_moment_between_keyframes_is_the_recorded_one(tmp_path_factory):
 @pytest.mark.parametrize("time_s", [-60, 60, np.nan, 1e308])
 def test_a_time_outside_the_recording_is_refused_with_the_range(tmp_path_factory, time_s):
     bundle = open_bundle(demo_bundle(tmp_path_factory))
-    with pytest.raises(G1Error, match="It has from {:+g} s to \\{:+g} s".format(*moments(bundle).span_s)):
+    with pytest.raises(G1Error, match="Choose a time from {:+g} s to \\{:+g} s".format(*moments(bundle).span_s)):
         moment_at(bundle, time_s)
 
 

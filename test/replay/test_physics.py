@@ -168,7 +168,7 @@ def test_a_policy_that_does_not_fit_the_g1_is_refused(tmp_path_factory, tmp_path
 def test_a_policy_that_the_arbiter_takes_out_is_not_shown_as_the_one_that_stayed_up(tmp_path_factory, tmp_path):
     broken = write_nan_when_walking(tmp_path / "broken.onnx")
     result = replay(demo_bundle(tmp_path_factory, "push"), policy=broken, from_s=-2, until_s=-1.8)
-    assert any("At -2.0" in remark and "the arbiter took this policy out" in remark for remark in result.remarks)
+    assert any("At -2.0" in remark and "the arbiter stopped this policy" in remark for remark in result.remarks)
 
 
 def test_another_policy_is_told_that_the_recorded_normaliser_is_left_out(tmp_path_factory, tmp_path):

@@ -19,16 +19,21 @@ def headline(proof: Proof) -> str:
     if not incident.diagnosis.fell:
         seen = "did not fall in the recording" if incident.diagnosis.fell is False else "was not seen to fall"
         count = proof.as_recorded.count
-        return f"No fall to bring back. The robot {seen}, and it falls in {count.fell} of {count.trials} trials."
+        return (
+            f"There is no fall to reproduce. The robot {seen}, and it falls in {count.fell} of {count.trials} trials."
+        )
     if not proof.came_back:
         return "The fall does not come back, so nothing is confirmed and no candidate can be called a fix."
     if proof.confirmed and 0 < len(needed := proof.confirmed_causes) < len(proof.needed):
         idle = " and ".join(name for name in proof.needed if name not in needed)
-        return f"Confirmed for {' and '.join(needed)}, without which the fall goes away. Without {idle} it remains."
+        return (
+            f"Confirmed for {' and '.join(needed)}, without which the fall goes away. "
+            f"Without {idle}, the robot still falls."
+        )
     if proof.confirmed:
         return f"Confirmed. The fall comes back with {causes}, and goes away without it."
     if not proof.tested:
-        return "The fall comes back with no cause applied, so there is none to confirm."
+        return "The fall comes back with no cause applied, so there is no cause to confirm."
     if not proof.without_cause.count.fell:
         return f"Not confirmed. The fall comes back with {causes}, but these are too few trials to be sure."
     return f"Not confirmed. The fall comes back, but the robot falls without {causes} too."
@@ -73,18 +78,20 @@ def notes(proof: Proof, margins: Sequence[Margin]) -> list[str]:
     """All else that a reader has to know."""
     incident, lines = proof.incident, []
     if len(proof.needed) > 1 and proof.confirmed and len(set(proof.needed.values())) == 1:
-        enough = "any one of the causes is" if all(proof.needed.values()) else "only one of the causes is not"
+        enough = "any one of the causes is" if all(proof.needed.values()) else "a single cause is not"
         lines.append(f"Taking out {enough} enough to keep the robot up.")
     lines += _doubts(proof)
     if proof.candidates and any(cause.name == "deployment_mismatch" for cause in proof.as_recorded.causes):
-        lines.append("Candidates run with the controller's mistake too. The row without it is a corrected controller.")
-    lines += [f"These trials can't tell {one} from {other}. More --trials may." for one, other in proof.ties]
+        lines.append(
+            "Candidates also run with the controller's mistake. The row without it shows a corrected controller."
+        )
+    lines += [f"These trials can't tell {one} from {other}. Try more --trials." for one, other in proof.ties]
     lines += [line for row in proof.rows for line in _row_notes(row)]
     lines += [_margin(margin) for margin in margins]
     if incident.not_simulated:
-        lines.append(f"Diagnosed, but can't be simulated: {', '.join(incident.not_simulated)}.")
+        lines.append(f"These diagnosed causes can't be simulated: {', '.join(incident.not_simulated)}.")
     if unchecked := incident.diagnosis.not_checked:
-        lines.append(f"Not checked by the diagnosis, and so not applied: {', '.join(unchecked)}.")
+        lines.append(f"The diagnosis could not check these causes, so no trial has them: {', '.join(unchecked)}.")
     if incident.diagnosis.fell and not proof.came_back:
         lines.append("To try a cause of your own, or another size, add --cause. No guard or fallback acts in a trial.")
     return lines
@@ -124,7 +131,7 @@ def as_json(proof: Proof, margins: Sequence[Margin]) -> dict[str, Any]:
 
 
 def _doubts(proof: Proof) -> list[str]:
-    """Trials show that a cause is enough for a fall. These are signs that the real fall was another."""
+    """Trials show that a cause is enough for a fall. These are signs that the real fall had another cause."""
     trials_s, recorded_s = proof.as_recorded.fell_at_s, proof.incident.fell_at_s
     lines = [
         f"The trials show that {cause.name} would bring the robot down, but the recording has only a faint sign of it."
@@ -134,7 +141,10 @@ def _doubts(proof: Proof) -> list[str]:
     if proof.came_back and trials_s is not None and recorded_s is not None and abs(trials_s - recorded_s) > SAME_FALL_S:
         when, how = ("later", "milder") if trials_s > recorded_s else ("sooner", "harsher")
         apart_s = abs(trials_s - recorded_s)
-        lines.append(f"The trials fall {apart_s:.1f} s {when} than the robot did, so the simulated cause may be {how}.")
+        lines.append(
+            f"The trials fall {apart_s:.1f} s {when} than the robot did, "
+            f"so the simulated cause may be {how} than the real cause."
+        )
     return lines
 
 

@@ -177,7 +177,9 @@ class Plan:
         if not deployment:
             # Before there were deployments, every run of the simulator had the demo's layout.
             if not (policy or (named and self.moments.exact)):
-                raise MissingPolicyError("The bundle doesn't say how its policy was run. Give that with --deploy.")
+                raise MissingPolicyError(
+                    "The bundle doesn't say how its policy was run. Give its deployed folder with --deploy."
+                )
             recorded = policy or runnable(self.bundle, Named.checkpoint(named), {})
             deployment = demo.deployment_named(None, self.moments.robot, recorded)
         elif policy:

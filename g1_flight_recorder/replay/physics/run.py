@@ -122,6 +122,11 @@ def replay(
 ) -> Replay:
     """Run an incident's physics again, in an open and a closed loop.
 
+    The open loop applies each recorded command at the physics step that its ack names. The closed loop gives the policy
+    the new run's readings for the times that the recorded tick names, under the recorded authority. Another policy runs
+    under a live authority, and is the fallback too, told to stand. From an estimated state, recorded commands topple
+    any walk, so the open loop counts only if the recorded failure comes within 0.5 s of the start.
+
     Args:
         deploy: How the closed loop runs its policy. None is the deployment that the bundle names.
         policy: The closed loop's policy, with `normalizer` beside it. With another than the recorded one, there is
@@ -150,9 +155,7 @@ def replay(
         result.remarks.append(f"The closed loop was not run. {error}")
     if plan.end_ns > plan.recorded_end_ns and not result.other_policy:
         last_s = (plan.recorded_end_ns - bundle.signals.t0_ns) / 1e9
-        raise G1Error(
-            f"{bundle.path} ends at {last_s:+g} s. Only another --policy or --deploy can be run on past that."
-        )
+        raise G1Error(f"{bundle.path} ends at {last_s:+g} s. Only another --policy or --deploy can run past that time.")
     loops: dict[str, tuple[World, TickController]] = {}
     if not plan.script:
         result.remarks.append("The open loop was not run, since no commands were recorded.")
@@ -245,4 +248,4 @@ def _refusals(run: Supervisor, plan: Plan) -> list[str]:
         return []
     at_s = (report.time_ns + plan.offset_ns - plan.bundle.signals.t0_ns) / 1e9
     detail = shipped_schema("GuardEvent").decode(report.payload).detail
-    return [f"At {at_s:+.3f} s the arbiter took this policy out, as {detail}. What follows is the fallback's doing."]
+    return [f"At {at_s:+.3f} s the arbiter stopped this policy, as {detail}. The fallback ran from then on."]

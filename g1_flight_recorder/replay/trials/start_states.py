@@ -84,7 +84,7 @@ def robot_settings(start: StartState) -> RobotSettings:
     try:
         return RobotSettings(**start.setup.get("robot", {"name": name}))
     except (TypeError, ValueError) as error:
-        raise G1Error(f"The start state's robot is not one: {error}") from None
+        raise G1Error(f"The start state's description of its robot is not valid: {error}") from None
 
 
 def robot_of(start: StartState) -> Robot:

@@ -111,7 +111,7 @@ def read_states(paths: Sequence[Path]) -> States:
     """Every state in these files and folders."""
     files = [file for path in paths for file in state_files(path)]
     if not (states := {(file, at): read_start_state(file, at) for file in files for at in start_state_indices(file)}):
-        raise G1Error("The files hold no start state. Make some with: g1-incident start-state")
+        raise G1Error("The files hold no start state. Make start states with: g1-incident start-state")
     for (file, index), start in states.items():
         if start.scene.simulator != "mujoco":
             raise G1Error(
