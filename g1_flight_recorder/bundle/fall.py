@@ -24,6 +24,8 @@ DOWN_SHARE_BIPED, DOWN_SHARE_OTHER = 0.45, 0.33
 DROP_SHARE = 0.25
 # A fall began when tilt or height last left this much around its earlier level.
 STEADY_TILT_RAD, STEADY_HEIGHT_SHARE = 0.15, 0.1
+# A foot that seems this far under the floor stands on a lower floor.
+FLOOR_STEP_M = 0.05
 
 
 class Heights(NamedTuple):
@@ -39,6 +41,10 @@ def base_heights(signals: Signals, times_ns: Times) -> Heights:
     """As recorded, or else over the lowest foot. For an unknown robot its greatest height stands in for its legs."""
     recorded, body = signals.get("base_height"), signals.robot.kinematics if signals.robot else None
     height_m = _sampled(recorded, times_ns) if recorded else _leg_height_m(signals, "joint_position", times_ns)
+    if recorded and signals.get("orientation"):
+        # Odometry counts from where the robot started. Down a stair it is less than the legs show, which no height is.
+        legs_m = _leg_height_m(signals, "joint_position", times_ns)
+        height_m = np.where(legs_m > height_m + FLOOR_STEP_M, legs_m, height_m)
     if body and body.feet:
         length_m = float(_above_feet_m(body, np.zeros((1, len(body.joint_names))))[0])
     else:

@@ -5,6 +5,7 @@ import pytest
 
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.fall import find_fall
+from g1_flight_recorder.cdr.encode import encode, shipped_schema
 from support import unitree
 from support.bundles import MS, POSE, S
 from support.real_go2 import START_NS, Recording, go2_bundle
@@ -18,12 +19,16 @@ def ramp(from_s, length_s):
     return np.clip((TIMES_S - from_s) / length_s, 0, 1)
 
 
-def g1_fall(tilts=0 * TIMES_S, lowered=0 * TIMES_S, *, told=False, imu=1):
+def g1_fall(tilts=0 * TIMES_S, lowered=0 * TIMES_S, *, told=False, imu=1, odometry_z=None):
     times_ns, poses = (TIMES_S * S).round().astype(int), POSE + lowered[:, None] * (SQUAT - POSE)
     turns = imu * np.column_stack([np.cos(tilts / 2), 0 * tilts, np.sin(tilts / 2), 0 * tilts])
     states = [unitree.low_state(1, turn, q=pose) for turn, pose in zip(turns, poses, strict=True)]
     commands = [unitree.low_cmd(q=pose if told else POSE, kp=[40] * 29) for pose in poses]
     sources = unitree.source("low_state", states, times_ns), unitree.source("low_command", commands, times_ns)
+    if odometry_z is not None:
+        kind = "nav_msgs/msg/Odometry"
+        places = [encode(kind, pose={"pose": {"position": {"z": z}}}) for z in odometry_z]
+        sources += (unitree.source("base", places, times_ns, shipped_schema(kind)),)
     return find_fall(unitree.signals(*sources))
 
 
@@ -41,6 +46,12 @@ def test_a_brief_lean_is_no_fall_and_one_that_the_window_ends_in_is():
 def test_sinking_upright_is_a_fall_unless_the_commands_ask_for_it(told):
     fall = g1_fall(lowered=ramp(1, 0.5), told=told)
     assert (fall.fell, fall.down, fall.judged_by) == (not told, True, ["tilt", "legs"])
+
+
+def test_odometry_that_sinks_is_a_fall_only_if_the_legs_sink_too():
+    sinking = 0.78 - 0.55 * ramp(1, 0.5)
+    downstairs, collapsed = g1_fall(odometry_z=sinking), g1_fall(lowered=ramp(1, 0.5), odometry_z=sinking)
+    assert (downstairs.fell, collapsed.fell, collapsed.judged_by) == (False, True, ["tilt", "height"])
 
 
 def test_straight_legs_with_no_imu_are_no_all_clear():
