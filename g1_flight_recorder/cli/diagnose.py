@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     "--profile",
     metavar="NAME_OR_FILE",
     shell_complete=complete_profile,
-    help="For a bag. Default: the shipped one that fits it.",
+    help="For a bag: its topics and guards. Default: the shipped profile that fits the bag.",
 )
 @click.option(
     "--at",

@@ -109,7 +109,7 @@ def test_a_fall_that_was_frozen_by_hand_is_no_healthy_baseline(tmp_path):
     assert [(o.judged_by, o.threshold) for o in result.onsets if o.kind == "tilt"] == [
         ("baseline", pytest.approx(0.05))
     ]
-    assert [note.partition(" shows a fall, so ")[2] for note in result.notes if "The baseline" in note] == [
+    assert [note.partition(" shows a fall, so ")[2] for note in result.notes if "reference run" in note] == [
         "only its start is used.",
         "it is not used.",
     ]

@@ -124,7 +124,7 @@ def test_only_the_start_of_a_baseline_that_is_an_incident_is_used(noted):
 
 
 def test_an_onset_right_after_the_healthy_stretch_comes_with_a_warning(tmp_path):
-    assert "may have begun inside it" in timeline(scripted(tmp_path, tilts(-1.95))).notes[0]
+    assert "may have begun in it" in timeline(scripted(tmp_path, tilts(-1.95))).notes[0]
 
 
 def test_a_blip_shorter_than_the_hold_is_no_onset(tmp_path):
@@ -283,7 +283,10 @@ def test_one_of_our_types_with_other_fields_costs_one_part_with_a_note(tmp_path)
 
 
 def test_a_tick_that_is_not_there_gives_those_that_are(noted):
-    assert "has 351 to 525, and the last up to the trigger is 500" in cli("timeline", noted, "--tick", 7, code=2).stderr
+    assert (
+        "has 351 to 525, and the last tick up to the trigger is 500"
+        in cli("timeline", noted, "--tick", 7, code=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

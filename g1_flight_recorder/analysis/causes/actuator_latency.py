@@ -35,13 +35,15 @@ class ActuatorLatency(Detector):
         if np.mean(abs(during_s - np.median(during_s)) < 0.5 * late.size_s) < 0.5:
             confidence = "low"  # The shifts that fit best are all over the place, as they are by chance.
         before = (
-            f"Before that it took {1e3 * late.usual_s:.0f} ms." if late.usual_s else "A healthy robot takes 4 to 6 ms."
+            f"Earlier, commands took {1e3 * late.usual_s:.0f} ms."
+            if late.usual_s
+            else "A healthy robot takes 4 to 6 ms."
         )
         return [
             Cause(
                 self.name,
                 f"Commands took {1e3 * late.size_s:.0f} ms to reach the motors",
-                f"The torques fit the PD law only with the commands taken {1e3 * late.size_s:.0f} ms late. {before}",
+                f"The torques match the commands that were sent {1e3 * late.size_s:.0f} ms earlier. {before}",
                 "Look for a queue or a slow link between the controller and the motors, such as Wi-Fi or a bridge. "
                 "If the delay has to stay, train with it.",
                 confidence,
@@ -67,7 +69,7 @@ class ActuatorLatency(Detector):
             Cause(
                 self.name,
                 f"Commands took {1e3 * size_s:.0f} ms to reach {name_some(joints, 3)}",
-                f"The torque fits the PD law only with the commands taken that late. The other joints take "
+                f"The torque matches the commands that were sent that much earlier. The other joints take "
                 f"{1e3 * usual_s:.0f} ms.",
                 "Check the bus and the cable of that limb, and any filter that your software applies to its targets.",
                 "medium",

@@ -114,7 +114,7 @@ def _first(
     limits = view.robot.joint.get(joint) if view.reading.robot and what == "target" else None
     allowed = f"The joint's range is {limits.lower_rad:.2f} to {limits.upper_rad:.2f} rad." if limits else ""
     if not limits or bounds[1, column] < limits.upper_rad or bounds[0, column] > limits.lower_rad:
-        allowed = f"It should lie between {bounds[0, column]:.3g} and {bounds[1, column]:.3g} {unit}."
+        allowed = f"The {what} should lie between {bounds[0, column]:.3g} and {bounds[1, column]:.3g} {unit}."
     leap = abs(values[row, column] - values[max(row - 1, 0), column])
     sudden = what != "target" or leap > LEAP_RAD
     upset = view.upset_before(float(time_s[row]))
@@ -123,10 +123,10 @@ def _first(
     )
     yield Cause(
         "command_out_of_range",
-        f"{joint} was told a {what} of {value:.3g} {unit}",
-        f"{allowed} It came {'at once' if sudden else 'step by step'}, while the robot was "
+        f"{joint} was sent a {what} of {value:.3g} {unit}",
+        f"{allowed} The {what} got there {'in one step' if sudden else 'gradually'}, while the robot was "
         f"{'already off balance' if upset else 'still steady'}."
-        + (f" So did those of {name_some(others, 3)}." if others else ""),
+        + (f" The same happened to {name_some(others, 3)}." if others else ""),
         "Check the policy's inputs at that moment and the action's scale and units, and clip commands before sending.",
         confidence,
         joint,

@@ -105,7 +105,7 @@ def _silence(view: IncidentView, sent: JointCommands, start_s: float, end_s: flo
     """How sure it is that no command was sent, and why. None if the recorder lost them."""
     held, lost = _motors_held(view, start_s, end_s), view.lost_between(sent.signal, start_s, end_s)
     if held:
-        return "high", "No command came, and the motors' torques kept following the last one, so none was merely lost."
+        return "high", "No command was recorded, and the motors kept following the last one, so they got none either."
     if lost or held is False:
         return None
     if lost is False:
@@ -113,7 +113,7 @@ def _silence(view: IncidentView, sent: JointCommands, start_s: float, end_s: flo
     states_s = view.time_s[within(view.time_s, start_s, end_s)]
     if np.diff([start_s, *states_s, end_s]).max() > 0.5 * (end_s - start_s):
         return "low", "No command came, but no state either, so it may be the recorder that paused."
-    unsure = "No command came while states did. The recording can't show whether they were only lost on the way."
+    unsure = "States came, but no commands. The recording can't show whether only the recorder missed the commands."
     return "medium" if view.fell_soon_after(end_s) else "low", unsure
 
 

@@ -23,7 +23,7 @@ ADVICE_IF_NOTHING_FITS = (
 class DeploymentMismatch(Detector):
     """A mistake that gives the recorded targets exactly is sure. That nothing gives them can have other causes."""
 
-    name, title = "deployment_mismatch", "the policy and its config"
+    name, title = "deployment_mismatch", "a mismatch with the deployment"
     brings = ("slip", "trip")
     follows_a_fall = True
     rests_on_timing = False
@@ -48,7 +48,7 @@ class DeploymentMismatch(Detector):
                 self.name,
                 f"The controller ran {name} with the wrong {mistake.kind.replace('_', ' ')}"
                 if mistake and fits
-                else f"The commands are not those of {name}",
+                else f"The commands differ from what {name} gives",
                 parity.reason,
                 ADVICE if fits else ADVICE_IF_NOTHING_FITS,
                 confidence,

@@ -72,7 +72,7 @@ class EncoderOffset(Detector):
             yield self._cause(
                 joint,
                 jump.size_rad,
-                "Its angle jumped by that much from one sample to the next and stayed so, while its speed shows no "
+                "Its angle jumped by that much from one sample to the next and stayed there, while its speed shows no "
                 "such motion.",
                 "high" if abs(jump.size_rad) > 1.5 * LEAST_JUMP_RAD else "medium",
                 time_s=jump.time_s,

@@ -29,7 +29,7 @@ class LowBattery(Detector):
     def detect(self, view: IncidentView) -> Sequence[Cause]:
         plots = [plot for plot in (_voltage(view), _charge(view)) if plot]
         if not plots:
-            raise NotCheckedError("neither its voltage nor its charge was recorded")
+            raise NotCheckedError("neither the battery's voltage nor its charge was recorded")
         low = [(plot, rows) for plot in plots if len(rows := _low_rows(plot))]
         if not low:
             return []
@@ -48,7 +48,7 @@ class LowBattery(Detector):
                 "low_battery",
                 f"The battery was down to {least:.3g} {plot.unit}" + (", and the motors lacked torque" if weak else ""),
                 " ".join(facts),
-                "Charge the battery. If it was charged, it is worn or its contacts are: try another.",
+                "Charge the battery. If it was charged, it or its contacts may be worn, so try another battery.",
                 "high" if weak else "medium",
                 time_s=earliest_s(weak) if weak else began_s,
                 size=least,

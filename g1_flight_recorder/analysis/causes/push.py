@@ -44,8 +44,8 @@ class Push(Detector):
                     f"Something pushed {event.link} {way}, with {event.size_n:.0f} N for {event.duration_s:.2f} s",
                     f"The motors and the feet can't account for the motion. A force on {event.link} can: "
                     f"{impulse_n_s:.0f} N s in all, enough to change the robot's velocity by "
-                    f"{impulse_n_s / stretch.mass_kg:.1f} m/s. Forces below {event.limit_n:.0f} N are not told from "
-                    "the errors of the model.",
+                    f"{impulse_n_s / stretch.mass_kg:.1f} m/s. Forces below {event.limit_n:.0f} N can't be told "
+                    "apart from errors of the model.",
                     _ADVICE.format(change_m_s=impulse_n_s / stretch.mass_kg),
                     stretch.confidence(
                         clear=event.is_clear,
@@ -69,9 +69,9 @@ class Push(Detector):
             yield Cause(
                 self.name,
                 f"A sudden blow sent the robot {which_way(stretch, jolt.frame, direction)} at {change_m_s:.1f} m/s",
-                "By the legs, the body's velocity jumped and stayed so, and the accelerometer felt nothing of it. "
+                "The legs show a lasting jump in the body's velocity, but the accelerometer shows none. "
                 "The feet did not slip, since the floor's force on them acted against the jump. A blow that is too "
-                "short or too hard for the accelerometer looks like this, and so does a simulator's push by velocity.",
+                "short or too hard for the accelerometer looks like this, as does a simulator that sets a velocity.",
                 _ADVICE.format(change_m_s=change_m_s),
                 "medium",
                 time_s=start_s,
@@ -80,7 +80,7 @@ class Push(Detector):
                 unit="N s",
                 details={"link": None, "direction": plain(direction), "duration_s": BLOW_S, "impulse_n_s": impulse_n_s},
                 plot=CausePlot(
-                    "Velocity of the body by each standing foot, less that by the accelerometer",
+                    "Velocity of the body from each standing foot, minus that from the accelerometer",
                     "m/s",
                     stretch.frames.time_s,
                     dict(zip(stretch.foot_names, along_m_s.T, strict=True)),

@@ -172,20 +172,22 @@ def _frozen(view: IncidentView) -> Iterator[Cause]:
     whole = list(_stuck(time_s, q, dq))
     for span_s in whole:
         both = any(abs(cause.start_s - span_s[0]) < LEAST_OUT_S for cause in imu)
-        evidence = "Messages kept coming, but with the very same angles, which their speeds or their next jump belie."
+        evidence = (
+            "Messages kept coming with the same angles, though the speeds or a later jump show that joints moved."
+        )
         plot = CausePlot(
             "Fastest joint's angle", "rad", time_s, {"angle": q[:, np.nan_to_num(dq).std(axis=0).argmax()]}
         )
-        yield _cause(view, "all" if both else "joints", "stood still", span_s, ("high", evidence), plot)
+        yield _cause(view, "all" if both else "joints", "froze", span_s, ("high", evidence), plot)
     if whole:
         return
     yield from imu
     for joint, span_s in stuck:
         others = [other for other, each in stuck if other != joint and abs(each[0] - span_s[0]) < LEAST_OUT_S]
         evidence = "Its angle stayed exactly the same, though its speed or its next jump shows that the joint moved."
-        evidence += f" So did those of {name_some(others, 3)}." if others else ""
+        evidence += f" The same happened to {name_some(others, 3)}." if others else ""
         plot = CausePlot(f"Angle of {joint}", "rad", time_s, {"angle": q[:, view.joints.index(joint)]})
-        yield _cause(view, joint, "stood still", span_s, ("high", evidence), plot)
+        yield _cause(view, joint, "froze", span_s, ("high", evidence), plot)
 
 
 def _still(time_s: Array, values: Array) -> list[tuple[int, int]]:
@@ -229,7 +231,7 @@ def _frozen_imu(view: IncidentView, dq: Array) -> Iterator[Cause]:
             if last - first == len(values) - 1:
                 raise NotCheckedError("the IMU's values never change, as if it was not recorded")
             spans.append(span_s)
-            how = "stood still" if values[first].any() else "read zero"
+            how = "froze" if values[first].any() else "read zero"
             evidence = f"Its {name} stayed exactly the same in {last - first + 1} messages in a row."
             plot = CausePlot(
                 f"The IMU's {name}", signal.unit, signal.time_s, dict(zip(signal.labels, values.T, strict=False))

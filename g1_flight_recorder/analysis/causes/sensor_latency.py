@@ -48,7 +48,9 @@ class SensorLatency(Detector):
         if not late:
             return on_the_wire
         how = (
-            "The controller's own record says so" if view.has("sensor_age") else "Only states that old give its targets"
+            "The controller reported that age"
+            if view.has("sensor_age")
+            else "Only readings that old reproduce the policy's targets"
         )
         confidence: Confidence = "high" if late.size_s >= SURELY_OLD_S + blur_s else "medium"
         return [_late(late, f"{how}, in {late.samples} ticks.", confidence, time_s, ages_s)]
@@ -97,7 +99,7 @@ def _late_on_the_wire(view: IncidentView) -> list[Cause]:
         late = late_stretch(time_s, lags_s, OLD_S, round(LEAST_LATE_ON_THE_WIRE_S / 0.1), view.until_s)
         # A simulator's clock that runs slow falls ever further behind, and a delay levels off.
         if late and late.time_s is not None and late.size_s < 0.5 and _levels_off(lags_s[time_s >= late.time_s]):
-            evidence = "By the robot's own clock the states came that much later than before, at the recorder at least."
+            evidence = "By the robot's own clock, the states reached the recorder that much later than before."
             confidence: Confidence = "medium" if view.fell else "low"
             return [_late(late, evidence, confidence, time_s, lags_s, on_the_wire=True)]
     with suppress(NotCheckedError):

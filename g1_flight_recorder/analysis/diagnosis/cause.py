@@ -1,4 +1,4 @@
-"""A cause, and the base of the file that finds it. docs/diagnose.md says how to add one."""
+"""A cause, and the base of the file that finds it. docs/contributing.md says how to add one."""
 
 from __future__ import annotations
 

@@ -24,14 +24,14 @@ def unexplained_fall(view: IncidentView, not_checked: Mapping[str, str], leads: 
         return Cause("unknown", summary, "The fall itself is not in this bundle.", advice, "low", plot=plot)
     if (damped_s := _damped_upright_s(view)) is not None:
         guard = first_revocation(view, damped_s)
-        why = f"the guard {guard} tripped" if guard else "its controller chose to"
+        why = f"the guard {guard} tripped" if guard else "its controller switched to damping"
         return Cause(
             "unknown",
             f"The robot was damped while still upright, because {why}",
-            "It fell because no stiffness held it. Nothing was found wrong before that.",
-            "Ask whoever stopped it what they saw."
+            "Damped joints have no stiffness, so the robot fell. Nothing was found wrong before that.",
+            "Ask whoever stopped the robot what they saw."
             if guard == "human_stop"
-            else "Look in the controller's log for why.",
+            else "Look for the reason in the controller's log.",
             "low",
             time_s=damped_s,
             plot=plot,
@@ -40,7 +40,7 @@ def unexplained_fall(view: IncidentView, not_checked: Mapping[str, str], leads: 
         return Cause(
             "policy",
             "The policy lost its balance by itself",
-            "It ran as deployed and on time, the motors did as they were told, and nothing outside was seen to act.",
+            "The policy ran as deployed and on time, the motors obeyed, and no outside force was found.",
             "Replay the fall in simulation with `g1-incident try-policy`, and train on start states from it.",
             "medium",
             time_s=view.fall_s,
@@ -48,7 +48,7 @@ def unexplained_fall(view: IncidentView, not_checked: Mapping[str, str], leads: 
         )
     open_titles = [detectors()[name].title for name in dict.fromkeys([*(c.name for c in leads), *not_checked])]
     reasons = "; ".join(dict.fromkeys(why for name, why in not_checked.items() if all(c.name != name for c in leads)))
-    steps = [f"To settle it, close these gaps and diagnose again: {reasons}."] if reasons else []
+    steps = [f"To find out, diagnose again with what was missing: {reasons}."] if reasons else []
     return Cause(
         "unknown",
         "The robot fell, and no cause was found",

@@ -29,7 +29,11 @@ def describe(diagnosis: Diagnosis) -> list[str]:
         sure = "" if cause.name == "unknown" else f", {cause.confidence} confidence"
         lines += [f"{label} ({cause.name}{sure}): {headline(cause, diagnosis)}", f"  {cause.evidence}"]
         lines += [f"  It led to: {headline(each, diagnosis)}" for each in cause.consequences[:3]]
-        lines += [f"  It led to {more} more, which --json lists."] if (more := len(cause.consequences) - 3) > 0 else []
+        lines += (
+            [f"  It had {more} more consequences, which --json lists."]
+            if (more := len(cause.consequences) - 3) > 0
+            else []
+        )
         lines.append(f"  {cause.advice}")
     if not diagnosis.causes:
         state = "The robot did not fall" if diagnosis.fell is False else "The bundle can't show whether the robot fell"

@@ -104,7 +104,9 @@ def motor_law(view: IncidentView) -> MotorLaw:
         for joint, each in zip(joints, absent & (np.nan_to_num(sent.kp) > 0).any(axis=0), strict=True)
         if each
     ]:
-        view.notes.append(f"Taken to be locked or not fitted, since they report only constants: {name_some(idle)}.")
+        view.notes.append(
+            f"These joints report only constants, so they count as locked or not fitted: {name_some(idle)}."
+        )
     shares = np.array([LINKAGE_DAMPING_SHARES if joint.linkage_motor else DAMPING_SHARES for joint in joints]).T
     dampers = [share * each for share in shares for each in (damper, damper + changes[1])]
     limit_nm = np.array([joint.sure_torque_nm for joint in joints])

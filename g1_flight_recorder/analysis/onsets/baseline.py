@@ -1,4 +1,4 @@
-"""The healthy ranges of other bundles. Only the ranges are kept, so any number of baselines fits in memory."""
+"""The healthy ranges of reference runs (`--baseline`). Only the ranges are kept, so any number fits in memory."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _add(found: Baselines, reading: Reading, profile: Profile | None) -> None:
     if trouble:
         usable = healthy.until_ns(reading, profile, healthy.begins_ns(reading)) <= clear_until_ns
         used = "only its start is used" if usable else "it is not used"
-        found.notes.append(f"The baseline {reading.manifest.incident_id} {trouble}, so {used}.")
+        found.notes.append(f"The reference run {reading.manifest.incident_id} {trouble}, so {used}.")
         if not usable:
             return
     for rule in (*RULES, *users_rules(reading, profile, has_baseline=True)):

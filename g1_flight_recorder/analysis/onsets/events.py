@@ -49,7 +49,7 @@ def silences(reading: Reading, profile: Profile) -> Iterator[Onset]:
         due_ns = gap.start_ns + (0 if at_once else round(whole.period_ns))
         moment = replace(arrival(reading, topic, due_ns), unseen_ns=float("inf") if at_once else due_ns - gap.start_ns)
         details = _what_became_of_them(reading, topic, gap)
-        details += [f"that is the longest of {len(long)} silences from here on"] if len(long) > 1 else []
+        details += [f"that is the longest of {len(long)} silences"] if len(long) > 1 else []
         found = ("silence", topic, reading.seconds(due_ns), moment, None, lengths_s[0], limit_s, "s")
         yield Onset(*found, "limit", already_present=at_once, detail="; ".join(details), peak=max(lengths_s))
 
@@ -70,7 +70,7 @@ def gap_notes(reading: Reading) -> Iterator[str]:
             longest = max(gaps, key=lambda gap: gap.end_ns - gap.start_ns)
             span = f"from {reading.seconds(longest.start_ns):+.3f} s to {reading.seconds(longest.end_ns):+.3f} s"
             count = f"a gap {span}" if len(gaps) == 1 else f"{len(gaps)} gaps, the longest {span}"
-            yield f"{topic} has {count}. Nothing is judged against messages that are missing."
+            yield f"{topic} has {count}. Onsets inside a gap can't be seen."
 
 
 def _streams(reading: Reading) -> Iterator[tuple[str, Continuity]]:
@@ -140,7 +140,7 @@ def fallbacks(reading: Reading, _: Profile) -> Iterator[Onset]:
             times_ns = [t for t, old, new in changes if new == source and (old == SOURCE_CANDIDATE or name == "damp")]
             for time_ns in times_ns[:1]:
                 found, moment = True, moment_of(reading, sources.topic, time_ns)
-                yield _event(reading, "fallback", name, moment, "the controller's first such command")
+                yield _event(reading, "fallback", name, moment, "the controller switched to this fallback")
     commands = reading.signal("commanded_kp")
     if not found and rollback.inferred and rollback.fallback == "damp" and commands:
         limp = (commands.values == 0).all(axis=1) & (commands.time_ns >= (rollback.time_ns or 0) - RECEIVED_LATE_NS)

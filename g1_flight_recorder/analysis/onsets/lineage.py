@@ -41,10 +41,10 @@ def lineage(reading: Reading, tick: int) -> dict[str, Any]:
         if rows:
             return _describe(reading, steps.messages[rows[0]], int(steps.time_ns[rows[0]]))
         last = ticks[max(int((steps.time_ns <= reading.t0_ns).sum()) - 1, 0)]
-        missing = " (this one is in a gap)" if min(ticks) < tick < max(ticks) else ""
+        missing = f" ({tick} is in a gap)" if min(ticks) < tick < max(ticks) else ""
         reading.notes.append(
             f"There is no tick {tick}. The bundle has {min(ticks)} to {max(ticks)}{missing}, "
-            f"and the last up to the trigger is {last}."
+            f"and the last tick up to the trigger is {last}."
         )
     raise G1Error(reading.notes[-1])
 

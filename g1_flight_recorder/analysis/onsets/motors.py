@@ -60,8 +60,8 @@ def with_common_cause(onsets: list[Onset], reading: Reading) -> list[Onset]:
         many = joined >= max(MANY_LEAST, len(reading.manifest.robot.joint_order) / 3)
         if many or any(_most_disobey(reading, *span_s) for span_s in spans_s):
             detail = (
-                "most motors under load don't give the commanded torque, so no single one is at fault: they may obey "
-                "another controller, protect themselves, or lack power"
+                "most motors under load don't give the commanded torque, so no single motor is at fault: they may "
+                "obey another controller, protect themselves, or lack power"
             )
             common = Onset(
                 NOT_FOLLOWED, "", first.time_s, first.moment, already_present=first.already_present, detail=detail

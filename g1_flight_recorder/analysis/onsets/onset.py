@@ -76,7 +76,7 @@ class Onset:
         peak, rose = value if self.peak is None else self.peak, value > self.threshold
         digits = next((n for n in range(3, 9) if f"{peak:.{n}g}" != f"{self.threshold:.{n}g}"), 3)
         amount = f"{peak:.{digits}g} {self.unit}".strip()
-        source = {"limit": "the limit is", "window_start": "healthy is", "baseline": "the baselines allow"}[
+        source = {"limit": "the limit is", "window_start": "healthy is", "baseline": "the reference runs allow"}[
             self.judged_by
         ]
         side = "" if self.judged_by == "limit" else "up to " if rose else "down to "

@@ -20,7 +20,7 @@ from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot
 
-CAUTION = "Order is not cause: several signals may be answering one thing that none of them shows."
+CAUTION = "Order is not cause: several signals may react to something that was not recorded."
 LENGTHEN = "Lengthen pre_window_s in the profile to see"
 # An onset this soon after the healthy stretch may have begun inside it.
 SOON_S = 0.1
@@ -159,13 +159,13 @@ def _advice(onsets: list[Onset], healthy_s: tuple[float, float]) -> list[str]:
         )
     elif own and own[0].time_s < healthy_s[1] + SOON_S:
         notes.append(
-            f"{own[0].signal} follows the stretch that was taken as healthy at once, so it may have begun inside it. "
+            f"{own[0].signal} comes right after the stretch that was taken as healthy, and may have begun in it. "
             f"{LENGTHEN} more, or give --baseline."
         )
     if loose := sorted({onset.moment.clock for onset in onsets if math.isinf(onset.moment.uncertainty_ns)}):
         notes.append(
             f"Not synchronised with the recorder's clock: {', '.join(loose)}. Those onsets are shown at their "
-            "arrival, and are tied with all that have another clock."
+            "arrival, and are tied with every onset on another clock."
         )
     return notes
 
