@@ -63,7 +63,7 @@ class Reading:
         self.notes = [left_out] if hidden else []
         self._found: dict[str, Signal | None] = {}
         self._derived: dict[tuple[str, ...], dict[str, Signal]] = {}
-        self.deployment = self._load(deploy, terms) if deploy or self.manifest.profile.deploy_sha256 else None
+        self.deployment = self._load(deploy, terms) if deploy or self.bundle.deploy_sha256 else None
 
     def _load(self, deploy: Deployment | str | Path | None, terms: Sequence[Path]) -> Deployment | None:
         from g1_flight_recorder.policy.deployments import load_deployment

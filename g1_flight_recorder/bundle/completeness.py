@@ -13,13 +13,26 @@ from g1_flight_recorder.profile.channel import ALWAYS_RECORDED
 from g1_flight_recorder.signals.timing import longest_step_ns
 
 MAX_GAPS_LISTED = 3
+BEGINS_LATE = "The recording begins inside the pre-window."
 # The first two bytes of a message name its encoding. These are the kinds of CDR.
 _CDR_KINDS = {bytes([0, kind]) for kind in (0, 1, 2, 3, 6, 7, 8, 9, 10, 11)}
 
 
 def pre_window_completeness(bundle: Bundle) -> Gate:
     """Every required channel can be read, a periodic one reaches back far enough, and each gap is listed."""
-    evidence, episode_ns = bundle.evidence, episode_start_ns(bundle.evidence)
+    return _complete_from(bundle, episode_start_ns(bundle.evidence))
+
+
+def only_its_bag_began_late(bundle: Bundle) -> bool:
+    """Whether it was cut from a bag that began inside the pre-window, and is complete from its first message on."""
+    if BEGINS_LATE not in bundle.manifest.remarks:
+        return False
+    firsts_ns = [channel.first_ns for channel in bundle.manifest.channels if channel.first_ns is not None]
+    return bool(firsts_ns) and _complete_from(bundle, min(firsts_ns)).status != "fail"
+
+
+def _complete_from(bundle: Bundle, episode_ns: int | None) -> Gate:
+    evidence = bundle.evidence
     problems, gaps, notes, reaching = _emptiness(evidence), [], [], 0
     for topic, track in evidence.tracks.items():
         whole = bundle.continuity[topic]

@@ -29,6 +29,8 @@ SAMPLE_NS = 100_000_000
 PAUSE_NS = 10**9
 MARK_NS = 10 * 10**9
 LEAST_TURN_RAD = 0.02
+# A robot that goes down this soon after its policy was stopped has fallen under that policy.
+AFTERMATH_NS = 3 * 10**9
 _FALL_GUARDS = {"base_tilt", "base_height"}
 
 
@@ -79,6 +81,12 @@ class ControlLog(Stored):
         (path := self.path_in(output_dir)).parent.mkdir(0o750, parents=True, exist_ok=True)
         with atomic_file(path, overwrite=True) as staged:
             staged.write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def span_at(spans: Iterable[ControlSpan], time_ns: int) -> ControlSpan | None:
+    """The span that an incident at this time belongs to."""
+    near = [span for span in spans if span.start_ns <= time_ns <= span.end_ns + AFTERMATH_NS]
+    return max(near, key=lambda span: span.start_ns, default=None)
 
 
 def output_dir_of(bundle: Path) -> Path:

@@ -57,7 +57,7 @@ def recall(bundle: Path) -> Known:
 
 def policy_name(bundle: Bundle) -> str | None:
     """The policy that the bundle was recorded with, by its run identity or its kept deployment."""
-    identity, sha256 = bundle.manifest.identity, bundle.manifest.profile.deploy_sha256
+    identity, sha256 = bundle.manifest.identity, bundle.deploy_sha256
     if identity and (name := next((each.name for each in identity.policies if each.name), None)):
         return name
     kept = kept_policy(output_dir_of(bundle.path), sha256) if sha256 else None

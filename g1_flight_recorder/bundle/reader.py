@@ -8,6 +8,7 @@ from pathlib import Path
 from g1_flight_recorder.bundle.archive import is_zip
 from g1_flight_recorder.bundle.bag_reader import Contents, as_evidence, read_contents
 from g1_flight_recorder.bundle.continuity import Continuity, continuity
+from g1_flight_recorder.bundle.deploy_link import linked_sha256
 from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.fall import find_fall
 from g1_flight_recorder.bundle.files import (
@@ -53,6 +54,11 @@ class Bundle:
     def signals(self) -> Signals:
         """The named signals, such as `tilt` and `joint_position`."""
         return self.evidence.signals
+
+    @property
+    def deploy_sha256(self) -> str | None:
+        """The hash of its kept deployment: the one that it was last cut with, or was recorded with. Not public."""
+        return linked_sha256(self.path) or self.manifest.profile.deploy_sha256
 
     @cached_property
     def fall(self) -> Fall:

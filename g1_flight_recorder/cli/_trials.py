@@ -17,7 +17,7 @@ from g1_flight_recorder.analysis.proof.incident import DiagnosedIncident
 from g1_flight_recorder.analysis.proof.rows import TRIALS, prove
 from g1_flight_recorder.analysis.proof.sweep import margins
 from g1_flight_recorder.bundle import open_bundle
-from g1_flight_recorder.bundle.files import MANIFEST, MCAP
+from g1_flight_recorder.bundle.files import MANIFEST, MCAP, bag_advice
 from g1_flight_recorder.bundle.paths import find_bundles, outside_bundles
 from g1_flight_recorder.convert.bags.files import is_bag
 from g1_flight_recorder.policy.deployment import Deployment
@@ -62,7 +62,7 @@ class TrialRequest:
             for path in others
             if path.name not in (MANIFEST, MCAP) and not (path / MANIFEST).exists() and is_bag(path)
         ]:
-            raise G1Error(f"{bags[0]} is a bag. Cut it into bundles first, with: g1-incident cut")
+            raise G1Error(f"{bags[0]} is a bag, not a bundle. {bag_advice(bags)}")
         bundles = find_bundles(others)
         if len(bundles) > 1 or (bundles and len(paths) > 1):
             raise click.UsageError(f"Give one bundle, or only start states. The paths hold {len(bundles)} bundle(s).")

@@ -17,6 +17,9 @@ from g1_flight_recorder.cli._options import bundles_out_option, complete_profile
 if TYPE_CHECKING:
     from g1_flight_recorder.convert.cut import CutResult
 
+# No bag of a Unitree stack feeds these guards, so their own reasons would only puzzle.
+_BRIEFLY = dict.fromkeys(("ownership_conflict", "lease_expired"), "Unitree's own messages don't show this")
+
 
 def _pairs(_context: click.Context, _option: click.Parameter, rules: tuple[str, ...]) -> dict[str, str]:
     pairs: dict[str, str] = {}
@@ -108,6 +111,8 @@ def command(
             progress=update,
         )
     print_notes(result.notes, err=True)
+    if not times:
+        print_notes(_verdict(result), err=as_json or bool(result.bundles))
     if as_json:
         shared = {"examined": result.examined, "not_examined": result.not_examined, "notes": result.notes}
         print_json([asdict(bundle) | {"path": str(bundle.path.absolute())} | shared for bundle in result.bundles])
@@ -115,14 +120,18 @@ def command(
         for bundle in result.bundles:
             again = "  (cut before)" if bundle.existed else ""
             click.echo(printable(f"{bundle.at_s:10.3f} s  {bundle.first_reason}  {bundle.path}{again}"))
-    if not times:
-        print_notes(_verdict(result), err=as_json or bool(result.bundles))
 
 
 def _verdict(result: CutResult) -> list[str]:
-    lines = [f"No guard tripped in the {result.length_s:.1f} s of this bag, so there is no bundle."]
-    lines = [*([] if result.bundles else lines), f"Examined: {', '.join(result.examined)}."]
+    """In full only where no guard tripped, since that is no all-clear for the guards that had no input."""
+    if result.bundles:
+        names = ", ".join(result.not_examined)
+        return [f"Not examined, as the bag lacks their input: {names}."] if names else []
     by_cause: dict[str, list[str]] = {}
     for guard, cause in result.not_examined.items():
-        by_cause.setdefault(cause, []).append(guard)
-    return lines + [f"Not examined: {', '.join(guards)} ({cause})." for cause, guards in by_cause.items()]
+        by_cause.setdefault(_BRIEFLY.get(guard, cause), []).append(guard)
+    return [
+        f"No guard tripped in the {result.length_s:.1f} s of this bag, so there is no bundle.",
+        f"Examined: {', '.join(result.examined)}.",
+        *(f"Not examined: {', '.join(guards)} ({cause})." for cause, guards in by_cause.items()),
+    ]

@@ -38,14 +38,17 @@ def command(bundle: Path, remove: bool, as_json: bool, **given: Any) -> None:
 
     from g1_flight_recorder.bundle import labels
     from g1_flight_recorder.bundle.files import bundle_dir, is_bundle, refuse_a_bag
+    from g1_flight_recorder.bundle.reader import bundle_paths
 
     given = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
     given = {key: value for key, value in given.items() if value is not None}
     if remove and given:
         raise G1Error("--remove takes the whole label off, so it can't go with a new value.")
+    what = printable(str(bundle))
     if bundle.is_dir() and not is_bundle(bundle) and given.keys() <= {"robot"}:
         refuse_a_bag(bundle)
-        path = labels.folder_label_path(bundle)
+        path, count = labels.folder_label_path(bundle), len(bundle_paths(bundle, nested=True))
+        what = f"the folder {what}, for the {count} bundle{'s' * (count != 1)} in it and any that are added"
     else:
         path = labels.label_path(bundle := bundle_dir(bundle))
     label = labels.Label() if remove else labels.read_label(path)
@@ -64,7 +67,8 @@ def command(bundle: Path, remove: bool, as_json: bool, **given: Any) -> None:
     if as_json:
         print_json({"path": str(bundle.absolute()), **label.model_dump()})
     elif values := label.model_dump(exclude_none=True):
-        print_table([], values.items())
+        click.echo(f"Labelled {what}:" if given else f"The label of {what}:")
+        print_table([], values.items(), indent=2)
     else:
         click.echo(f"{printable(str(bundle))} has no label.")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from g1_flight_recorder.bundle import Bundle, Manifest
 
 _DATE = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"])
-MAX_SHOWN_CHARS = 60
+MAX_SHOWN_CHARS, LEAST_NOTE_CHARS = 60, 24
+_SHORT_BAG = "short bag"
 
 
 @click.command()
@@ -42,7 +44,7 @@ def command(
     """List the incidents in a directory and the folders within it, oldest first.
 
     FAILED names the checks of verify that fail, without running a policy. CAUSE is what you recorded with label, or
-    else what diagnose or summary last found. A column with nothing to show may be left out.
+    else what diagnose or summary last found. A column with nothing to show is left out.
 
     \b
     Example:
@@ -68,7 +70,7 @@ def command(
     elif not rows:
         click.echo(f"No incident in {directory} matches." if bundles else f"There are no incidents in {directory}.")
     else:
-        _print(rows, directory)
+        _print(list(map(_as_shown, rows, wanted)), directory)
 
 
 def _row(listed: Bundle) -> dict[str, Any]:
@@ -122,6 +124,23 @@ def _place_in_training(manifest: Manifest) -> dict[str, int | None]:
     return {"env_id": None, "step": None}
 
 
+def _as_shown(row: dict[str, Any], listed: Bundle) -> dict[str, Any]:
+    """A bag that was merely short is no failure, and a guard's note would distract from a cause that is known."""
+    from g1_flight_recorder.bundle import Bundle, BundleError
+    from g1_flight_recorder.bundle.completeness import only_its_bag_began_late
+
+    manifest, failed = listed.manifest, row["failed_gates"]
+    if "pre_window_completeness" in failed and not row["damage"]:
+        with suppress(BundleError, OSError):
+            if only_its_bag_began_late(Bundle(listed.path, manifest)):
+                failed = [name for name in failed if name != "pre_window_completeness"]
+    is_short = failed != row["failed_gates"] or (manifest.origin.kind, manifest.status) == ("cut", "cut_short")
+    note, reasons = row["note"], manifest.trigger.reasons
+    if row["cause"] and any(each.note == note and each.guard_bits for each in reasons):
+        note = next((each.note for each in reasons if each.note and not each.guard_bits), "")
+    return row | {"status": _SHORT_BAG if is_short else row["status"], "failed_gates": failed, "note": note}
+
+
 def _print(rows: list[dict[str, Any]], directory: Path) -> None:
     folders = [os.path.relpath(Path(row["path"]).parent, directory) for row in rows]
 
@@ -141,10 +160,15 @@ def _print(rows: list[dict[str, Any]], directory: Path) -> None:
         "CAUSE": [" at ".join(filter(None, (row["cause"], row["joint"]))) for row in rows],
         "FAILED": [", ".join(row["failed_gates"]) for row in rows],
         "PINNED": [row["pinned"] for row in rows],
-        "NOTE": [row["note"] for row in rows],
     }
-    shown = {head: map(_cell, cells) for head, cells in columns.items() if cells}
+    shown = {head: texts for head, cells in columns.items() if any(texts := list(map(_cell, cells)))}
+    if any(row["note"] for row in rows):
+        used = sum(max(map(len, [head, *texts])) + 2 for head, texts in shown.items())
+        room = max(shutil.get_terminal_size((120, 0)).columns - used, LEAST_NOTE_CHARS)
+        shown["NOTE"] = [_cell(row["note"], room) for row in rows]
     print_table(list(shown), zip(*shown.values(), strict=True))
+    if _SHORT_BAG in shown["STATUS"]:
+        print_notes([f"{_SHORT_BAG}: the bag began or ended close to the incident, so the bundle holds fewer seconds."])
     print_notes([f"{row['incident_id']} is damaged: {'; '.join(row['damage'])}." for row in rows if row["damage"]])
 
 
@@ -169,6 +193,6 @@ def _is_between(wall_time: str, since: datetime | None, until: datetime | None) 
     return (not since or wall_time >= since.isoformat()) and wall_time[: len(latest)] <= latest
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, most: int = MAX_SHOWN_CHARS) -> str:
     text = ("yes" if value else "") if isinstance(value, bool) else printable(str(value))
-    return text if len(text) <= MAX_SHOWN_CHARS else text[: MAX_SHOWN_CHARS - 3] + "..."
+    return text if len(text) <= most else text[: most - 3] + "..."

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @directories_argument
 @deploys_option
 @terms_option
-@click.option("--out", type=PATH, default="summary.html", help="An .html file, or a directory. Default: summary.html.")
+@click.option("--out", type=PATH, help="An .html file, or a directory. Default: summary.html; with --json, no page.")
 @click.option("--no-reports", is_flag=True, help="Don't write the incidents' reports, which the page links to.")
 @batch_options
 @overwrite_option
@@ -30,7 +30,7 @@ def command(
     directories: tuple[Path, ...],
     deploy: tuple[str, ...],
     terms: tuple[Path, ...],
-    out: Path,
+    out: Path | None,
     no_reports: bool,
     workers: int | None,
     scheduler: str | None,
@@ -50,18 +50,20 @@ def command(
     from g1_flight_recorder.analysis.summary.page import check_output, write_page
     from g1_flight_recorder.analysis.summary.result import summarise
 
-    out = out.expanduser()
-    out = out if out.suffix and not out.is_dir() else out / "summary.html"
-    check_output(out, overwrite=overwrite)
-    reports = None if no_reports else out.with_name(f"{out.stem}-reports")
+    if out or not as_json:
+        out = (out or Path()).expanduser()
+        out = out if out.suffix and not out.is_dir() else out / "summary.html"
+        check_output(out, overwrite=overwrite)
+    reports = out.with_name(f"{out.stem}-reports") if out and not no_reports else None
     found = collect(directories, deploy, terms, reports=reports, workers=workers, scheduler=scheduler)
     if not found.entries:
         why = [f"{problem.path}: {problem.why}" for problem in found.problems[:3]] or found.notes
         raise G1Error(printable(" ".join(["No bundle can be used.", *why])))
     summary = summarise(found)
-    write_page(summary, out, overwrite=overwrite)
+    if out:
+        write_page(summary, out, overwrite=overwrite)
     if as_json:
-        print_json({"path": str(out), **summary.as_json()})
+        print_json({"path": out and str(out), **summary.as_json()})
     else:
         _print(summary)
         click.echo(f"\n{printable(str(out))}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from g1_flight_recorder.bundle.completeness import BEGINS_LATE
 from g1_flight_recorder.bundle.control_time import CONTROL_DIR, NotedIncident, watches_for_falls
 from g1_flight_recorder.bundle.files import MCAP, is_bundle
 from g1_flight_recorder.bundle.incident import HEALTHY, MANUAL, WHOLE_RUN, Incident, Origin, Reason, Run
@@ -172,11 +173,15 @@ class _Cutter:
         for recording, spans in self._guards.control.items():
             if not spans:
                 continue
-            log = control.control_log(recording, spans, self._profile, self._written.get(recording, ()))
+            written, origin_ns = self._written.get(recording, ()), recording.origin_ns
+            log, bundles = control.control_log(recording, spans, self._profile, written, self._out)
+            windows = [bundle.manifest.window for bundle in bundles]
+            windows_ns = [(window.start_ns + origin_ns, window.end_ns + origin_ns) for window in windows]
             kept = tuple(c for c in self._profile.channels if not c.sensitive and role_of(c, c.type) is not NO_ROLE)
-            for time_ns in control.sample_times_ns(log) if kept else ():
-                profile = fitting.with_windows(self._profile.model_copy(update={"channels": kept}), control.SAMPLE_S, 0)
-                sample = self._open(recording, Reason(reason=HEALTHY, time_ns=time_ns - recording.origin_ns), profile)
+            for time_ns in control.sample_times_ns(log, windows_ns) if kept else ():
+                profile = self._profile.model_copy(update={"channels": kept, "deploy_sha256": log.deploy_sha256})
+                profile = fitting.with_windows(profile, control.SAMPLE_S, 0)
+                sample = self._open(recording, Reason(reason=HEALTHY, time_ns=time_ns - origin_ns), profile)
                 sample.healthy = True
                 path, _ = save(read_window(self._bag, recording, sample, [], []), self._out / CONTROL_DIR)
                 log.incidents.append(NotedIncident(incident_id=path.name, time_ns=time_ns, fell=False))
@@ -200,7 +205,7 @@ class _Cutter:
         if events:
             incident.remarks.append(f"The guards were run on the recording, not live. {EVENTS_TOPIC} has their events.")
         if start_ns + origin_ns < recording.start_ns and incident.reasons[0].reason != WHOLE_RUN:
-            incident.remarks.append("The recording begins inside the pre-window.")
+            incident.remarks.append(BEGINS_LATE)
         if end_ns + origin_ns > recording.end_ns:
             cut_short(incident, recording.end_ns - origin_ns)
         own_notes: list[str] = []

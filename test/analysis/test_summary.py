@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from g1_flight_recorder.analysis.report import write_report
 from g1_flight_recorder.analysis.summary.collect import collect
 from g1_flight_recorder.analysis.summary.examine import examine
 from g1_flight_recorder.bundle import open_bundle
@@ -37,7 +38,7 @@ def lab(test_data, tmp_path_factory):
 
 def test_each_policy_is_recognised_and_has_its_falls_and_minutes(lab):
     walker, faller = lab.first["policies"]
-    assert lab.first["causes"] == [{"cause": "push", "joint": None, "count": 1, "falls": 1}]
+    assert lab.first["causes"] == [{"cause": "push", "joint": None, "count": 1, "falls": 1, "occasions": 1}]
     assert [(each["name"], each["incidents"], each["falls"], each["counted_falls"]) for each in (walker, faller)] == [
         ("unitree_rl_mjlab", 0, 0, 0),
         ("unitree_rl_lab", 1, 1, 1),
@@ -48,6 +49,29 @@ def test_each_policy_is_recognised_and_has_its_falls_and_minutes(lab):
     assert (lab.first["problems"], Path(incident["report"]).parent) == ([], lab.root / "week-reports")
     assert "pushed" in Path(incident["report"]).read_text()
     assert [(row["cause"], row["policy"]) for row in cli_json("ls", lab.fall)] == [("push", "unitree_rl_lab")]
+
+
+def test_only_the_bundles_that_count_get_a_report_and_json_alone_writes_no_page(lab, tmp_path, monkeypatch):
+    assert list(map(str, (lab.root / "week-reports").iterdir())) == [lab.first["incidents"][0]["report"]]
+    assert not list(lab.root.glob("in/monday/.control/*/manifest.json"))
+    monkeypatch.chdir(tmp_path)
+    assert (cli_json("summary", lab.root / "in", *lab.options)["path"], list(tmp_path.iterdir())) == (None, [])
+
+
+def test_a_sample_that_a_later_bundle_overlaps_is_not_counted_and_still_tells_the_policy(lab, tmp_path):
+    copy = shutil.copytree(lab.root / "in/tuesday/late", tmp_path / "in")
+    (sample,) = copy.glob(".control/*/manifest.json")
+    cut_bag(open_bundle(sample).manifest.origin.source, copy, at=[1.0], pre_s=0.3, post_s=0.1)
+    result = cli_json("summary", copy, *lab.options)
+    assert (result["bundles"], result["policies"][0]["inferred_minutes"]) == (1, 0)
+    assert result["policies"][0]["minutes"] == lab.first["policies"][0]["minutes"]
+
+
+def test_a_report_does_not_repeat_the_parity_of_its_diagnosis(lab, tmp_path, monkeypatch):
+    bundle = open_bundle(lab.fall)
+    _, diagnosis, deploy = examine(bundle, collect([lab.fall], lab.deploys).given)
+    monkeypatch.setattr("g1_flight_recorder.replay.parity.wire.check._check", lambda *_, **__: pytest.fail("again"))
+    assert "pushed" in write_report(bundle, tmp_path / "a.html", deploy=deploy, diagnosis=diagnosis).read_text()
 
 
 def test_a_second_summary_examines_nothing_wherever_the_bundles_and_the_page_are(lab, tmp_path):

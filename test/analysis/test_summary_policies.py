@@ -5,6 +5,7 @@ import json
 import pytest
 from scipy.stats import binomtest
 
+from g1_flight_recorder.analysis.summary import words
 from g1_flight_recorder.analysis.summary.collect import Collection
 from g1_flight_recorder.analysis.summary.entries import without_repeats
 from g1_flight_recorder.analysis.summary.findings import GivenPolicy, Policy
@@ -90,3 +91,22 @@ def test_two_cuts_of_a_fall_are_one_incident_with_the_label_of_either():
     other_robot, next_day = entry(marks=[4], fell=True), entry(1, marks=[1, 2], fell=True)
     assert set(without_repeats([first, other_robot, second, next_day])) == {second, other_robot, next_day}
     assert second.repeats == [first]
+
+
+@pytest.mark.parametrize(("began_s", "runs", "occasions"), [(None, 1, 1), (10.1, 1, 1), (19, 1, 2), (None, 2, 2)])
+def test_a_cause_that_goes_on_through_one_run_does_not_recur(began_s, runs, occasions, tmp_path):
+    lab = Lab(tmp_path).run(1, A, falls=2) if runs == 1 else Lab(tmp_path).run(1, A).run(1, A)
+    for each, start_s in zip(lab.found.entries[-2:], (10, began_s), strict=True):
+        found = {"cause": "payload", "began_s": start_s, "fell": False, "routine": False}
+        each.findings = each.findings.model_copy(update=found)
+    assert [(each["count"], each["occasions"]) for each in lab.result()["causes"]] == [(2, occasions)]
+    assert ("more than once" in words.causes_answer(summarise(lab.found))[0]) == (occasions == 2)
+
+
+def test_a_sample_with_a_cause_is_no_incident_and_no_good_walk_but_is_named(tmp_path):
+    sample = entry(routine=True, cause="payload")
+    sample.path = tmp_path / ".control" / sample.path
+    summary = summarise(Collection(entries=[sample]))
+    assert words.headline(summary).startswith("0 incidents with 0 falls, and 0 good walks")
+    assert "payload in 1 sample" in words.causes_answer(summary)[-1]
+    assert [each["cause"] for each in summary.as_json()["samples"]] == ["payload"]

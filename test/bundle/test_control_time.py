@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from g1_flight_recorder.bundle import list_bundles
 from g1_flight_recorder.cdr.encode import encode
 from g1_flight_recorder.convert.cut import cut_bag
 from g1_flight_recorder.profile import parse_profile
@@ -74,3 +75,24 @@ def test_the_recorder_counts_while_the_guards_run_and_a_new_writer_counts_nothin
     (bundle,) = rig.stop()
     assert [lengths_s(log) for log in logs(rig.out)] == [pytest.approx([4.8], abs=0.21)] * guarded
     assert [log["incidents"][0]["incident_id"] for log in logs(rig.out)] == [bundle.path.name] * guarded
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pre_s", "samples"), [(1, 1), (4.5, 1), (6, 0)])
+def test_a_sample_lies_outside_every_bundle(pre_s, samples, tmp_path):
+    bag = write_mcap(tmp_path / "run.mcap", session(), TYPES)
+    cut_bag(bag, tmp_path / "out", TILT_ONLY, pre_s=pre_s)
+    ((bundle,), _), (taken, _) = list_bundles(tmp_path / "out"), list_bundles(tmp_path / "out/.control")
+    assert [each.manifest.window.end_ns <= bundle.manifest.window.start_ns for each in taken] == [True] * samples
+
+
+@pytest.mark.slow
+def test_a_quiet_bag_keeps_its_deployment_from_cut_to_diagnose_and_gets_no_second_sample(test_data, tmp_path):
+    bag, out = write_mcap(tmp_path / "run.mcap", list(session())[:800], TYPES), tmp_path / "out"
+    cut_bag(bag, out, TILT_ONLY, deploy=test_data / "policies/unitree_rl_lab")
+    (before,) = logs(out)
+    cut_bag(bag, out, TILT_ONLY, whole_if_quiet=True)
+    ((whole,), _), ((sample,), _), (after,) = list_bundles(out), list_bundles(out / ".control"), logs(out)
+    assert whole.deploy_sha256 == sample.deploy_sha256 == after["deploy_sha256"] == before["deploy_sha256"] is not None
+    cut_bag(bag, out, TILT_ONLY, deploy=test_data / "policies/unitree_rl_mjlab")
+    assert whole.deploy_sha256 == sample.deploy_sha256 == logs(out)[0]["deploy_sha256"] != before["deploy_sha256"]

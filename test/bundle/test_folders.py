@@ -66,7 +66,7 @@ def test_a_label_takes_names_as_people_type_them_and_refuses_a_slip(lab):
 
 def test_the_nearest_folder_names_the_robot_and_a_damaged_label_is_said(lab):
     root, first, second = lab
-    cli("label", root, "--robot", "ada")
+    assert "for the 2 bundles in it" in cli("label", root, "--robot", "ada").stdout
     cli("label", root / "tuesday", "--robot", "bob")
     assert (row_of(first, root)["robot"], row_of(second, root)["robot"]) == ("ada", "bob")
     (first.parent / ".labels").mkdir()
@@ -111,7 +111,9 @@ def test_export_takes_a_folder_and_goes_on_past_a_damaged_bundle(lab, tmp_path):
     assert [str(first) in problem for problem in result["problems"]] == [True]
 
 
-@pytest.mark.parametrize("command", ["verify", "timeline", "export", "ls", "pin", "label", "view", "parity"])
+@pytest.mark.parametrize(
+    "command", ["verify", "timeline", "export", "ls", "pin", "label", "view", "parity", "try-policy"]
+)
 @pytest.mark.parametrize("given", ["run", "run/run_0.mcap"])
 def test_a_bag_in_place_of_a_bundle_names_the_command_that_takes_it(command, given, tmp_path):
     write_mcap(tmp_path / "run/run_0.mcap", fall(to_s=0.1))

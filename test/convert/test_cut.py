@@ -143,7 +143,7 @@ def test_what_cannot_be_cut_is_said_and_leaves_nothing(tmp_path, profile):
     bag, out = write_bag(tmp_path / "bag", two_falls()), ("--out", tmp_path / "out")
     (tmp_path / "torn.mcap").write_bytes(next(bag.glob("*.mcap")).read_bytes()[:5000])
     for arguments, said in (
-        ((bag,), "Say where to cut"),
+        ((bag,), "holds no robot state: /lowstate is missing"),
         ((bag, "--at", "99"), "lasts 20.980 s"),
         ((bag, "--at", "1,5"), "expected seconds"),
         ((bag, "--at", "2026-12-23T04:26:50"), "with its zone"),

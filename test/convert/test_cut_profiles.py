@@ -182,3 +182,29 @@ def test_a_quiet_run_is_cut_whole_up_to_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(cut_module, "MAX_WHOLE_RUN_S", 4.0)
     result = cut(bag, TILT, whole_if_quiet=True)
     assert ticks(result) == list(range(300, 500)) and "Only 6.0 s to 10.0 s" in result.said
+
+
+@pytest.mark.slow
+def test_a_bag_is_one_incident_whatever_its_deployment_and_the_latest_one_holds(tmp_path, test_data):
+    bag, out, names = g1_bag(tmp_path / "a.db3"), tmp_path / "out", []
+    for given in (None, "unitree_rl_lab", "unitree_rl_mjlab", None):
+        cli("cut", bag, "--out", out, *(("--deploy", test_data / "policies" / given) if given else ()))
+        names += [row["policy"] for row in cli_json("ls", out)]
+    assert names == [None, "unitree_rl_lab", "unitree_rl_mjlab", "unitree_rl_mjlab"]
+    cli("export", out, "--with-policy", "--out", tmp_path / "a.zip")
+    assert deployment_of_bundle(open_bundle(tmp_path / "a.zip")).name == "unitree_rl_mjlab"
+
+
+def test_ls_calls_a_short_bag_short_and_drops_the_guards_note_for_a_known_cause(tmp_path):
+    (bundle,) = cut(write_mcap(tmp_path / "a.mcap", fall()), pre_s=20).bundles
+    assert cli_json("ls", bundle.path)[0]["failed_gates"] == ["pre_window_completeness"]
+    text = cli("ls", bundle.path).stdout
+    assert ("short bag" in text, "FAILED" in text, "tilt is" in text) == (True, False, True)
+    assert cli("label", bundle.path, "--cause", "push").stdout.startswith(f"Labelled {bundle.path}:")
+    assert "NOTE" not in cli("ls", bundle.path).stdout
+
+
+def test_ls_still_fails_a_short_bag_in_which_a_required_topic_begins_later(tmp_path):
+    messages = [each for each in g1_fall() if each[0] == "/lowcmd" or each[2] > WALL_NS + 2 * 10**9]
+    (bundle,) = cut(write_db3(tmp_path / "a.db3", messages, G1), None, pre_s=20).bundles
+    assert "pre_window_completeness" in cli("ls", bundle.path).stdout

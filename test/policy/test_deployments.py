@@ -101,7 +101,8 @@ def test_every_way_to_name_a_folder_gives_one_deployment(walk):
     paths = walk, walk.parent, walk / "params", walk / "params/deploy.yaml", walk / "exported/policy.onnx"
     found = [load_deployment(path) for path in paths]
     assert len({each.sha256 for each in found}) == 1
-    assert [each.name for each in found] == ["v0", "v0", "v0", "deploy", "policy"]
+    assert [each.name for each in found] == ["v0", "v0", "v0", "deploy", "v0"]
+    assert load_deployment(shutil.copy(paths[-1], walk / "exported/step_900.onnx")).name == "step_900"
 
 
 def test_a_description_saved_on_windows_is_the_same(walk):

@@ -74,7 +74,7 @@ def _obstacle_to_trials(reading: Reading) -> str:
         # `try-policy` fetches the demo's policies by itself. Writing a page must not.
         policies = reading.manifest.identity.policies[:1] if reading.manifest.identity else []
         of_demo = any(each.checkpoint_sha256 in (assets.POLICY.sha256, assets.OTHER_POLICY.sha256) for each in policies)
-        if not (reading.deployment or (of_demo and not reading.manifest.profile.deploy_sha256)):
+        if not (reading.deployment or (of_demo and not reading.bundle.deploy_sha256)):
             return (
                 "Write this report again with --deploy and the folder that you deployed. That checks the policy too, "
                 "and gives the commands that test a cause and a fix in simulation."

@@ -64,7 +64,8 @@ def write_report(
     bundle = open_bundle(bundle)
     healthy = read_baselines(baselines, profile, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
     with atomic_file(out, overwrite=overwrite or _is_replaceable(out), durable=False) as staged:
-        context, reading = _frame(bundle, verify_with_parity(bundle, deploy=deploy, terms=terms)), None
+        verdict = verify_with_parity(bundle, deploy=deploy, terms=terms, wire=diagnosis.wire if diagnosis else None)
+        context, reading = _frame(bundle, verdict), None
         try:
             reading = Reading(bundle, include_sensitive=include_sensitive, deploy=deploy, terms=terms)
         except DamagedFileError as error:

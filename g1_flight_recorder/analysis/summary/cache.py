@@ -15,6 +15,7 @@ from pathlib import Path
 from g1_common.files import atomic_file, sha256_file
 from g1_flight_recorder.analysis.summary.findings import Findings, GivenPolicy
 from g1_flight_recorder.bundle.control_time import output_dir_of
+from g1_flight_recorder.bundle.deploy_link import linked_sha256
 from g1_flight_recorder.bundle.files import MAX_BYTES, DamagedFileError, file_problems, read_manifest
 from g1_flight_recorder.bundle.known import content_id
 from g1_flight_recorder.bundle.policy_store import DEPLOYMENT_DIR
@@ -52,8 +53,9 @@ class FindingsCache:
             self._write(
                 stamp, " ".join(checked := [content_id(bundle), *filter(None, [manifest.profile.deploy_sha256])])
             )
-        is_kept = [os.path.isdir(output_dir_of(bundle) / DEPLOYMENT_DIR / sha256) for sha256 in checked[1:]]
-        return _hash([checked[0], is_kept, self._options])
+        sha256 = linked_sha256(bundle) or "".join(checked[1:])
+        is_kept = bool(sha256) and os.path.isdir(output_dir_of(bundle) / DEPLOYMENT_DIR / sha256)
+        return _hash([checked[0], sha256, is_kept, self._options])
 
     def findings(self, key: str) -> Findings | None:
         """None if they have not been worked out yet."""

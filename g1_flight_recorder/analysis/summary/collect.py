@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -43,12 +43,14 @@ class Collection:
 
     Attributes:
         entries: Each event once, oldest first.
+        overlapped: The samples whose seconds a bundle shows too. They only tell which policy ran.
         control_logs: The files with the times under control.
         examined: How many bundles were not in the cache.
     """
 
     given: list[GivenPolicy] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
+    overlapped: list[Entry] = field(default_factory=list)
     control_logs: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -82,27 +84,62 @@ def collect(
     found = Collection()
     bundles = _find(paths, found)
     found.given = _given(deploys, terms, bundles)
-    cache, todo = FindingsCache(found.given, terms), []
-    for job in _jobs(bundles, cache, reports, found.problems):
-        entry = Entry(job.path, findings, job.label) if (findings := cache.findings(job.key)) else None
-        if entry and job.report and entry.is_incident and _reuse_report(job, job.report, cache):
-            entry.report = job.report
-        if entry and (entry.report or not (job.report and entry.is_incident)):
-            found.entries.append(entry)
-        else:
-            todo.append(job._replace(path=job.path.absolute()))
+    cache = FindingsCache(found.given, terms)
+    jobs = {job.path: job for job in _jobs(bundles, cache, reports, found.problems)}
     work = partial(_work, cache=cache, given=found.given, terms=[path.absolute() for path in terms])
-    for outcome in run_batch(work, todo, workers=workers, scheduler=scheduler, label="Examining"):
-        entry, why = outcome.value or (None, f"It could not be examined. {outcome.error}")
-        found.entries += [entry] if entry else []
-        found.problems += [Problem(outcome.item.path, why)] if why else []
-    found.examined = len(todo)
-    if replays := [entry for entry in found.entries if entry.findings.origin == "replay"]:
-        found.notes.append(f"Replays of other incidents are left out: {name_some([e.path.name for e in replays])}.")
-    found.entries = without_repeats([entry for entry in found.entries if entry.findings.origin != "replay"])
-    if repeats := [each.path.name for entry in found.entries for each in entry.repeats]:
-        found.notes.append(f"Counted once, since other bundles show the same events: {name_some(repeats)}.")
+
+    def examined(todo: Sequence[_Job], label: str) -> Iterator[tuple[_Job, Entry]]:
+        found.examined += len(todo)
+        given = {job.path.absolute(): job for job in todo}
+        anywhere = [job._replace(path=path) for path, job in given.items()]
+        for outcome in run_batch(work, anywhere, workers=workers, scheduler=scheduler, label=label):
+            entry, why = outcome.value or (None, f"It could not be examined. {outcome.error}")
+            found.problems += [Problem(outcome.item.path, why)] if why else []
+            if entry:
+                yield given[outcome.item.path], entry
+
+    known = {job.key: cache.findings(job.key) for job in jobs.values()}
+    new = _with_likely_reports([job for job in jobs.values() if not known[job.key]])
+    written: dict[Path, Path | None] = {}
+    for job, entry in examined(new, "Examining"):
+        known[job.key] = entry.findings
+        written |= {job.path: entry.report} if job.report and entry.is_incident else {}
+    _count_once([Entry(job.path, each, job.label) for job in jobs.values() if (each := known[job.key])], found)
+    lacking = {}
+    for entry in (entry for entry in found.entries if entry.is_incident):
+        if (job := jobs[entry.path]).path in written:
+            entry.report = written.pop(job.path)
+        elif job.report and _reuse_report(job, job.report, cache):
+            entry.report = job.report
+        elif job.report:
+            lacking[job.path] = entry
+    for report in filter(None, written.values()):  # Only the findings showed that its bundle is left out.
+        report.unlink(missing_ok=True)
+    for job, entry in examined([jobs[path]._replace(label=each.label) for path, each in lacking.items()], "Reporting"):
+        lacking[job.path].report = entry.report
     return found
+
+
+def _with_likely_reports(jobs: Sequence[_Job]) -> list[_Job]:
+    """One job for each set of copies. Cuts of one trigger have the same time in their ids, and get one report."""
+    by_key: dict[str, _Job] = {}
+    times = set()
+    for job in jobs:
+        time = job.path.name.rpartition("-")[0] or job.path.name
+        by_key.setdefault(job.key, job._replace(report=None) if time in times else job)
+        times.add(time)
+    return list(by_key.values())
+
+
+def _count_once(entries: Sequence[Entry], found: Collection) -> None:
+    if replays := [entry for entry in entries if entry.findings.origin == "replay"]:
+        found.notes.append(f"Replays of other incidents are left out: {name_some([e.path.name for e in replays])}.")
+    listed = [entry for entry in entries if not entry.is_sample and entry.findings.origin != "replay"]
+    samples = [entry for entry in entries if entry.is_sample]
+    found.overlapped = [sample for sample in samples if any(map(sample.overlaps, listed))]
+    found.entries = without_repeats([*listed, *(sample for sample in samples if sample not in found.overlapped)])
+    if repeats := [each.path.name for entry in found.entries for each in entry.repeats if not each.is_sample]:
+        found.notes.append(f"Counted once, since other bundles show the same events: {name_some(repeats)}.")
 
 
 def _work(job: _Job, cache: FindingsCache, given: list[GivenPolicy], terms: list[Path]) -> tuple[Entry, str | None]:
@@ -114,7 +151,7 @@ def _work(job: _Job, cache: FindingsCache, given: list[GivenPolicy], terms: list
     cache.keep(job.key, findings)
     remember(job.path, _in_brief(findings))
     entry = Entry(job.path, findings, job.label)
-    if job.report and entry.is_incident:
+    if job.report and entry.is_incident and findings.origin != "replay":
         try:
             entry.report = write_report(bundle, job.report, deploy=deploy, terms=terms, diagnosis=diagnosis)
         except Exception as error:  # The incident still counts.

@@ -12,12 +12,10 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.summary.collect import Collection, Problem
 from g1_flight_recorder.analysis.summary.entries import Entry
 from g1_flight_recorder.analysis.summary.findings import Policy
-from g1_flight_recorder.bundle.control_time import ControlLog, ControlSpan, NotedIncident
+from g1_flight_recorder.bundle.control_time import ControlLog, ControlSpan, NotedIncident, span_at
 from g1_flight_recorder.bundle.known import kept_policy
 from g1_flight_recorder.bundle.labels import label_of
 
-# A robot that goes down this soon after its policy was stopped has fallen under that policy.
-AFTERMATH_NS = 3 * 10**9
 SAME_FALL_NS = 10**9
 MAX_LOG_BYTES = 64 << 20
 
@@ -60,6 +58,7 @@ class Stretch:
 def stretches_of(found: Collection) -> list[Stretch]:
     """A log that can't be read is added to the collection's problems."""
     by_id = {each.findings.incident_id: entry for entry in found.entries for each in (entry, *entry.repeats)}
+    by_id |= {entry.findings.incident_id: entry for entry in found.overlapped}
     kept = dict(entry.findings.kept for entry in found.entries if entry.findings.kept)
     kept |= {each.policy.key: each.policy for each in found.given}
     gains: dict[Policy, set[Gains]] = defaultdict(set, {each.policy: {_rounded(each.kp)} for each in found.given})
@@ -105,8 +104,8 @@ def _logs(found: Collection) -> dict[Path, list[ControlLog]]:
 
 
 def _around(stretches: Sequence[Stretch], noted: NotedIncident) -> Stretch | None:
-    near = [each for each in stretches if each.span.start_ns <= noted.time_ns <= each.span.end_ns + AFTERMATH_NS]
-    return max(near, key=lambda each: each.span.start_ns, default=None)
+    span = span_at((each.span for each in stretches), noted.time_ns)
+    return next((each for each in stretches if each.span is span), None)
 
 
 def _each_once(stretches: Sequence[Stretch]) -> Iterator[Stretch]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from g1_flight_recorder.analysis.summary.findings import Findings
+from g1_flight_recorder.bundle.control_time import CONTROL_DIR
 from g1_flight_recorder.bundle.labels import NO_CAUSE, Label
 
 SAME_EVENT_S = 1.0
@@ -49,9 +50,25 @@ class Entry:
         return self.label.joint
 
     @property
+    def is_sample(self) -> bool:
+        """Whether `cut` kept it out of sight, to recognise the policy and measure the joints."""
+        return self.path.parent.name == CONTROL_DIR
+
+    @property
+    def is_good_walk(self) -> bool:
+        """Whether it was kept as a routine, and shows no fall and no cause."""
+        return self.findings.routine and not (self.fell or self.cause)
+
+    @property
     def is_incident(self) -> bool:
-        """Otherwise it is a good walk."""
-        return not self.findings.routine or bool(self.fell or self.cause)
+        """A sample never is, since no other command lists it."""
+        return not (self.is_good_walk or self.is_sample)
+
+    def overlaps(self, other: Entry) -> bool:
+        """Whether both hold some of the same seconds of one recording."""
+        own, others = self.findings, other.findings
+        same = own.recording is not None and own.recording == others.recording
+        return same and own.window_s[0] < others.window_s[1] and others.window_s[0] < own.window_s[1]
 
 
 def without_repeats(entries: Sequence[Entry]) -> list[Entry]:

@@ -54,12 +54,14 @@ def examine(bundle: Bundle, given: Sequence[GivenPolicy], terms: Sequence[Path] 
     view = IncidentView(reading or Reading(bundle, deploy=used and used.deployment, terms=terms))
     diagnosis = diagnose_view(view)
     of_the_robot, pushes_m_s = robot_measures(view, diagnosis)
+    window = manifest.window
+    trigger_s = datetime.fromisoformat(manifest.trigger.wall_time.replace("Z", "+00:00")).timestamp()
     first: dict[str, Any] = {}
     if diagnosis.causes:
         cause = diagnosis.causes[0]
         first = {"cause": cause.name, "joint": cause.joint, "confidence": cause.confidence, "sentence": cause.summary}
-    moment_ns = bundle.fall.time_ns or manifest.window.t0_ns
-    trigger_s = datetime.fromisoformat(manifest.trigger.wall_time.replace("Z", "+00:00")).timestamp()
+        first["began_s"] = None if cause.time_s is None else trigger_s + cause.time_s
+    moment_ns = bundle.fall.time_ns or window.t0_ns
     findings = Findings(
         incident_id=manifest.incident_id,
         time=manifest.trigger.wall_time,
@@ -72,11 +74,13 @@ def examine(bundle: Bundle, given: Sequence[GivenPolicy], terms: Sequence[Path] 
         fell=diagnosis.fell and bundle.fall.time_ns is not None,  # A robot that lay there already is no new fall.
         moment_s=trigger_s + view.reading.seconds(moment_ns),
         marks=_marks(view.reading, moment_ns),
+        recording=f"{manifest.origin.source} {window.log_offset_ns}" if manifest.origin.kind == "cut" else None,
+        window_s=(trigger_s + view.reading.seconds(window.start_ns), trigger_s + view.reading.seconds(window.end_ns)),
         not_checked=list(diagnosis.not_checked),
         policy=ran.policy if ran else _by_identity(manifest, candidates) or named,
         recognised=ran is not None,
         other_policy=other_policy,
-        kept=(manifest.profile.deploy_sha256 or "", kept.policy) if kept else None,
+        kept=(bundle.deploy_sha256 or "", kept.policy) if kept else None,
         of_the_robot=of_the_robot,
         by_joint=joint_measures(view, diagnosis),
         pushes_m_s=pushes_m_s,
@@ -94,7 +98,7 @@ def _candidates(
     for each in given:
         with suppress(G1Error):  # It is for another robot.
             found.append(_Candidate(each.policy, load_deployment(each.path, robot, terms=terms), each.path))
-    if sha256 := bundle.manifest.profile.deploy_sha256:
+    if sha256 := bundle.deploy_sha256:
         with suppress(G1Error):  # The diagnosis says what that leaves unchecked.
             deployment = kept_deployment(output_dir_of(bundle.path), sha256, robot, terms)
             kept = next((each for each in found if each.deployment.sha256 == deployment.sha256), None)

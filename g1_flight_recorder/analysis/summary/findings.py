@@ -41,6 +41,12 @@ class Findings(Stored):
     """The Unix time of the fall, or else of the trigger."""
     marks: list[int]
     """Checksums of states just before that moment. Two bundles that share one show the same event."""
+    recording: str | None = None
+    """Equal for the bundles that were cut from one recording."""
+    window_s: tuple[float, float] = (0, 0)
+    """The Unix times between which it has messages."""
+    began_s: float | None = None
+    """The Unix time at which the cause began. None if it was there throughout."""
     cause: str | None = None
     joint: str | None = None
     confidence: str | None = None

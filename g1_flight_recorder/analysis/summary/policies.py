@@ -107,7 +107,7 @@ def policy_records(found: Collection, stretches: Sequence[Stretch]) -> tuple[dic
         record = records.get(entry.findings.policy or UNKNOWN, rest)
         record.bundles += 1
         record.incidents += entry.is_incident
-        record.falls += bool(entry.fell)
+        record.falls += entry.is_incident and bool(entry.fell)
         record.recognised += entry.findings.recognised
     for stretch in stretches:
         owners = [records.get(policy, rest) for policy in stretch.policies]

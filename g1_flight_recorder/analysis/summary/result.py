@@ -7,19 +7,27 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.analysis.summary.collect import Collection
-from g1_flight_recorder.analysis.summary.control import stretches_of
+from g1_flight_recorder.analysis.summary.control import Stretch, stretches_of
 from g1_flight_recorder.analysis.summary.entries import Entry
 from g1_flight_recorder.analysis.summary.findings import Policy
 from g1_flight_recorder.analysis.summary.joints import Series, all_series, is_dated
 from g1_flight_recorder.analysis.summary.policies import Comparison, PolicyRecord, comparisons, policy_records
 
+# Two bundles place the start of one cause at most this far apart.
+SAME_START_S = 0.5
+
 
 class CauseGroup(NamedTuple):
-    """The incidents with one first cause, in one joint. `cause` is None for those without any."""
+    """The incidents with one first cause, in one joint. `cause` is None for those without any.
+
+    Attributes:
+        occasions: How often it arose. A cause that goes on through several incidents of one run arose once.
+    """
 
     cause: str | None
     joint: str | None
     entries: list[Entry]
+    occasions: int
 
     @property
     def falls(self) -> int:
@@ -52,6 +60,11 @@ class Summary:
     def incidents(self) -> list[Entry]:
         """Oldest first."""
         return [entry for entry in self.found.entries if entry.is_incident]
+
+    @property
+    def troubled_samples(self) -> list[Entry]:
+        """The samples that show a cause or a fall, although no guard tripped."""
+        return [entry for entry in self.found.entries if entry.is_sample and not entry.is_good_walk]
 
     @property
     def changes(self) -> list[Series]:
@@ -87,6 +100,7 @@ class Summary:
             "bundles": len(self.found.entries),
             "causes": [
                 {"cause": each.cause, "joint": each.joint, "count": len(each.entries), "falls": each.falls}
+                | {"occasions": each.occasions}
                 for each in self.groups
                 if each.cause
             ],
@@ -99,6 +113,7 @@ class Summary:
             "joints": [part for part in parts if part["joint"]],
             "robots": [part for part in parts if not part["joint"]],
             "incidents": list(map(self._incident, self.incidents)),
+            "samples": list(map(self._incident, self.troubled_samples)),
             "not_checked": self.not_checked,
             "problems": [{"path": str(each.path), "why": each.why} for each in self.found.problems],
             "notes": self.found.notes,
@@ -122,10 +137,23 @@ def summarise(found: Collection) -> Summary:
     for entry in found.entries:
         if entry.is_incident:
             by_cause[entry.cause, entry.joint].append(entry)
-    groups = [CauseGroup(cause, joint, entries) for (cause, joint), entries in by_cause.items()]
+    stretches = stretches_of(found)
+    run_of = {entry: stretch for stretch in stretches for entry in stretch.entries}
+    groups = [CauseGroup(*key, entries, _occasions(entries, run_of)) for key, entries in by_cause.items()]
     groups.sort(key=lambda each: (not each.cause, -len(each.entries), -each.falls, each.cause or "", each.joint or ""))
     if undated := sum(not is_dated(entry) for entry in found.entries):
         found.notes.append(f"The trends leave out {undated} bundle(s) whose computer did not know the date.")
-    records, rest = policy_records(found, stretches_of(found))
+    records, rest = policy_records(found, stretches)
     found.problems.sort()
     return Summary(found, groups, all_series(found.entries), records, rest, comparisons(list(records.values())))
+
+
+def _occasions(entries: list[Entry], run_of: dict[Entry, Stretch]) -> int:
+    def goes_on(earlier: Entry, later: Entry) -> bool:
+        if earlier.fell or not (later.overlaps(earlier) or (later in run_of and run_of[later] is run_of.get(earlier))):
+            return False
+        if later.findings.began_s is None:  # A label says nothing of when a cause began.
+            return later.cause == later.findings.cause
+        return abs(later.findings.began_s - (earlier.findings.began_s or 0)) <= SAME_START_S
+
+    return sum(not any(goes_on(earlier, entry) for earlier in entries[:place]) for place, entry in enumerate(entries))

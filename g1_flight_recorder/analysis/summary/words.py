@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 
 from g1_common.errors import name_some
@@ -23,7 +24,7 @@ def headline(summary: Summary) -> str:
     when = "" if not days else f", on {days[0]}" if days[0] == days[-1] else f", from {days[0]} to {days[-1]}"
     return (
         f"{counted(len(incidents), 'incident')} with {counted(sum(bool(each.fell) for each in incidents), 'fall')}, "
-        f"and {counted(len(entries) - len(incidents), 'good walk')}, of "
+        f"and {counted(sum(each.is_good_walk for each in entries), 'good walk')}, of "
         f"{counted(len({entry.robot for entry in entries}), 'robot')}{when}"
     )
 
@@ -36,12 +37,21 @@ def group_name(group: CauseGroup) -> str:
 def causes_answer(summary: Summary) -> list[str]:
     """Which causes recur."""
     named = [group for group in summary.groups if group.cause and group.cause != "unknown"]
-    if recurring := [f"{group_name(group)} ({len(group.entries)} times)" for group in named if len(group.entries) > 1]:
+    if recurring := [f"{group_name(group)} ({group.occasions} times)" for group in named if group.occasions > 1]:
         lines = [f"Found more than once: {name_some(recurring, 3)}."]
     elif named:
-        lines = ["No cause was found twice in the same place."]
+        lines = ["No cause came back a second time."]
     else:
         lines = ["No cause was found." if summary.incidents else "There was no incident."]
+    if lasting := [group_name(group) for group in named if group.occasions < len(group.entries)]:
+        lines.append(f"Counted once where it went on through several incidents of one run: {name_some(lasting, 3)}.")
+    if samples := summary.troubled_samples:
+        seen = Counter(" at ".join(filter(None, (each.cause or "a fall", each.joint))) for each in samples)
+        listed = name_some([f"{name} in {counted(count, 'sample')}" for name, count in seen.most_common()], 3)
+        lines.append(
+            f"Where no guard tripped, samples of the bags show {listed}. For the latest, run "
+            f"`g1-incident diagnose {shlex.quote(str(samples[-1].path))}`."
+        )
     if unknown := sum(len(group.entries) for group in summary.groups if group.cause == "unknown"):
         lines.append(f"The cause of {counted(unknown, 'fall')} is unknown.")
     return lines
@@ -96,7 +106,11 @@ def joints_caveats(summary: Summary) -> list[str]:
     for robot in dict.fromkeys(each.robot for each in summary.series):
         own = [each for each in summary.series if each.robot == robot]
         verdicts, days = Counter[str](each.verdict for each in own), max(len(each.days) for each in own)
-        names = {"steady": "steady", "unclear": "too noisy to tell", "too_few_days": "seen on too few days"}
+        names = {
+            "steady": "steady",
+            "unclear": "too noisy to tell",
+            "too_few_days": f"measured on fewer than {LEAST_DAYS} days",
+        }
         parts = [
             f"{verdicts[key]} {text}"
             for key, text in ({"worse": "worse", "better": "better"} | names).items()
@@ -104,8 +118,10 @@ def joints_caveats(summary: Summary) -> list[str]:
         ]
         measured = {each.measure.key for each in own}
         lacking = [title for key, title in _USUAL.items() if key not in measured]
+        judged = f"Of its {counted(len(own), 'measurement')}: {', '.join(parts)}."
         lines.append(
-            f"{robot}, on {counted(days, 'day')}: of {counted(len(own), 'measurement')}, {', '.join(parts)}."
+            f"The robot {robot} was measured on {counted(days, 'day')}. "
+            + (judged if days >= LEAST_DAYS else f"A trend needs {LEAST_DAYS} days.")
             + (f" Not measured: {', '.join(lacking)}." if lacking else "")
         )
     if summary.series and not any(entry.label.robot for entry in summary.found.entries):
@@ -144,8 +160,9 @@ def policies_caveats(summary: Summary) -> list[str]:
             )
         if each.rate and each.inferred_minutes:
             lines.append(
-                f"{minutes_text(each.inferred_minutes)} minutes without a bundle are credited to {each.name}, going by "
-                "their gains or by the deployment that they were recorded with."
+                f"For {minutes_text(each.inferred_minutes)} of the minutes of {each.name}, parity did not confirm "
+                f"which policy ran. They count for {each.name} because the motors got its gains, or because they were "
+                "recorded or cut with it as --deploy."
             )
     if named := [
         f"{e.name} in {counted(e.bundles - e.recognised, 'bundle')}" for e in records if e.bundles > e.recognised

@@ -15,6 +15,7 @@ from g1_flight_recorder.convert.cutting.matching import (
     advice,
     matching_profile,
     missing_channels,
+    state_topics,
     topics_for,
 )
 from g1_flight_recorder.convert.cutting.names import namespace_of, option_for, rename_topics, some_of
@@ -53,10 +54,17 @@ def sensitive_topics(bag: Bag) -> list[BagTopic]:
 def chosen_profile(bag: Bag) -> Fitted:
     """The shipped profile that fits. If the bag has one robot, under another name, its topics are renamed."""
     if not (match := matching_profile(bag)):
-        raise BagError(
-            f"No shipped profile fits {bag.path}. Say where to cut: give --at SECONDS, or a --profile that has guards. "
-            f"The bag has: {some_of(topic.name for topic in bag.topics if topic.count)}."
-        )
+        has = f"It has: {some_of(topic.name for topic in bag.topics if topic.count)}."
+        if states := state_topics(bag):
+            why = f"No shipped profile fits the robot on {states[0].name} in {bag.path}. {has}"
+        else:
+            other = [topic.facts.type for topic in bag.topics if topic.name == STATE_TOPIC and topic.count]
+            lack = f"has the type {other[0] or 'none'}" if other else "is missing"
+            why = (
+                f"{bag.path} holds no robot state: {STATE_TOPIC} {lack}, and no topic has Unitree's LowState messages. "
+                f"{has} For a Unitree robot, record {STATE_TOPIC} and /lowcmd."
+            )
+        raise BagError(f"{why} For another robot, give a --profile that has guards, or say where to cut: --at SECONDS.")
     notes = [f"The profile {match.name} is used, since {match.because}."]
     if match.states and STATE_TOPIC not in match.states:
         states = [name for name in match.states if not name.endswith("/lf" + STATE_TOPIC)] or list(match.states)

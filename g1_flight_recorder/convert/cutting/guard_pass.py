@@ -127,13 +127,14 @@ class GuardPass:
         """A guard that lost its input for good said nothing of the rest of that recording."""
         for recording, events in self.events.items():
             had_input = {event.guard for event in events if event.state != UNAVAILABLE}
-            by_time: dict[str, list[str]] = {}
+            by_time: dict[tuple[str, str], list[str]] = {}
             for guard, last in {event.guard: event for event in events}.items():
                 if guard in had_input and last.state == UNAVAILABLE:
                     into_ns = self._bag.into_ns(recording, last.time_ns + recording.origin_ns)
-                    by_time.setdefault(f"{into_ns / 1e9:.1f} s", []).append(guard)
+                    by_time.setdefault((f"{into_ns / 1e9:.1f} s", last.evidence.detail), []).append(guard)
             yield from (
-                f"From {at} on, these guards had no input: {', '.join(names)}." for at, names in by_time.items()
+                f"After {at}, the bag was not checked for {', '.join(names)}, because {why}."
+                for (at, why), names in by_time.items()
             )
 
 

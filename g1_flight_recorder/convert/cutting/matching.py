@@ -29,15 +29,19 @@ class ProfileMatch(NamedTuple):
 
 def matching_profile(bag: Bag) -> ProfileMatch | None:
     """The shipped profile for the robot whose state is in the bag, or else one whose required topics are all there."""
-    states = [topic for topic in bag.topics if topic.count and topic.facts.type in (wire.LOW_STATE, wire.GO_LOW_STATE)]
-    states.sort(key=lambda topic: (topic.name != STATE_TOPIC, -topic.count))
-    if states:
+    if states := state_topics(bag):
         found = _robot_of(states[0])
         return ProfileMatch(*found, tuple(topic.name for topic in states)) if found else None
     for name in sorted(shipped_profiles().keys() - shipped_names()):
         if not missing_channels(bag, load_profile(name)):
             return ProfileMatch(name, "it has all the topics that this profile requires")
     return None
+
+
+def state_topics(bag: Bag) -> list[BagTopic]:
+    """The topics that have a Unitree robot's state, the likeliest first."""
+    states = [topic for topic in bag.topics if topic.count and topic.facts.type in (wire.LOW_STATE, wire.GO_LOW_STATE)]
+    return sorted(states, key=lambda topic: (topic.name != STATE_TOPIC, -topic.count))
 
 
 def topics_for(bag: Bag, channel: Channel) -> list[BagTopic]:

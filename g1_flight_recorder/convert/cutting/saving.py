@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from g1_flight_recorder.bundle import BundleError, open_bundle
+from g1_flight_recorder.bundle.deploy_link import link_deployment
 from g1_flight_recorder.bundle.evidence import Evidence
 from g1_flight_recorder.bundle.files import file_problems
 from g1_flight_recorder.bundle.ids import IdSource
@@ -18,9 +19,17 @@ SUFFIX_CHARS = 4
 
 
 def save(evidence: Evidence, out: Path) -> tuple[Path, bool]:
-    """The incident's bundle, and whether it was there already. A damaged one is left as it is, and not used."""
+    """The incident's bundle, and whether it was there already. A deployment that is given replaces its earlier one."""
+    path, existed = _find_or_commit(evidence, out)
+    if sha256 := evidence.incident.run.profile.deploy_sha256:
+        link_deployment(path, sha256)
+    return path, existed
+
+
+def _find_or_commit(evidence: Evidence, out: Path) -> tuple[Path, bool]:
+    """A damaged bundle is left as it is, and not used."""
     incident, digest = evidence.incident, _digest(evidence)
-    remark = f"What was cut has the digest {digest}."
+    remark = f"Cutting the same bag again finds this bundle by its checksum, {digest}."
     incident.remarks.append(remark)
     moment = IdSource().next(incident.t0_ns + incident.run.log_offset_ns)[:-SUFFIX_CHARS]
     for start in range(len(digest) - SUFFIX_CHARS):
@@ -35,11 +44,11 @@ def save(evidence: Evidence, out: Path) -> tuple[Path, bool]:
 
 
 def _digest(evidence: Evidence) -> str:
-    """It leaves out where the bag lies and how it is stored."""
+    """It leaves out where the bag lies, how it is stored, and which deployment it was cut with."""
     incident = evidence.incident
     about = [
         [reason.model_dump(mode="json") for reason in incident.reasons],
-        incident.run.profile.model_dump(mode="json", exclude={"deploy"}),
+        incident.run.profile.model_dump(mode="json", exclude={"deploy", "deploy_sha256"}),
         {topic: bool(track.source) for topic, track in evidence.tracks.items()},
     ]
     digest = hashlib.sha256(json.dumps(about).encode())

@@ -76,6 +76,9 @@ def _read(typed: str, beside: Path, policy: Path | None, depth: int) -> dict[str
         if not description:
             policy = policy or path
             description = None if metadata.has_description(_model(policy)[1]) else _description_in(folder)
+            # Where the folder holds several checkpoints, only their own names tell them apart.
+            if description and (name == "policy" or len(_files(folder, (path.suffix.lower(),))) == 1):
+                name = folder.name
     document = read_yaml(description) if description else {}
     if description and _is_ours(document):
         return {"name": name} | _own(document, description, policy, depth)

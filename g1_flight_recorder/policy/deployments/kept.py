@@ -83,7 +83,7 @@ def keep_with_profile(
 
 def deployment_of_bundle(bundle: Bundle, terms: Iterable[str | Path] = ()) -> Deployment | None:
     """The deployment that a bundle was recorded with, or None if it names none. Raises as `kept_deployment` does."""
-    sha256 = bundle.manifest.profile.deploy_sha256
+    sha256 = bundle.deploy_sha256
     return kept_deployment(output_dir_of(bundle.path), sha256, bundle.signals.robot, terms) if sha256 else None
 
 

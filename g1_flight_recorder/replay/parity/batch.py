@@ -107,13 +107,18 @@ def verify_with_parity(
     *,
     deploy: str | Path | None = None,
     terms: Paths = (),
+    wire: WireParity | None = None,
 ) -> Verdict:
-    """`verify`, with `offline_parity` checked as `parity` does it. If it can't be, the gate says why."""
+    """`verify`, with `offline_parity` checked as `parity` does it. If it can't be, the gate says why.
+
+    Args:
+        wire: An earlier check of this bundle's commands. It is not made again for the same deployment.
+    """
     beside = Path(normalizer).expanduser() if normalizer else None
     options = ParityOptions(as_paths(policies), beside, deploy=str(deploy) if deploy else None, terms=as_paths(terms))
 
     def gate(opened: Bundle) -> Gate:
-        checked = _check(options, opened)
+        checked = _check(options, opened, wire)
         details = [checked.detail]
         if result := checked.parity:
             details += [*(f"Cause, {cause.kind}: {cause.detail}" for cause in result.causes), *result.remarks]
@@ -144,12 +149,12 @@ def _check_path(options: ParityOptions, path: Path) -> Checked:
     return replace(checked, path=path, wire=checked.wire and replace(checked.wire, rebuild=None))
 
 
-def _check(options: ParityOptions, bundle: Bundle) -> Checked:
+def _check(options: ParityOptions, bundle: Bundle, wire: WireParity | None = None) -> Checked:
     try:
         try:
             return _check_tap(options, bundle)
         except NoPolicyStepsError as error:
-            return _check_wire(options, bundle, str(error))
+            return _check_wire(options, bundle, str(error), wire)
     except BundleError:
         raise
     except (G1Error, OSError) as error:
@@ -181,21 +186,22 @@ def _check_tap(options: ParityOptions, bundle: Bundle) -> Checked:
     return Checked(bundle.path, status, f"{parity.summary} {built}", parity, built_as)
 
 
-def _check_wire(options: ParityOptions, bundle: Bundle, no_steps: str) -> Checked:
+def _check_wire(options: ParityOptions, bundle: Bundle, no_steps: str, wire: WireParity | None) -> Checked:
     deployment = _deployment(bundle, options)
     if not deployment:
         if not find_ticks(bundle.signals).runs:
             return Checked(bundle.path, "no_policy", no_steps)
         advice = "To check its commands against the policy, give the folder that was deployed with --deploy."
         return Checked(bundle.path, "not_checked", f"{no_steps} {advice}")
-    wire = check_wire(bundle.signals, deployment, options.tolerance.absolute)
+    if not wire or wire.deployment.sha256 != deployment.sha256:
+        wire = check_wire(bundle.signals, deployment, options.tolerance.absolute)
     idle = wire.stretches and all(each.kind != "policy" for each in wire.stretches)
     status: Status = "no_policy" if idle else "not_checked" if wire.ok is None else "pass" if wire.ok else "fail"
     return Checked(bundle.path, status, wire.reason, wire=wire)
 
 
 def _deployment(bundle: Bundle, options: ParityOptions) -> Deployment | None:
-    if len(options.policies) > 1 and (options.deploy or bundle.manifest.profile.deploy_sha256):
+    if len(options.policies) > 1 and (options.deploy or bundle.deploy_sha256):
         raise G1Error("A deployment has one policy, so give --policy at most once.")
     policy = options.policies[0] if options.policies else None
     if options.deploy:

@@ -14,6 +14,7 @@ from g1_common.files import OutputExistsError
 from g1_flight_recorder.bundle import Bundle, open_bundle
 from g1_flight_recorder.bundle.archive import folder_to_pack
 from g1_flight_recorder.bundle.control_time import output_dir_of
+from g1_flight_recorder.bundle.deploy_link import link_deployment
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, METADATA, SUMS, checked_path
 from g1_flight_recorder.bundle.paths import outside_bundles
 from g1_flight_recorder.bundle.policy_store import keep_policy, policy_dir
@@ -128,7 +129,7 @@ def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
     wanted = {step.run_id for step in bundle.signals.messages("policy_step")} & runs.keys() or runs.keys()
     policies = [policy for run_id in wanted for policy in runs[run_id]]
     names = [named for policy in policies for named in (Named.checkpoint(policy), Named.normalizer(policy)) if named]
-    if bundle.manifest.profile.deploy_sha256:
+    if bundle.deploy_sha256:
         names = [named for named in names if named.sha256 or named.path]  # No file held some weights in training.
         # A tap's policy is in the kept deployment too.
         kept = [file for file in _kept(bundle).glob("policy/*") if file.suffix != ".data"]
@@ -149,7 +150,7 @@ def _sources(bundle: Bundle, given: Mapping[str, Path]) -> dict[str, Path]:
 
 def _kept(bundle: Bundle) -> Path:
     """The folder of the bundle's deployment. It may have come from a stranger, so no link in it is followed."""
-    folder = kept_dir(output_dir_of(bundle.path), bundle.manifest.profile.deploy_sha256 or "")
+    folder = kept_dir(output_dir_of(bundle.path), bundle.deploy_sha256 or "")
     if not (folder / DESCRIPTION).is_file():
         raise MissingPolicyError(f"The bundle's deployment is not in {folder.parent}.")
     if any(path.is_symlink() for path in (folder, *folder.rglob("*"))):
@@ -164,7 +165,7 @@ def _lay_out(bundle: Bundle, sources: Mapping[str, Path], final: Path) -> None:
     for sha256, path in sources.items():
         keep_policy(final.parent, path, sha256, [path.parent, path.resolve().parent])
     with tempfile.TemporaryDirectory(prefix=".pack-", dir=final.parent) as scratch:
-        sha256 = bundle.manifest.profile.deploy_sha256 or ""
+        sha256 = bundle.deploy_sha256 or ""
         if sha256 and not (kept := kept_dir(final.parent, sha256)).exists():
             kept.parent.mkdir(exist_ok=True)
             Path(shutil.copytree(_kept(bundle), Path(scratch, sha256))).rename(kept)
@@ -173,3 +174,5 @@ def _lay_out(bundle: Bundle, sources: Mapping[str, Path], final: Path) -> None:
         for name in (MCAP, METADATA, MANIFEST, SUMS):
             shutil.copy(checked_path(bundle.path, name), staged / name)
         staged.rename(final)
+    if sha256:
+        link_deployment(final, sha256)

@@ -71,7 +71,7 @@ class Plan:
         identity = bundle.manifest.identity
         self._named = identity.policies[0] if identity and identity.policies else None
         # A deployment that is given is the one that ran, unless the bundle knows better.
-        kept_sha256 = getattr(bundle.manifest.profile, "deploy_sha256", None)
+        kept_sha256 = bundle.deploy_sha256
         named_sha256 = self._named.checkpoint_sha256 if self._named else None
         self._is_other = given is not None and (
             given.sha256 != kept_sha256 if kept_sha256 else named_sha256 not in (None, given.policy_sha256)
