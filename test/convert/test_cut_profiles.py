@@ -208,3 +208,10 @@ def test_ls_still_fails_a_short_bag_in_which_a_required_topic_begins_later(tmp_p
     messages = [each for each in g1_fall() if each[0] == "/lowcmd" or each[2] > WALL_NS + 2 * 10**9]
     (bundle,) = cut(write_db3(tmp_path / "a.db3", messages, G1), None, pre_s=20).bundles
     assert "pre_window_completeness" in cli("ls", bundle.path).stdout
+
+
+@pytest.mark.parametrize(("max_rate_hz", "count"), [(50, 100), (10, 20)])
+def test_a_topic_is_thinned_to_its_limit_but_not_for_its_jitter(tmp_path, max_rate_hz, count):
+    messages = [(topic, data, ns - 10**5 * (tick % 2)) for tick, (topic, data, ns) in enumerate(fall(0, 2)[:100])]
+    profile = parse_profile({"channels": [{"topic": "/imu", "max_rate_hz": max_rate_hz}]}, "")
+    assert len(ticks(cut(write_mcap(tmp_path / "a.mcap", messages), profile, at=[1]))) == count

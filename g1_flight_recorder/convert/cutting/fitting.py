@@ -55,8 +55,8 @@ def chosen_profile(bag: Bag) -> Fitted:
     """The shipped profile that fits. If the bag has one robot, under another name, its topics are renamed."""
     if not (match := matching_profile(bag)):
         has = f"It has: {some_of(topic.name for topic in bag.topics if topic.count)}."
-        if states := state_topics(bag):
-            why = f"No shipped profile fits the robot on {states[0].name} in {bag.path}. {has}"
+        if unknown := state_topics(bag):
+            why = f"No shipped profile fits the robot on {unknown[0].name} in {bag.path}. {has}"
         else:
             other = [topic.facts.type for topic in bag.topics if topic.name == STATE_TOPIC and topic.count]
             lack = f"has the type {other[0] or 'none'}" if other else "is missing"

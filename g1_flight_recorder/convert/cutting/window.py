@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -155,7 +155,16 @@ def _thinned(messages: Timed, channel: Channel) -> tuple[NDArray[Any], list[byte
     times_ns = np.array([time_ns for time_ns, _ in messages], np.int64)
     kept: NDArray[np.intp] = np.arange(len(messages))
     if channel.max_rate_hz:
-        kept = np.unique(times_ns // round(1e9 / channel.max_rate_hz), return_index=True)[1]
+        kept = np.fromiter(_due_rows(times_ns.tolist(), round(1e9 / channel.max_rate_hz)), np.intp)
     rows = plain_rows(times_ns[kept])
     rows["skipped"] = np.diff(kept, prepend=-1) - 1
     return rows, [messages[row][1] for row in kept.tolist()]
+
+
+def _due_rows(times_ns: list[int], period_ns: int) -> Iterator[int]:
+    """As in the recorder, a little early is fine, or jitter would thin a topic that is already at the limit."""
+    due_ns = min(times_ns, default=0)
+    for row, time_ns in enumerate(times_ns):
+        if time_ns + period_ns // 8 >= due_ns:
+            due_ns = max(time_ns, due_ns) + period_ns
+            yield row
