@@ -13,6 +13,8 @@ from g1_common.errors import G1Error
 from g1_state_tools import batch
 from g1_state_tools.batch import run_batch
 
+pytestmark = pytest.mark.slow
+
 # Workers can't import a test module, so each item is a call of a library function.
 CALL = methodcaller("__call__")
 ITEMS = [partial(abs, -1), partial(int, "x"), partial(os._exit, 1), os.getpid, partial(abs, -5)]

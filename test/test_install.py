@@ -45,6 +45,7 @@ def setup_py(tmp_path, **variables):
     return subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", BUILD_TOOLS)
 def test_in_env_names_a_missing_build_tool_and_how_to_get_it_before_installing_anything(tmp_path, missing):
     message = in_env(tmp_path, PATH=path_without(tmp_path, missing))
@@ -70,11 +71,13 @@ def test_in_env_never_mixes_two_distributions_in_one_venv(tmp_path):
     assert "this shell has 'kilted wheels'" in in_env(tmp_path, G1_ROS_WHEELS="kilted")
 
 
+@pytest.mark.slow
 def test_pip_beside_ros_without_cmake_gives_both_ways_out(tmp_path):
     done = setup_py(tmp_path, PATH=path_without(tmp_path, "cmake"), G1_BUILD_MESSAGES="1")
     assert done.returncode and APT_COMMAND in done.stderr and "G1_BUILD_MESSAGES=0" in done.stderr
 
 
+@pytest.mark.slow
 def test_pip_ships_every_file_of_the_packages_and_finds_its_profiles(tmp_path):
     done = setup_py(tmp_path, G1_BUILD_MESSAGES="0")
     assert done.returncode == 0, done.stderr

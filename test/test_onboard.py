@@ -62,6 +62,7 @@ def test_an_upgrade_replaces_the_old_files_and_keeps_the_users(install, tmp_path
     assert set(os.listdir(prefix)) == {".g1-flight-recorder", "bin", "incidents", "lib", "libexec", "share"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [

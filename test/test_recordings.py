@@ -10,6 +10,8 @@ from g1_state_tools.omnigibson import read_skill_states
 from support.omnigibson_demos import row_of, write_raw
 from support.omnigibson_folds import CUP, PICNIC, annotation
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def dataset(tmp_path):

@@ -9,6 +9,8 @@ import pytest
 from g1_flight_recorder.analysis.diagnosis.result import diagnose, disturbances_of
 from support.motor_bench import KD, KP, POSE, Wire, run_bench, slot
 
+pytestmark = pytest.mark.slow
+
 KNEE, ANKLE = "left_knee_joint", "right_ankle_pitch_joint"
 _healthy = cache(run_bench)
 

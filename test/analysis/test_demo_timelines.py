@@ -67,8 +67,8 @@ def test_a_ticks_lineage_shows_its_delayed_records_and_its_ack(tmp_path_factory)
     assert "140.0 ms old" in cli("timeline", bundle, "--tick", 240).stdout
 
 
-def test_the_demo_ends_with_the_timeline_and_the_report(tmp_path_factory):
+def test_the_demo_ends_with_the_diagnosis_and_the_report(tmp_path_factory):
     demo = demo_run(tmp_path_factory, "push")
     (page,) = demo.out.rglob("*.html")
-    assert "Order is not cause" in demo.stdout
+    assert "Cause (push" in demo.stdout
     assert str(page.resolve()) in demo.stdout

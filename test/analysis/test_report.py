@@ -119,6 +119,7 @@ def test_thinning_keeps_a_peak_of_one_sample():
     assert time_s[kept.argmax()] == pytest.approx(0.777, abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_long_recording_fits_the_page_by_thinning_the_folded_lines_most():
     time_s, noise = np.arange(20_000) / 1000, np.random.default_rng(0).normal(size=20_000)
     packed = pack_lines([Trace("", time_s, noise)] * 240, [True] * 30 + [False] * 210)

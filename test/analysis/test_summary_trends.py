@@ -51,6 +51,7 @@ def test_noise_alone_fits_some_shape_no_more_often_than_the_chance_says():
     assert 0.01 < np.mean(np.less(chances, 0.05)) < 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("days", "lost", "verdicts"),
     [

@@ -24,6 +24,8 @@ from support.bundles import (
 from support.commands import cli, cli_json
 from support.g1 import G1
 
+pytestmark = pytest.mark.slow
+
 NOTED_S = {"raw_action": 0.0, "arms_range": 0.1, "waist_range": 0.2, "foot_gap": 0.6, "foot_crossing": 0.62}
 DONE_S = 0.7
 FALL = {"reason": "base_tilt", "guard_bits": 32}

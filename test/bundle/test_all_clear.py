@@ -45,6 +45,7 @@ def state_bundle(out, messages):
     return bundle_of(out, wire_profile(), messages, clock="boot", cut_ns=messages[-1][2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("until_s", "expected"), [(9, "ok"), (-1, "unavailable"), (-9, "unavailable")])
 def test_the_guards_of_a_silent_authority_are_unavailable(tmp_path, until_s, expected):
     manifest = open_bundle(scripted(tmp_path, settings=GUARDED, extra=heartbeats(until_s))).manifest
@@ -124,6 +125,7 @@ def mixed(tmp_path_factory):
     return root, sound, late, broken
 
 
+@pytest.mark.slow
 def test_ls_descends_and_shows_failed_gates_and_missing_files(mixed):
     root, sound, late, broken = mixed
     failed = {row["path"]: row["failed_gates"] for row in cli_json("ls", root)}

@@ -58,6 +58,7 @@ def test_straight_legs_with_no_imu_are_no_all_clear():
     assert g1_fall(imu=0).fell is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length_s", "fell"), [(0.2, True), (1.5, False)])
 def test_a_damped_quadruped_falls_only_if_it_drops(tmp_path, length_s, fell):
     times_ns = START_NS + (TIMES_S * S).round().astype(int)

@@ -7,6 +7,8 @@ import pytest
 from g1_flight_recorder.cdr.encode import encode, header
 from support.rig import IMU, TICK_NS, Rig, S
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = {"topic": "/joint_command", "type": "g1_flight_recorder/JointCommand"}
 ACKS = {"topic": "/actuator_ack", "type": "g1_flight_recorder/ActuatorAck"}
 STIFF, LIMP = [40.0] * 4, [0.0] * 4

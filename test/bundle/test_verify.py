@@ -15,6 +15,8 @@ from g1_flight_recorder.cli import main
 from support.rig import IMU, MS, Rig, S, imu, step
 from support.tamper import reseal, rewrite_mcap
 
+pytestmark = pytest.mark.slow
+
 FILES = ["incident.mcap", "metadata.yaml", "manifest.json", "SHA256SUMS"]
 TILT = {"reason": "base_tilt", "guard_bits": 1 << 5}
 

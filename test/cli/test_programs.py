@@ -54,12 +54,14 @@ def test_help_has_examples_that_parse(name, tmp_path, monkeypatch):
         COMMANDS[f"{program} {command}"].make_context(command, arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["g1_flight_recorder", "g1_state_tools"])
 def test_help_imports_nothing_heavy_so_it_is_quick_and_needs_no_extra(package):
     """The program's help loads every command."""
     assert (READERS | HEAVY) & imported(package, "--help") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["ls", "pin", "catalog", "timeline"])
 def test_a_quick_command_imports_only_what_reads_a_bundle(command, tmp_path):
     assert HEAVY & imported("g1_flight_recorder", command, scripted(tmp_path)) == set()
@@ -82,6 +84,7 @@ def test_every_command_that_ends_by_itself_has_json():
     assert lacking == ["g1-incident record"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "ending"), OUTPUTS.items())
 def test_an_output_is_replaced_only_with_overwrite(command, ending, tmp_path):
     out = tmp_path / f"mine.{ending}"
@@ -94,6 +97,7 @@ def test_an_output_is_replaced_only_with_overwrite(command, ending, tmp_path):
     assert command == "catalog" or document.get("paths", [document.get("path")]) == [str(out)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "ending"), [*OUTPUTS.items(), ("parity", "csv"), ("start-state", "h5")])
 def test_nothing_is_written_into_a_bundle(command, ending, tmp_path):
     bundle = scripted(tmp_path)
@@ -150,6 +154,7 @@ def test_a_line_that_is_said_under_a_bar_erases_the_bar_first():
     assert b"\x1b[2K[it] fell\r\n" in on_a_terminal([sys.executable, "-c", script])[1]
 
 
+@pytest.mark.slow
 def test_progress_shows_only_on_a_terminal_and_stays_out_of_the_json(tmp_path):
     command = [sys.executable, "-m", "g1_flight_recorder.cli", "catalog", scripted(tmp_path), "--json"]
     piped, (document, shown) = subprocess.run(command, capture_output=True, check=True), on_a_terminal(command)

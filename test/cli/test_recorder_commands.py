@@ -14,6 +14,8 @@ from g1_flight_recorder.cli import main
 from support.rig import IMU, STEPS, Rig, S
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = [sys.executable, "-m", "g1_flight_recorder.cli"]
 
 

@@ -49,6 +49,7 @@ def files_of(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("messages", "options"),
     [
@@ -70,6 +71,7 @@ def test_any_valid_mcap_is_cut_in_full(tmp_path, messages, options):
     assert "clock" not in result.said and "closed" not in result.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zeros", [0, 20_000], ids=["killed", "power cut"])
 @pytest.mark.parametrize("options", [{}, {"use_chunking": False}], ids=["chunks", "no chunks"])
 def test_an_mcap_that_ends_anywhere_gives_each_whole_message(tmp_path, options, zeros):
@@ -128,6 +130,7 @@ def test_rows_in_a_wal_file_are_read_and_the_bag_is_not_changed(tmp_path):
     assert files_of(bag) == before
 
 
+@pytest.mark.slow
 def test_a_database_that_is_cut_off_or_lacks_a_page_gives_the_other_rows(tmp_path):
     messages = fall()
     whole = write_db3(tmp_path / "whole.db3", messages).read_bytes()
@@ -214,6 +217,7 @@ def test_messages_that_are_compressed_one_by_one_need_no_metadata(tmp_path):
     assert ticks(cut(write_db3(tmp_path / "run_0.db3", packed))) == WINDOW
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_s", [-WALL_NS / S, -400 * 86_400, 2, 3600], ids=["unset", "a year behind", "2 s", "1 h"])
 def test_a_clock_that_is_set_inside_the_pre_window_costs_nothing(tmp_path, by_s):
     result = cut(write_mcap(tmp_path / "walk.mcap", moved(fall(0, 5), by_s) + fall(5, 10)))
@@ -238,6 +242,7 @@ def test_a_simulator_that_starts_over_gives_an_incident_for_each_run(tmp_path):
     assert later.evidence.incident.t0_ns == 4 * S and len(later.evidence.tracks["/about"].payloads) == 1
 
 
+@pytest.mark.slow
 def test_any_damage_gives_messages_or_a_clear_error(tmp_path):
     draw = random.Random(2)
     files = [

@@ -14,6 +14,8 @@ from g1_flight_recorder.cdr.encode import encode
 from support.bundles import MS, WALL_NS, definition, scripted, wire_messages, with_a_secret
 from support.commands import cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 TYPES = {
     "/imu": "sensor_msgs/msg/Imu",
     "/about": "std_msgs/msg/String",

@@ -20,6 +20,8 @@ from support.bags import TILT, cut, fall, moved, ticks, trips, write_db3, write_
 from support.bundles import WALL_NS, definition, wire_messages
 from support.commands import cli, cli_json
 
+pytestmark = pytest.mark.slow
+
 G1 = {"/lowstate": "unitree_hg/msg/LowState", "/lowcmd": "unitree_hg/msg/LowCmd"}
 
 

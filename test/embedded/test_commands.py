@@ -16,6 +16,8 @@ from support.commands import cli
 from support.counting_env import checked
 from support.g1_env import G1Env, controller, walking_policy
 
+pytestmark = pytest.mark.slow
+
 PROFILE = {"guards": {"base_tilt": {"limit": 0.7}, "base_height": {}}}
 
 

@@ -1,6 +1,7 @@
 """The batch's latches against the authority's, and its numbers against an array."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,8 @@ from g1_flight_recorder.embedded.latches import GuardLatches
 from g1_flight_recorder.message_codes import TRIPPED
 from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.safety.latch import ChangeDetail, Latch
+
+pytestmark = pytest.mark.slow
 
 ENVS, PERIOD_NS = 9, 20_000_000
 waits_s = st.sampled_from([0, 0.02, 0.03, 0.06])

@@ -12,6 +12,8 @@ from g1_state_tools.lanes.gym import StartStateWrapper
 from support.commands import cli
 from support.counting_env import checked
 
+pytestmark = pytest.mark.slow
+
 
 def fall(env):
     """Steps until the episode ends, and gives every observation."""
@@ -54,7 +56,6 @@ def test_an_arm_has_joints_and_no_base(tmp_path):
     assert (signals["joint_position"].labels, "tilt" in signals) == (("joint0", "joint1"), False)
 
 
-@pytest.mark.slow
 def test_a_humanoids_fall_has_onsets_and_a_picture(humanoid, tmp_path):
     from g1_flight_recorder.analysis.pose import motion
     from g1_flight_recorder.analysis.reading import Reading
@@ -67,7 +68,6 @@ def test_a_humanoids_fall_has_onsets_and_a_picture(humanoid, tmp_path):
     cli("report", bundle.path, "--out", tmp_path / "report.html")
 
 
-@pytest.mark.slow
 def test_training_resets_to_just_before_the_fall_and_falls_in_the_same_way(humanoid, tmp_path):
     seen, incident = humanoid
     out = json.loads(cli("start-state", incident.path, "--at", "-0.15", "--out", tmp_path / "s.h5", "--json").stdout)

@@ -62,6 +62,7 @@ def test_later_reasons_join_and_extend_a_post_window_that_is_longer_than_the_rin
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("guard", "settings", "name", "good", "bad", "words"),
     [
@@ -198,6 +199,7 @@ def test_a_window_across_new_weights_names_and_keeps_both_policies(tmp_path):
     assert (tmp_path / "out/.policies" / hashes[1] / "latest.pt").read_bytes() == b"b"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("signals", "words"),
     [
@@ -248,6 +250,7 @@ def test_bad_settings_name_their_cause(tmp_path, options, signals, words):
         Recorder(tmp_path, **{"period_s": 0.02, **options}).step(signals)
 
 
+@pytest.mark.slow
 def test_it_needs_no_ros_and_no_extra_and_a_crash_keeps_the_open_incident(tmp_path):
     script = """
 import sys
@@ -300,6 +303,7 @@ def test_a_nan_before_an_episodes_first_step_is_named_in_a_warning(tmp_path, cap
     assert "observation is not finite" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_recorder_that_prunes_a_shared_directory_leaves_anothers_policy_until_that_one_closes(tmp_path):
     (tmp_path / "walk.pt").write_bytes(b"weights")
     out, tight = tmp_path / "out", {"store": {"max_bytes": 100_000}}

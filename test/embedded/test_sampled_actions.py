@@ -10,6 +10,8 @@ from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.replay.parity.sampled import is_sampled
 from support.policies import SEEN, act, weights, write_policy
 
+pytestmark = pytest.mark.slow
+
 TICKS = 100
 
 

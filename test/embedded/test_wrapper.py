@@ -49,6 +49,7 @@ def assert_whole_episode(incident, length, states=None):
     return bundle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
 def test_every_mode_gives_whole_episodes_that_end_on_the_terminal_state(tmp_path, kind, mode):
@@ -84,6 +85,7 @@ def test_zeros_that_gymnasium_fills_in_are_not_taken_for_a_terminal_state(tmp_pa
     assert_whole_episode(env.recorder.incidents[1], 3, states=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snapshot", [True, False])
 def test_a_batch_that_resets_inside_step_and_reuses_its_buffers(tmp_path, snapshot):
     terminal = (lambda env: {"joint_position": env.last_state}) if snapshot else None
@@ -129,6 +131,7 @@ def test_info_and_the_summary_point_at_the_bundles(tmp_path):
     assert (tmp_path / listed["incident_id"] / "manifest.json").is_file()
 
 
+@pytest.mark.slow
 def test_gymnasiums_own_vectorised_cart_pole_ends_beyond_its_limit(tmp_path):
     env = gymnasium.make_vec("CartPole-v1", 4, vectorization_mode="vector_entry_point")
     env = record_incidents(env, tmp_path, period_s=0.02, signals=lambda env: {"angle": env.unwrapped.state[2]})

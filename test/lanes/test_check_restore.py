@@ -41,6 +41,7 @@ def test_a_start_state_is_checked_in_a_scene_from_a_script(start, tmp_path):
     assert "chatter" not in result.stdout
 
 
+@pytest.mark.slow
 def test_what_a_simulator_writes_past_python_stays_out_of_the_json(tmp_path):
     script = "import os\nfrom support.toy_lane import toy\nos.write(1, b'chatter')\n"
     (tmp_path / "scene.py").write_text(f"import sys\nsys.path.append({str(Path(__file__).parents[1])!r})\n{script}")

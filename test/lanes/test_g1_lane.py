@@ -13,6 +13,8 @@ from g1_state_tools.lanes.mujoco_backend import with_controller_state
 from g1_state_tools.store.start_state import write_start_states
 from support.toy_lane import bits, run
 
+pytestmark = pytest.mark.slow
+
 ELSEWHERE = """
 import sys
 from g1_state_tools.lanes import Lane, open_backend

@@ -33,6 +33,7 @@ def test_reset_returns_to_the_loaded_state_and_repeats_the_run(start):
     assert bits(*run(lane, 40)) == bits(*first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["controller.previous", "controller.rng", "controller.tick", "act"])
 def test_each_part_of_the_state_shapes_the_run(start, lost):
     lane, state = Lane(toy()), read_start_state(start)
@@ -78,6 +79,7 @@ def test_checkpoints_end_with_their_rollout(start):
             lane.rewind()
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(["step", "step", "act", "checkpoint", "rewind", "first", "reset"]), max_size=25))
 def test_the_trajectory_is_the_surviving_branch(tmp_path_factory, moves):
     lane, folder = Lane(toy()), tmp_path_factory.mktemp("branch")
@@ -110,6 +112,7 @@ def test_a_trajectory_is_enough_to_run_its_scene_again(tmp_path):
     assert bits(*run(other, 20)) == bits(*states[10:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [

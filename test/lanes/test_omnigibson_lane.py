@@ -127,6 +127,7 @@ def test_builds_that_know_only_a_set_of_states_can_load_too(skills):
     assert lane_in(env).load(skills, 2).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("left_out", "entry"),
     [
@@ -200,6 +201,7 @@ def test_a_grasp_that_is_not_recorded_is_made_only_if_it_is_named(skills):
     assert env.scene.robots[0]._grasps["left"]["target_link_name"] == "lid", "the record wins"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("index", "grasps", "cause"),
     [
@@ -224,6 +226,7 @@ def test_a_failed_restore_keeps_the_scene_the_start_and_the_checkpoints(skills, 
     assert named(env, "apple") and env.scene.systems
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scene", "cause"),
     [
@@ -282,6 +285,7 @@ def test_rows_hold_awake_objects_and_a_rewind_cuts_transitions_too(tmp_path):
         assert recorded["state"][-1, 11:13].tolist() == [1, uuid("robot_r1")]
 
 
+@pytest.mark.slow
 def test_a_rollout_from_a_sliced_start_gives_start_states_for_the_tasks_own_scene(skills, tmp_path):
     lane = lane_in(kitchen())
     lane.load(skills, 2)
@@ -311,6 +315,7 @@ def test_the_step_that_makes_an_object_has_no_checkpoint_but_takes_a_load(skills
     assert lane.load(skills, 0).ok
 
 
+@pytest.mark.slow
 def test_check_restore_takes_the_scene_from_the_demo(demo, skills):
     result = CliRunner().invoke(main, ["check-restore", str(skills), "--scene", str(demo), "--steps", "4", "--json"])
     assert result.exit_code == 0, result.output

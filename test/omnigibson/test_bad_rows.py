@@ -23,6 +23,7 @@ def changed(row, at, value):
     return row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
@@ -75,6 +76,7 @@ def test_a_row_that_contradicts_the_log_says_so(tmp_path):
         folded(raw, [4])
 
 
+@pytest.mark.slow
 def test_checking_rows_at_once_agrees_with_reading_each_after_any_damage(tmp_path, monkeypatch):
     clean, raw = tmp_path / "clean.hdf5", tmp_path / "raw.hdf5"
     generate(clean, kitchen(), 2, 80, generation="new", keep=(), upheaval=0.03)

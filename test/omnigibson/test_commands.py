@@ -136,6 +136,7 @@ def test_memory_doesnt_grow_with_the_rows(raw):
     assert peaks[1] < peaks[0] + 3e6
 
 
+@pytest.mark.slow
 def test_folding_imports_no_simulator_or_extra():
     code = "import sys; from g1_state_tools.cli import main; main(standalone_mode=False); print(*sys.modules)"
     line = [sys.executable, "-c", code, "fold", "raw.hdf5", "--frames", "0", "--out", "out.h5"]

@@ -63,6 +63,7 @@ def test_a_39_build_that_still_counts_steps_is_converted(tmp_path):
     assert convert(tmp_path, "lamp", AABB | toggle(0), AABB | toggle(15)) == (["ToggledOn"], [1, 0.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("category", "states", "rules", "expected"),
     [
@@ -151,6 +152,7 @@ def state_cli(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_fold_says_which_rules_changed_which_objects(tmp_path):
     states = {"charcoal_grill": HOT, "toaster": HOT | toggle(0), "saw": toggle(0), "crate": AABB}
     objects = {name: body() | {"non_kin": non_kin} for name, non_kin in states.items()}

@@ -11,6 +11,8 @@ from support.omnigibson_demos import generate
 from support.omnigibson_folds import folded
 from support.omnigibson_scenes import challenge_scene, kitchen
 
+pytestmark = pytest.mark.slow
+
 RECORDERS = [("old", True), ("middle", True), ("middle", False), ("new", True)]
 
 

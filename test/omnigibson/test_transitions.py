@@ -42,6 +42,7 @@ def test_a_transition_applies_after_its_action(tmp_path, actions, step, alignmen
         folded(raw, [2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("actions", [None, 2, 9])
 @pytest.mark.parametrize("step", [2, 3], ids=["rows before their action", "rows after it"])
 def test_a_crash_that_hides_the_alignment_costs_only_the_transitions_own_frame(tmp_path, actions, step):
@@ -67,6 +68,7 @@ def test_an_object_that_no_row_ever_holds_leaves_only_earlier_frames(tmp_path):
         folded(raw, [10, 20])
 
 
+@pytest.mark.slow
 def test_the_same_model_then_the_category_then_the_whole_gives_the_state_names(tmp_path):
     orders = {"old_half": ("MaxTemperature", "Temperature"), "twin": ("Temperature", "AttachedTo")}
     objects = {"apple": APPLE, **{name: body(*order) for name, order in orders.items()}}

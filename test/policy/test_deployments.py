@@ -13,6 +13,8 @@ from g1_flight_recorder.policy.mistakes import KINDS, example_mistake
 from g1_flight_recorder.policy.observation import ObservationBuilder, Sensors
 from support.commands import cli, g1_incident
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def policies(test_data):

@@ -92,6 +92,7 @@ def test_the_default_records_the_four_usual_topics_and_the_authoritys():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_profiles())
 def test_a_shipped_profile_survives_being_stored(name):
     profile = load_profile(name)

@@ -6,6 +6,8 @@ import pytest
 from g1_flight_recorder.bundle import verify
 from support.rig import MS, TICK_NS, Rig, S, before_t0, channel, imu, step
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("sim", [True, False])
 def test_acceptance_1_the_pre_window_is_exactly_the_last_150_frames(tmp_path, sim):

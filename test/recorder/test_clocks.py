@@ -17,6 +17,7 @@ def events(bundle):
     return [(event.kind, event.amount_ns) for event in bundle.manifest.clock_events]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step_ns", [-3600 * S, 3600 * S])
 def test_a_wall_step_is_recorded_and_reorders_nothing(tmp_path, step_ns):
     rig = Rig(tmp_path, sim=False)
@@ -87,6 +88,7 @@ def test_without_a_clock_stamps_stand_in_for_it_and_the_manifest_says_so(tmp_pat
     assert (before_t0(bundle, "/imu"), events(bundle)) == (150, [("unset", 0)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drained_between", [True, False])
 def test_times_from_before_and_after_a_restart_never_mix(tmp_path, drained_between):
     def framed(name):
@@ -113,6 +115,7 @@ def test_times_from_before_and_after_a_restart_never_mix(tmp_path, drained_betwe
     assert verify(new).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("t0_ns", [None, 5000 * S])
 def test_a_freeze_before_the_first_clock_swallows_no_later_incident(tmp_path, t0_ns):
     rig = Rig(tmp_path, channels=[IMU])

@@ -57,6 +57,7 @@ def test_new_reasons_cannot_keep_an_incident_open_past_the_limit(rig):
     assert (length_s(bundle), [reply.merged for reply in replies]) == (10, [False] + [True] * 10 + [False])
 
 
+@pytest.mark.slow
 def test_a_storm_of_requests_is_bounded_and_crowds_out_no_other_reason(rig):
     for number in range(1000):
         assert rig.freeze("flap", note=str(number), guard_bits=1 << number % 3).accepted
@@ -143,6 +144,7 @@ def test_stopping_in_the_post_window_cuts_the_incident_short(rig):
     assert (bundle.manifest.status, channel(bundle, "/imu").count, verify(bundle).ok) == ("cut_short", 175, True)
 
 
+@pytest.mark.slow
 def test_healthy_captures_come_on_their_period_and_give_way_to_an_incident(tmp_path):
     rig = Rig(tmp_path, healthy_period_s=10)
     rig.run(13)

@@ -30,6 +30,7 @@ def journal_bytes(rig):
     return sum(path.stat().st_size for path in (rig.out / ".journal").iterdir())
 
 
+@pytest.mark.slow
 def test_the_next_start_commits_the_last_window_once_with_its_identity(tmp_path):
     rig = ServiceRig(tmp_path, sim=False)
     rig.run_with_journal(22)
@@ -61,6 +62,7 @@ def test_fast_channels_are_thinned_to_50_hz_with_no_false_gap_and_the_manifest_s
     assert "/imu to 50 Hz, /command to 50 Hz" in remarks and "It has nothing of /extra." in remarks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [3000, 200_000])
 def test_a_heavy_channel_is_thinned_further_and_costs_the_others_nothing(tmp_path, size):
     rig, chance = ServiceRig(tmp_path, sim=False, channels=[IMU, CAMERA]), np.random.default_rng(0)

@@ -10,6 +10,8 @@ import pytest
 
 from g1_flight_recorder.bundle import list_bundles
 
+pytestmark = pytest.mark.slow
+
 PATHS = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
 ENVIRONMENT = os.environ | {"PYTHONPATH": PATHS, "OPENBLAS_NUM_THREADS": "1"}
 POINTS = int(os.environ.get("G1_KILL_POINTS", "15"))

@@ -3,11 +3,14 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 
 from g1_flight_recorder.bundle import verify
 from g1_flight_recorder.cdr.encode import encode
 from support.recorder_services import ServiceRig
 from support.rig import channel
+
+pytestmark = pytest.mark.slow
 
 CAMERA = {"topic": "/camera", "type": "sensor_msgs/CompressedImage", "rate_hz": 50, "max_bytes": "32 MB"}
 

@@ -47,6 +47,7 @@ def test_the_quota_deletes_the_oldest_that_is_not_pinned_and_logs_it(tmp_path):
     assert log[0] in (paths[0].parent / DELETION_LOG).read_text()
 
 
+@pytest.mark.slow
 def test_repeats_go_first_and_never_evict_the_first_or_another_reason(tmp_path):
     paths = make(tmp_path, ["fall", "flap", "flap", "flap", "flap"])
     left, _, problem = prune(paths, max_bytes=1)
@@ -54,6 +55,7 @@ def test_repeats_go_first_and_never_evict_the_first_or_another_reason(tmp_path):
     assert "over store.max_bytes" in problem
 
 
+@pytest.mark.slow
 def test_a_guard_that_flaps_with_a_new_value_each_time_evicts_only_itself(tmp_path):
     rig, paths = Rig(tmp_path, **SHORT), []
     for number, reason in enumerate(["base_tilt", "gyro", "gyro", "gyro"]):
@@ -63,6 +65,7 @@ def test_a_guard_that_flaps_with_a_new_value_each_time_evicts_only_itself(tmp_pa
     assert prune(paths, max_bytes=1)[0] == [True, True, False, True]
 
 
+@pytest.mark.slow
 def test_the_commonest_reason_goes_first_and_a_bundle_counts_under_its_rarest(tmp_path):
     rig, paths = Rig(tmp_path, **SHORT), []
     for number, reasons in enumerate([["nan"], ["fall", "hot"], ["fall"], ["fall"], ["fall"], ["fall"]]):
@@ -73,6 +76,7 @@ def test_the_commonest_reason_goes_first_and_a_bundle_counts_under_its_rarest(tm
     assert prune(paths, max_bytes=int(size(paths[0]) * 4.5))[0] == [True, True, False, False, True, True]
 
 
+@pytest.mark.slow
 def test_only_bundles_that_are_plainly_its_own_are_deleted(tmp_path):
     paths = make(tmp_path / "ours", "abcde")
     out = paths[0].parent
@@ -108,6 +112,7 @@ def test_a_bundle_is_private_to_its_owner_and_group(tmp_path):
     assert {each.stat().st_mode & stat.S_IRWXO for each in (path, *path.iterdir())} == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "content", "said"),
     [

@@ -1,10 +1,13 @@
 """Laws of the ring, and of reading it back after any damage."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from g1_flight_recorder.bundle.records import HEADER_BYTES, frame, scan
 from g1_flight_recorder.recorder.ring import Ring
+
+pytestmark = pytest.mark.slow
 
 SALT = 7
 BATCHES = st.lists(st.lists(st.tuples(st.integers(0, 40), st.binary(max_size=150)), max_size=8), max_size=25)

@@ -98,6 +98,7 @@ def test_rings_on_disk_give_all_but_the_last_period_and_count_torn_records(rig, 
     assert [(gap.cause, gap.missing) for gap in record.gaps] == [("torn", 1), ("silence", 25)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
 def test_a_disk_that_refuses_is_reported_and_the_incident_is_committed_later(rig, number):
     refusal = OSError(number, "the disk says no")
@@ -111,6 +112,7 @@ def test_a_disk_that_refuses_is_reported_and_the_incident_is_committed_later(rig
     assert (bundle.manifest.status, channel(bundle, "/imu").count, rig.service.problems) == ("complete", 250, {})
 
 
+@pytest.mark.slow
 def test_a_slow_disk_holds_incidents_and_never_the_intake(rig):
     rig.service.writer.paused = True
     for reason in "abc":
@@ -174,6 +176,7 @@ def test_rings_whose_files_are_removed_come_back_whole(rig, tmp_path):
     assert channel(bundle, "/imu").count == 200
 
 
+@pytest.mark.slow
 def test_incidents_that_wait_for_a_full_disk_outlive_a_logout(rig, tmp_path):
     with quota(rig.out, 0):
         for reason in "ab":

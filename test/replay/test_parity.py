@@ -79,6 +79,7 @@ def test_a_normaliser_that_the_controller_left_out_is_named(tmp_path, check):
     assert kinds(check(small_steps(), normalizer=statistics(tmp_path / "n.json", 1.0))) == ["normalizer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("signal", "changes"),
     [
@@ -112,6 +113,7 @@ def test_a_joint_order_that_the_model_contradicts_fails(tmp_path, check):
     assert (joints(result), kinds(result)) == (set(JOINTS[:2]), ["joint_order"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "detail", "changes"),
     [

@@ -9,6 +9,8 @@ from support.policies import with_changed_tensor
 from support.policy_runs import edited, policy_bundle
 from support.public_policies import END_TICK, FIRST_TICK, ONNX, plain_onnx, walk
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=ONNX)
 def recording(request, test_data):

@@ -10,6 +10,8 @@ from support.policies import write_policy
 from support.policy_runs import policy_bundle, small_steps
 from support.real_g1 import real_bundle
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tapped(tmp_path_factory):

@@ -17,6 +17,7 @@ def state_of_mode(mode_machine):
     return source("low_state", [bytes(payload)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "slots"),
     [

@@ -119,6 +119,7 @@ def test_a_grant_that_is_not_ours_or_makes_no_sense_gives_no_share(fields):
     assert granted(**fields).decide(0, BASELINE, CANDIDATE).source == SOURCE_BASELINE
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 300), st.floats(), st.floats()), max_size=30))
 def test_after_a_revocation_no_earlier_grant_lets_the_candidate_pass(ticks):
     arbiter = granted(epoch=5, state=REVOKED, fallback="baseline")

@@ -115,6 +115,7 @@ def test_guards_that_trip_together_come_in_bit_order_with_all_their_bits():
     assert trips == [("base_height", 0b110000), ("base_tilt", 0b110000)]
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.sampled_from([1, 10, 6000]), st.sampled_from([0, 0.9, 2, np.nan])), min_size=1),
     st.integers(2, 9),

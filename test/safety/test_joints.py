@@ -89,6 +89,7 @@ def test_the_least_height_follows_the_robots_legs(robot, stands_m, limit_m):
 levels = st.sampled_from([0, 0, 9, 11])
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from([1, 10, 6000]), levels, levels, levels), min_size=1), st.integers(1, 9))
 def test_each_joint_trips_when_it_would_if_it_were_the_only_one(rows, size):
     guard = {"joint_speed": {"debounce_s": 0.01, "clear_s": 0.01, "hysteresis": 2}}

@@ -40,6 +40,7 @@ def trips(request):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passive", [DAMPED, LIMP])
 @pytest.mark.parametrize("last_command_ms", [310, 2000, 2900])
 def test_a_robot_that_is_damped_and_then_switched_off_and_on_trips_nothing(trips, passive, last_command_ms):

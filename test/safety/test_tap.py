@@ -272,6 +272,7 @@ def test_a_wrong_set_up_is_refused_before_the_loop(policy, tmp_path):
         Tap("c", policy, baseline=policy)
 
 
+@pytest.mark.slow
 def test_a_script_has_its_git_revision_and_needs_only_numpy(relay, policy, tmp_path):
     (tmp_path / "run.py").write_text(
         "import sys\n"

@@ -9,6 +9,8 @@ from g1_common.errors import G1Error
 from g1_common.files import sha256_file
 from g1_flight_recorder.sim import assets
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def asset(tmp_path, monkeypatch):

@@ -22,6 +22,8 @@ from g1_flight_recorder.sim.world import World
 from g1_state_tools.lanes.mujoco_state import model_sha256
 from support.g1 import G1
 
+pytestmark = pytest.mark.slow
+
 KNEE_NAME, KNEE = "left_knee_joint", 3
 EXAMPLES = [
     kinds.OutsideForce(size=150, frame="heading", duration_s=0.2),
@@ -87,7 +89,6 @@ def test_the_g1_walks_forward_and_its_feet_carry_its_weight(policy):
     assert (np.array(forces) == 0).any(axis=0).all()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -107,7 +108,6 @@ def test_each_public_walking_policy_goes_forward_at_about_the_commanded_speed(te
     assert robot.world.tilt_deg < 15 and robot.data.qpos[2] > robot.world.fallen_height_m
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cpp_deploy_g1_mimic", "mjlab_g1_spinkick"])
 def test_each_public_tracking_policy_follows_its_motion_to_the_end(test_data, name):
     robot, angles = g1(deploy=test_data / "policies" / name), []
