@@ -47,7 +47,7 @@ class SensorDropout(Detector):
         if not found:
             return []
         longest = max(found, key=lambda cause: (round(cause.size or 0, 2), cause.joint is None))
-        alike = sorted((c for c in found if c.summary[:12] == longest.summary[:12]), key=lambda cause: cause.start_s)
+        alike = sorted((c for c in found if _sensor(c) == _sensor(longest)), key=lambda cause: cause.start_s)
         spans = [[cause.time_s, cause.size if cause.end_s is not None else None] for cause in alike]
         again = f" It happened {len(alike)} times." if len(alike) > 1 else ""
         told = replace(longest, evidence=longest.evidence + again, details={**longest.details, "spans": spans})
@@ -73,6 +73,10 @@ class SensorDropout(Detector):
             FrozenSensor(sensor=cause.details["sensor"], joint=cause.joint, start_s=start_s, duration_s=length_s)
             for start_s, length_s in cause.details["spans"]
         ]
+
+
+def _sensor(cause: Cause) -> tuple[str, str | None]:
+    return cause.details["sensor"], cause.joint
 
 
 def _cause(
