@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from g1_flight_recorder.analysis.proof.sweep import margins
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.files import MANIFEST, MCAP, bag_advice
 from g1_flight_recorder.bundle.paths import find_bundles, outside_bundles
+from g1_flight_recorder.cli._bundle_choice import choice_of
 from g1_flight_recorder.convert.bags.files import is_bag
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.replay.moment import deployment_that_ran
@@ -64,8 +65,10 @@ class TrialRequest:
         ]:
             raise G1Error(f"{bags[0]} is a bag, not a bundle. {bag_advice(bags)}")
         bundles = find_bundles(others)
-        if len(bundles) > 1 or (bundles and len(paths) > 1):
-            raise click.UsageError(f"Give one bundle, or only start states. The paths hold {len(bundles)} bundle(s).")
+        if len(bundles) > 1:
+            raise choice_of(bundles)
+        if bundles and len(paths) > 1:
+            raise click.UsageError(f"Give the bundle {bundles[0]} alone, or give only start states.")
         if self.sweeps and not bundles:
             raise click.UsageError("--sweep needs a bundle.")
         trials = self.trials or (TRIALS if bundles else suite.STATE_TRIALS)
@@ -111,10 +114,11 @@ class TrialRequest:
             return proof.ok
         print_notes([f"{bundle.path}: {text.headline(proof)}", *text.introduction(proof)])
         click.echo()
-        print_table(text.HEAD, text.table(proof), right=range(3, 6))
-        if notes := text.notes(proof, found):
-            click.echo()
-            print_notes(notes)
+        print_table(text.HEAD if candidates else (*text.HEAD[:-1], ""), text.table(proof), right=range(3, 6))
+        for lines in (text.notes(proof, found), [text.conclusion(proof, row) for row in proof.candidates]):
+            if lines:
+                click.echo()
+                print_notes(lines)
         return proof.ok
 
     def _try_states(self, paths: Sequence[Path], trials: int) -> bool:
@@ -161,6 +165,8 @@ class TrialRequest:
         click.echo("\n" * bool(notes), nl=False)
         for note in dict.fromkeys([*notes, *(f"Saved a trial: {path}" for path in saved if path)]):
             click.echo(printable(note))
+        click.echo()
+        print_notes(_totals(judged))
         return ok
 
     @property
@@ -213,6 +219,14 @@ def _state_row(result: suite.StateResult) -> tuple[str, ...]:
         f"{max(trial.max_tilt_deg for trial in result.trials):.0f}",
         "(estimated)" if source.get("estimated") else "",
     )
+
+
+def _totals(results: Sequence[suite.StateResult]) -> Iterator[str]:
+    for name in dict.fromkeys(result.contender.name for result in results):
+        counts = [result.count for result in results if result.contender.name == name]
+        fell, trials = sum(count.fell for count in counts), sum(count.trials for count in counts)
+        states = f", from {sum(count.fell > 0 for count in counts)} of {len(counts)} start states"
+        yield f"{name} fell in {fell} of {trials} trials{states if fell and len(counts) > 1 else ''}."
 
 
 def _last_moment(incident: str, every_s: float | None, any_s: float | None) -> str:

@@ -60,30 +60,37 @@ def command(
     """
     from g1_flight_recorder.analysis.diagnosis.result import diagnosis_of
     from g1_flight_recorder.analysis.reading import Reading
+    from g1_flight_recorder.analysis.report.next_steps import step_after_diagnose
     from g1_flight_recorder.bundle import BundleError
     from g1_flight_recorder.bundle.paths import is_one_bundle
 
     bundles, notes = _bundles(paths, profile, out, at=times, namespace=namespace, deploy=deploy, terms=terms)
     print_notes(notes, err=True)
-    diagnoses, problems = [], []
+    diagnoses, steps, problems = [], [], []
     for path in with_progress("Diagnosing", bundles):
         try:
-            diagnoses.append(diagnosis_of(Reading(path, deploy=deploy, terms=terms)))
+            reading = Reading(path, deploy=deploy, terms=terms)
+            diagnoses.append(diagnosis_of(reading))
         except BundleError as error:
             if len(bundles) == 1:
                 raise
             problems.append(str(error))
         else:
             _remember(diagnoses[-1])
+            steps.append(None if as_json else step_after_diagnose(reading, diagnoses[-1], deploy, terms))
     if as_json:
         each = [diagnosis.as_json() for diagnosis in diagnoses]
         document: dict[str, Any] = each[0] if len(bundles) == 1 else {}
         alone = len(paths) == 1 and is_one_bundle(paths[0], bundles)
         print_json(document if alone else document | {"incidents": each, "problems": problems})
     else:
-        for number, diagnosis in enumerate(diagnoses):
+        for number, (diagnosis, step) in enumerate(zip(diagnoses, steps, strict=True)):
             click.secho("\n" * bool(number) + printable(str(diagnosis.path)), dim=True)
             print_diagnosis(diagnosis)
+            if step:
+                print_notes([f"Next: {step.why}"])
+            if step and step.command:
+                click.echo(f"  {printable(step.command)}")
     print_notes([f"Error: {problem}" for problem in problems], err=True)
     if problems or any(diagnosis.causes for diagnosis in diagnoses):
         raise SystemExit(UNUSABLE if problems else CHECK_FAILED)

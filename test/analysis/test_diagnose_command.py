@@ -31,6 +31,25 @@ def test_a_cause_gives_status_1_and_every_cause_is_accounted_for(tmp_path):
     assert "weak_motor" in cli("ls", tmp_path).stdout
 
 
+def test_the_times_are_named_and_the_last_lines_say_what_a_trial_needs(tmp_path):
+    bundle = run_bench(motor=weak_knee, fall_s=0.1).bundle(tmp_path)
+    found, said = diagnose(bundle), " ".join(cli("diagnose", bundle, code=1).stdout.split())
+    assert found.fall_s < found.down_s
+    assert f"The fall began at {found.fall_s:+.2f} s and the robot was down at {found.down_s:+.2f} s." in said
+    assert "Next: Run diagnose again with --deploy" in said
+    assert "Next:" not in cli("diagnose", run_bench(seed=1).bundle(tmp_path)).stdout
+
+
+def test_try_policy_lists_several_bundles_and_repeats_the_command_for_the_fall(tmp_path):
+    fall, healthy = run_bench(fall_s=0.1).bundle(tmp_path), run_bench(seed=1).bundle(tmp_path)
+    lines = cli("try-policy", tmp_path, "--candidate", "my v2", "--without-fault", code=2).stderr.splitlines()
+    assert {Path(line.split()[0]).name: line.split()[-1] for line in lines[1:3]} == {
+        fall.name: "yes",
+        healthy.name: "no",
+    }
+    assert lines[-1].endswith(f"{fall.name} --candidate 'my v2' --without-fault")
+
+
 def test_a_damaged_bundle_in_a_folder_costs_only_itself(tmp_path):
     sound, damaged = (run_bench(seed=seed).bundle(tmp_path) for seed in (0, 1))
     (file,) = damaged.glob("*.mcap")

@@ -107,6 +107,10 @@ def test_the_first_screen_has_the_cause_its_plot_its_joint_and_what_was_ruled_ou
         expect(knee.locator(selector)).to_contain_text(text)
         expect(knee.locator(selector)).to_be_in_viewport(ratio=0.99)
     expect(knee.locator("#answer path")).to_have_count(2)
+    expect(knee.locator("#answer .band.fall")).to_have_text("the fall")
+    expect(knee.locator("#times")).to_contain_text("the robot was down at")
+    trigger, end = (knee.locator("#onsets .lane-head span").nth(n).bounding_box() for n in (1, 2))
+    assert trigger["y"] + trigger["height"] <= end["y"]
     assert "knee" in knee.locator("#skeleton .blamed").first.get_attribute("data-link")
     scrub(knee, -2)
     expect(knee.locator("#skeleton .blamed, #skeleton .ring")).to_have_count(0)
@@ -367,7 +371,7 @@ def test_a_real_go2_is_drawn_with_four_legs_and_is_not_said_to_have_fallen(opene
     links = page.locator("#skeleton .bone").evaluate_all("(all) => all.map((bone) => bone.dataset.link)")
     assert {"FL_calf", "FR_calf", "RL_calf", "RR_calf"} <= set(links) <= set(shipped_robot("go2").kinematics.link_names)
     expect(page.locator(".outcome")).to_contain_text("The robot did not fall")
-    expect(page.locator("#verdict")).to_contain_text("messages missing")
+    expect(page.locator("#verdict")).to_contain_text("messages missing on ")
     expect(page.locator("#next")).to_contain_text("again with --deploy")
 
 

@@ -97,6 +97,26 @@ def test_a_fall_that_does_not_come_back_is_the_headline_and_makes_no_fix(lab):
     options = ["--without-fault", "--trials", 1, "--duration", 1, "--workers", 1]
     output = " ".join(cli("try-policy", lab.path, *deployments, *options, code=1).stdout.split())
     assert output.startswith(f"{lab.path}: The fall does not come back") and "untested" in output
+    assert output.endswith(
+        f"{FIX} is untested: it fell in 0 of 1 trials, but the trials as recorded did not reproduce a fall."
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "fell", "sentence"),
+    [
+        (16, 14, "v2 does not fix it: it fell in 14 of 16 trials."),
+        (16, 6, "v2 helps, but does not fix it: it fell in 6 of 16 trials, against 16 as recorded."),
+        (16, 1, "v2 fixes it in simulation: it fell in 1 of 16 trials."),
+        (4, 2, "v2 is untested: it fell in 2 of 16 trials, but more --trials are needed to tell."),
+    ],
+)
+def test_each_candidate_gets_a_sentence(before, fell, sentence):
+    recorded, row = (
+        SimpleNamespace(count=FallCount(n, 16), not_applied=[], contender=Contender("v2", None)) for n in (before, fell)
+    )
+    proof = Proof(SimpleNamespace(diagnosis=SimpleNamespace(fell=True)), recorded, recorded, [], [row])
+    assert text.conclusion(proof, row) == sentence
 
 
 @pytest.mark.slow
@@ -173,7 +193,7 @@ def test_of_two_causes_only_that_which_mattered_is_confirmed():
     rows = [SimpleNamespace(count=FallCount(count, 16), causes=own) for count, own in counts]
     proof = Proof(SimpleNamespace(diagnosis=SimpleNamespace(fell=True)), *rows[:2], rows[2:], [])
     assert proof.confirmed_causes == ["weak_motor"]
-    assert text.headline(proof).startswith("Confirmed for weak_motor,")
+    assert text.headline(proof).startswith("The cause is confirmed for weak_motor,")
 
 
 def test_intervals_and_comparisons_are_scipys():

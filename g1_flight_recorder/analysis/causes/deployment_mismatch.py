@@ -34,7 +34,8 @@ class DeploymentMismatch(Detector):
             raise NotCheckedError(why_unchecked(parity))
         if parity.ok:
             if parity.not_checked:
-                view.notes.append(f"Not compared with the deployment: {'; '.join(map(as_clause, parity.not_checked))}.")
+                left_out = "; ".join(map(as_clause, parity.not_checked))
+                view.notes.append(f"The comparison with the deployed policy left out {left_out}.")
             return []
         mistake = parity.mistake
         fits = bool(mistake and mistake.deployment)

@@ -44,8 +44,8 @@ class Push(Detector):
                     f"Something pushed {event.link} {way}, with {event.size_n:.0f} N for {event.duration_s:.2f} s",
                     f"The motors and the feet can't account for the motion. A force on {event.link} can: "
                     f"{impulse_n_s:.0f} N s in all, enough to change the robot's velocity by "
-                    f"{impulse_n_s / stretch.mass_kg:.1f} m/s. Forces below {event.limit_n:.0f} N can't be told "
-                    "apart from errors of the model.",
+                    f"{impulse_n_s / stretch.mass_kg:.1f} m/s. A force below {event.limit_n:.0f} N would have gone "
+                    "unnoticed, because the robot's model is not exact.",
                     _ADVICE.format(change_m_s=impulse_n_s / stretch.mass_kg),
                     stretch.confidence(
                         clear=event.is_clear,

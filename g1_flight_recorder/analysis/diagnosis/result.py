@@ -39,6 +39,7 @@ class Diagnosis:
         deployment: The name of the deployment that the commands were checked against, if any.
         notes: What else the reader should know, in sentences.
         wire: The check of the commands against the deployment, if it was made. Not public.
+        down_s: When the robot was down, in seconds from the trigger.
     """
 
     incident_id: str
@@ -52,6 +53,7 @@ class Diagnosis:
     deployment: str | None = None
     notes: tuple[str, ...] = ()
     wire: WireParity | None = field(default=None, compare=False, repr=False)
+    down_s: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Plain values, as `g1-incident diagnose --json` prints them."""
@@ -60,6 +62,7 @@ class Diagnosis:
             "path": str(self.path),
             "fell": self.fell,
             "fall_s": self.fall_s,
+            "down_s": self.down_s,
             "causes": [cause.as_json() for cause in self.causes],
             "ruled_out": list(self.ruled_out),
             "not_checked": list(self.not_checked),
@@ -120,6 +123,7 @@ def diagnose_view(view: IncidentView) -> Diagnosis:
         view.deployment.name if view.deployment else None,
         (*([f"The guard {guard} took control from the policy."] if guard and not roots else []), *view.notes),
         reading.wire,
+        view.down_s,
     )
 
 

@@ -41,6 +41,8 @@ def describe(diagnosis: Diagnosis) -> list[str]:
         lines.append(f"{state}, and {found}.")
     elif diagnosis.fell is False:
         lines.append("The robot did not fall.")
+    if times := moments(diagnosis):
+        lines.append(f"Times: {times}")
     if shaking := diagnosis.measurements["shaking"]:
         lines.append(_shaking(shaking))
     if measured := _measured(diagnosis.measurements):
@@ -60,11 +62,32 @@ def headline(cause: Cause, diagnosis: Diagnosis) -> str:
         return f"{cause.summary}."
     if cause.time_s is None:
         return f"{cause.summary}, throughout."
-    event, at_s = ("the fall", diagnosis.fall_s) if diagnosis.fall_s is not None else ("the trigger", 0.0)
+    event, at_s = next(iter(_fall(diagnosis).items()), ("the trigger", 0.0))
     if abs(lead_s := at_s - cause.time_s) < 0.05:
-        return f"{cause.summary}, at {event}."
+        return f"{cause.summary}, {'at' if diagnosis.fall_s is None else 'just as'} {event}."
     when = f"{abs(lead_s):.1f} s {'before' if lead_s > 0 else 'after'} {event}"
     return f"{cause.summary}, {'from ' if cause.end_s is None else 'starting '}{when}."
+
+
+def moments(diagnosis: Diagnosis, *, with_cause: bool = True) -> str:
+    """When the cause began, the fall began and the robot was down, on the clock of every plot and table. Or nothing."""
+    times_s = _fall(diagnosis)
+    if with_cause and diagnosis.causes:
+        first = diagnosis.causes[0]
+        if first.time_s is not None and first.name not in ("policy", "unknown"):
+            times_s = {"the cause began": first.time_s} | times_s
+    if not times_s:
+        return ""
+    *earlier, last = (f"{event} at {time_s:+.2f} s" for event, time_s in times_s.items())
+    listed = f"{', '.join(earlier)} and {last}" if earlier else last
+    return f"0 s is the trigger of the recording. {listed[0].upper()}{listed[1:]}."
+
+
+def _fall(diagnosis: Diagnosis) -> dict[str, float]:
+    """A recording may show that the robot is down, and not how its fall began."""
+    began_s = None if diagnosis.fall_s == diagnosis.down_s else diagnosis.fall_s
+    times_s = {"the fall began": began_s, "the robot was down": diagnosis.down_s}
+    return {event: time_s for event, time_s in times_s.items() if time_s is not None}
 
 
 def _shaking(shaking: Mapping[str, Any]) -> str:

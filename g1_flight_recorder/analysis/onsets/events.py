@@ -31,7 +31,7 @@ SILENT_PERIODS = 3
 RECEIVED_LATE_NS = 50_000_000
 # These speak only when something changes, or tell of the simulator and not of the robot.
 _NOT_STREAMS = ("keyframe", "authority", "guard_event", "identity", "shadow_step")
-_ACTIONS = {"record": "it only asked for a recording", "damp": "it ordered damping"}
+_ACTIONS = {"record": "this guard triggers a recording and does not stop the robot", "damp": "it ordered damping"}
 
 
 def silences(reading: Reading, profile: Profile) -> Iterator[Onset]:

@@ -83,6 +83,9 @@ class Onset:
         lasted = f", out of range for {self.lasted_s:.2f} s" if self.lasted_s else ""
         if self.kind == "torque_mismatch":
             return f"{amount.lstrip('-')} off its command ({abs(self.threshold):.{digits}g} is allowed){lasted}"
+        if self.kind == "torque_saturation":
+            saturated = f"{100 * self.threshold:.{digits}g} % counts as saturated"
+            return f"reached {100 * peak:.{digits}g} % of the motor's torque limit ({saturated}){lasted}"
         return f"reached {amount} ({source} {side}{self.threshold:.{digits}g}){lasted}"
 
     def as_json(self) -> dict[str, Any]:

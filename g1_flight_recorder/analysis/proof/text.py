@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from g1_flight_recorder.analysis.diagnosis.text import moments
 from g1_flight_recorder.analysis.proof.rows import CANDIDATE, Proof, TrialRow
 from g1_flight_recorder.analysis.proof.sweep import Margin
 from g1_flight_recorder.replay.trials.counts import FallCount
 
-HEAD = ("ROW", "POLICY", "CAUSES", "FELL", "CHANCE", "AT (s)", "")
+HEAD = ("ROW", "POLICY", "CAUSES", "FELL", "CHANCE OF A FALL", "DOWN AT (s)", "VERDICT")
 SAME_FALL_S = 1.0
 
 
@@ -27,16 +28,16 @@ def headline(proof: Proof) -> str:
     if proof.confirmed and 0 < len(needed := proof.confirmed_causes) < len(proof.needed):
         idle = " and ".join(name for name in proof.needed if name not in needed)
         return (
-            f"Confirmed for {' and '.join(needed)}, without which the fall goes away. "
+            f"The cause is confirmed for {' and '.join(needed)}, without which the fall goes away. "
             f"Without {idle}, the robot still falls."
         )
     if proof.confirmed:
-        return f"Confirmed. The fall comes back with {causes}, and goes away without it."
+        return f"The cause is confirmed. The fall comes back with {causes}, and goes away without it."
     if not proof.tested:
         return "The fall comes back with no cause applied, so there is no cause to confirm."
     if not proof.without_cause.count.fell:
-        return f"Not confirmed. The fall comes back with {causes}, but these are too few trials to be sure."
-    return f"Not confirmed. The fall comes back, but the robot falls without {causes} too."
+        return f"The cause is not confirmed. The fall comes back with {causes}, but the trials are too few to be sure."
+    return f"The cause is not confirmed. The fall comes back, but the robot falls without {causes} too."
 
 
 def introduction(proof: Proof) -> list[str]:
@@ -45,11 +46,12 @@ def introduction(proof: Proof) -> list[str]:
     starts_s = sorted({job.start.provenance["time_s"] for job in jobs})
     end_s = max(job.start.provenance["time_s"] + job.settings.seconds for job in jobs)
     when = f"{starts_s[0]:+.2f} s" + (f" to {starts_s[-1]:+.2f} s" if len(starts_s) > 1 else "")
-    fell = "" if incident.fell_at_s is None else f" The recorded robot was down at {incident.fell_at_s:+.2f} s."
+    times = moments(incident.diagnosis, with_cause=False) or "0 s is the trigger of the recording."
     kind = "exact" if incident.moments.exact else "estimated"
     return [
         *(f"Cause: {cause}" for cause in incident.causes),
-        f"Trials run from {kind} states at {when}, until {end_s:+.2f} s.{fell}",
+        f"Times: {times}",
+        f"Trials run from {kind} states at {when}, until {end_s:+.2f} s.",
     ]
 
 
@@ -95,6 +97,23 @@ def notes(proof: Proof, margins: Sequence[Margin]) -> list[str]:
     if incident.diagnosis.fell and not proof.came_back:
         lines.append("To try a cause of your own, or another size, add --cause. No guard or fallback acts in a trial.")
     return lines
+
+
+def conclusion(proof: Proof, row: TrialRow) -> str:
+    """A candidate's verdict as a sentence."""
+    name, verdict, before = row.contender.name, proof.verdict(row), proof.as_recorded.count
+    fell = f"it fell in {row.count.fell} of {row.count.trials} trials"
+    if verdict == "holds":
+        return f"{name} fixes it in simulation: {fell}."
+    if verdict == "helps":
+        return f"{name} helps, but does not fix it: {fell}, against {before.fell} as recorded."
+    if verdict == "falls":
+        return f"{name} does not fix it: {fell}."
+    if not proof.came_back:
+        why = "the trials as recorded did not reproduce a fall"
+    else:
+        why = "it ran without the cause" if row.not_applied else "more --trials are needed to tell"
+    return f"{name} is untested: {fell}, but {why}."
 
 
 def as_json(proof: Proof, margins: Sequence[Margin]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.causes import detectors
 from g1_flight_recorder.analysis.diagnosis.result import Diagnosis, diagnosis_of
-from g1_flight_recorder.analysis.diagnosis.text import describe, headline
+from g1_flight_recorder.analysis.diagnosis.text import describe, headline, moments
 from g1_flight_recorder.analysis.reading import Reading
 
 
@@ -35,6 +35,7 @@ def answer_of(diagnosis: Diagnosis) -> dict[str, Any]:
         "headline": lambda cause: headline(cause, diagnosis),
         "ruled_out": [detectors()[name].title for name in diagnosis.ruled_out],
         "not_checked": not_checked,
+        "times": moments(diagnosis),
         "measured": [line.split(": ", 1) for line in describe(diagnosis) if line.startswith(("Shaking:", "Measured:"))],
         "notes": diagnosis.notes,
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from g1_common.errors import G1Error, MissingExtraError, require
-from g1_flight_recorder.analysis.diagnosis.result import Diagnosis
+from g1_flight_recorder.analysis.diagnosis.result import Diagnosis, disturbances_of
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.report.paths import shell_word
 from g1_flight_recorder.analysis.report.words import is_unsound
@@ -16,6 +16,8 @@ from g1_flight_recorder.bundle import Bundle
 from g1_flight_recorder.bundle.archive import archive_of
 from g1_flight_recorder.bundle.files import bundles_in_zip
 from g1_flight_recorder.bundle.verdict import Verdict
+
+_WHY_TRIALS = "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
 
 
 class NextStep(NamedTuple):
@@ -34,10 +36,7 @@ def next_steps(
     terms: Sequence[Path],
 ) -> list[NextStep]:
     """`reading` is None if the messages can't be read. `deploy` and `terms` are as the user gave them."""
-    path, archive = bundle.path.resolve(), archive_of(bundle.path)
-    given = [shell_word(archive if archive and len(bundles_in_zip(archive)) == 1 else bundle.path)]
-    given += ["--deploy", shell_word(deploy)] if deploy else []
-    given += [word for file in terms for word in ("--terms", shell_word(file))]
+    path, given = bundle.path.resolve(), _arguments(bundle, deploy, terms)
 
     def step(why: str, name: str, *options: str) -> NextStep:
         return NextStep(why, " ".join(["g1-incident", name, *given, *map(shlex.quote, options)]))
@@ -50,11 +49,10 @@ def next_steps(
     elif diagnosis.causes:
         if any(cause.name == "deployment_mismatch" for cause in diagnosis.causes):
             steps.append(step("See how the commands differ from the deployment's.", "parity"))
-        if obstacle := _obstacle_to_trials(reading):
+        if obstacle := _obstacle_to_trials(reading, "Write this report"):
             steps.append(NextStep(obstacle))
         else:
-            why = "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
-            steps.append(step(why, "try-policy"))
+            steps.append(step(_WHY_TRIALS, "try-policy"))
             why = "Save the moment before the incident, to test later policies or to train from it."
             steps.append(step(why, "start-state", "--out", f"./{path.name}.h5"))
     elif "deployment_mismatch" in diagnosis.not_checked and not reading.deployment:
@@ -62,7 +60,25 @@ def next_steps(
     return [*steps, step("Open the incident in Foxglove or Lichtblick.", "view", "--out", f"./{path.name}.mcap")]
 
 
-def _obstacle_to_trials(reading: Reading) -> str:
+def step_after_diagnose(
+    reading: Reading, diagnosis: Diagnosis, deploy: str | Path | None, terms: Sequence[Path]
+) -> NextStep | None:
+    """The `try-policy` command, or what stands in its way. None if no cause was found that can be simulated."""
+    if not any(map(disturbances_of, diagnosis.causes)):
+        return None
+    if obstacle := _obstacle_to_trials(reading, "Run diagnose"):
+        return NextStep(obstacle)
+    return NextStep(_WHY_TRIALS, " ".join(["g1-incident try-policy", *_arguments(reading.bundle, deploy, terms)]))
+
+
+def _arguments(bundle: Bundle, deploy: str | Path | None, terms: Sequence[Path]) -> list[str]:
+    archive = archive_of(bundle.path)
+    given = [shell_word(archive if archive and len(bundles_in_zip(archive)) == 1 else bundle.path)]
+    given += ["--deploy", shell_word(deploy)] if deploy else []
+    return given + [word for file in terms for word in ("--terms", shell_word(file))]
+
+
+def _obstacle_to_trials(reading: Reading, repeat: str) -> str:
     """Why `try-policy` can't run on this bundle here, or nothing."""
     try:
         require("mujoco", extra="sim")
@@ -76,7 +92,7 @@ def _obstacle_to_trials(reading: Reading) -> str:
         of_demo = any(each.checkpoint_sha256 in (assets.POLICY.sha256, assets.OTHER_POLICY.sha256) for each in policies)
         if not (reading.deployment or (of_demo and not reading.bundle.deploy_sha256)):
             return (
-                "Write this report again with --deploy and the folder that you deployed. That checks the policy too, "
+                f"{repeat} again with --deploy and the folder that you deployed. That checks the policy too, "
                 "and gives the commands that test a cause and a fix in simulation."
             )
         Moments(reading.bundle, reading.deployment, reading.wire).span_ns  # noqa: B018 - It raises if there is no state.

@@ -180,6 +180,7 @@ def _findings(
             in_view.append(True)
     data |= pack_lines(traces, in_view) | {"healthy": timeline.healthy_s}
     data["onsets"] = [{"t": row.onset.time_s, "name": row.onset.kind.replace("_", " ")} for row in rows]
+    data["fall"] = [diagnosis.fall_s, diagnosis.down_s] if diagnosis and diagnosis.down_s is not None else None
     began_s = causes[0].time_s if causes else None
     data["opens"] = 0 if began_s is None else began_s + OPENS_AFTER_S
     number_of = {id(onset): number for number, onset in enumerate(timeline.onsets)}

@@ -105,7 +105,9 @@ class Plots {
       const kind = { [NO_DATA]: "silent", "no stiffness": "limp" }[span[2]] ?? "broken";
       band(span, kind, shown.find((other) => other[2] === span[2]) === span ? span[2] : "");
     }
-    band([0, 0], "trigger");
+    const labelled = figure.closest("#answer");
+    if (this.data.fall) band(this.data.fall, "fall", labelled ? "the fall" : "");
+    band([0, 0], "trigger", labelled ? "trigger" : "");
     if (spec.limit !== null) level(spec.limit, "limit", `limit ${rounded(spec.limit, 3)}`);
     for (const [number, threshold] of spec.marks) {
       const { t, name } = this.data.onsets[number], chosen = number === this.chosen;

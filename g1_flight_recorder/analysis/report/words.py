@@ -91,7 +91,8 @@ def recording_card(manifest: Manifest, verdict: Verdict) -> Card:
     if is_unsound(verdict):
         return Card("bad", "Fails its checks", detail)
     if total := sum(map(missing, lacking)):
-        return Card("warn", f"{total:,} message{'s' * (total > 1)} missing", detail)
+        where = lacking[0].topic if len(lacking) == 1 else f"{len(lacking)} topics"
+        return Card("warn", f"{total:,} message{'s' * (total > 1)} missing on {where}", detail)
     return (
         Card("good", "Intact, with no gaps", detail)
         if manifest.status == "complete"

@@ -95,8 +95,11 @@ def _check(signals: Signals, ticks: Ticks, result: WireParity, atol: float | Non
         found.append(misread)
     found.append(settings.wrong_gait(best, result.period_s))
     if explained:
-        fall = f": the typical error falls from {given.typical_error_rad:.2g} to {best.typical_error_rad:.1g} rad"
-        found.insert(0, explained.hypothesis._replace(what=explained.hypothesis.what + fall))
+        errors = (
+            f": the recorded joint targets are typically {given.typical_error_rad:.2g} rad from the deployment's, "
+            f"and {best.typical_error_rad:.1g} rad once this mistake is allowed for"
+        )
+        found.insert(0, explained.hypothesis._replace(what=explained.hypothesis.what + errors))
     if best.differs:
         result.not_checked.append(f"{_ticks(best.wrong.sum())} that this mistake does not explain.")
     if any(found):
@@ -205,7 +208,8 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
     if not_finite:
         result.not_checked.append(f"{_ticks(not_finite)} whose targets are not finite.")
     if left_out := int((sent & ~best.compared).sum()) - not_finite:
-        result.not_checked.append(f"{_ticks(left_out)} after a start or a gap, for lack of a recorded history.")
+        why = "where the policy's input depends on earlier ticks that were not recorded"
+        result.not_checked.append(f"{_ticks(left_out)} just after a start or a gap, {why}.")
     matched = best.exact | (best.close & ((not best.differs) | _near_exact(best)))
     telling = matched & (best.step_rad > np.where(best.exact, 2 * rebuild.error, 0))
     result.rebuild, result.time_ns = rebuild, rebuild.track.time_ns[sent]
