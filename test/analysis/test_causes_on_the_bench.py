@@ -352,7 +352,7 @@ def test_a_reading_that_stands_still_is_a_dropout(causes_of, fields, joint, zero
 def test_only_dropouts_of_the_same_encoder_are_repeats(causes_of, earlier, starts_s):
     wire = healthy()
     for joint, from_s, to_s in ((earlier, -1.6, -1.35), (KNEE, -1, -0.6)):
-        wire.set("states", "q", wire.between("states", from_s)[0]["q"][slot(joint)], from_s, to_s, joint)
+        wire.set("states", "q", POSE[slot(joint)] + 0.3, from_s, to_s, joint)
     (cause,) = (each for each in causes_of(wire) if each.name == "sensor_dropout")
     assert (cause.joint, "It happened 2 times" in cause.evidence) == (KNEE, earlier == KNEE)
     assert [each.start_s for each in disturbances_of(cause)] == pytest.approx(starts_s, abs=0.02)
