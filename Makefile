@@ -23,7 +23,7 @@ schema:
 	@$(RUN) python -c "import json; from g1_flight_recorder.bundle import Manifest; print(json.dumps(Manifest.model_json_schema(), indent=1))" > docs/manifest.schema.json
 
 # Each benchmark measures its own baseline. Run them on a quiet machine. The soak alone takes 20 minutes.
-BENCHMARKS := recorder authority_cost revocation tap analysis parity diagnosis fixes wrapper fold startup install soak
+BENCHMARKS := recorder authority_cost revocation tap cut analysis parity diagnosis fixes summary wrapper fold startup install soak
 
 bench:
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(DEV) python benchmarks/$$name.py || exit; done

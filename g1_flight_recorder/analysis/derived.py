@@ -23,7 +23,7 @@ COMMAND_HOLDS_NS = 500_000_000
 HARMLESS_SILENCE_NS = 10_000_000
 
 
-class Known(Protocol):
+class SignalLookup(Protocol):
     """What signals are derived from."""
 
     robot: Robot | None
@@ -37,7 +37,7 @@ class Derivation(NamedTuple):
     """Signals that are worked out together. `derive` gives those of them that the bundle allows."""
 
     names: tuple[str, ...]
-    derive: Callable[[Known], Iterable[Signal]]
+    derive: Callable[[SignalLookup], Iterable[Signal]]
 
 
 def table(signal: Signal) -> Array:
@@ -88,13 +88,13 @@ def rows_in_force(
     return rows, (before == 0) | (times_ns - sent_ns[rows] > COMMAND_HOLDS_NS)
 
 
-def were_recorded(known: Known, name: str, times_ns: NDArray[np.int64], before_ns: int = 0) -> NDArray[np.bool_]:
+def were_recorded(known: SignalLookup, name: str, times_ns: NDArray[np.int64], before_ns: int = 0) -> NDArray[np.bool_]:
     """Whether all the commands of a signal are there from `before_ns` before each time up to it."""
     spans = [span for span in known.recorded.unrecorded(name) if span.end_ns - span.start_ns > HARMLESS_SILENCE_NS]
     return outside(spans, times_ns, before_ns)
 
 
-def targets(reading: Known) -> Signal | None:
+def targets(reading: SignalLookup) -> Signal | None:
     """The joint targets that were sent, with NaN where no stiffness stood behind one."""
     sent = reading.signal("commanded_position") or reading.signal("applied_action")
     kp = reading.signal("commanded_kp")
@@ -108,7 +108,7 @@ def like(signal: Signal, name: str, unit: str, values: Array, labels: Sequence[s
     return replace(signal, name=name, unit=unit, values=values, labels=tuple(labels), inferred=True)
 
 
-def _tracking_error(known: Known) -> Iterator[Signal]:
+def _tracking_error(known: SignalLookup) -> Iterator[Signal]:
     measured, kp = known.signal("joint_position"), known.signal("commanded_kp")
     sent = known.signal("commanded_position") or known.signal("applied_action")
     if measured and sent and (joints := [joint for joint in measured.labels if joint in sent.labels]):
@@ -119,7 +119,7 @@ def _tracking_error(known: Known) -> Iterator[Signal]:
         yield like(measured, "tracking_error", "rad", error, joints)
 
 
-def _foot_gap(known: Known) -> Iterator[Signal]:
+def _foot_gap(known: SignalLookup) -> Iterator[Signal]:
     joints, robot = known.signal("joint_position"), known.robot
     if not (joints and robot and (body := robot.kinematics) and len(body.feet) == 2):
         return
@@ -129,14 +129,14 @@ def _foot_gap(known: Known) -> Iterator[Signal]:
         yield like(joints, "foot_gap", "m", body.foot_gap_m(robot.in_joint_order(joints.values, joints.labels)))
 
 
-def _attitude(known: Known) -> Iterator[Signal]:
+def _attitude(known: SignalLookup) -> Iterator[Signal]:
     turn = known.signal("orientation") or known.signal("base_orientation")
     if turn and table(turn).shape[1] == 4:
         angles = roll_pitch_yaw(table(turn) / np.linalg.norm(table(turn), axis=1, keepdims=True))
         yield like(turn, "attitude", "rad", angles, ("roll", "pitch", "yaw"))
 
 
-def _base_motion(known: Known) -> Iterator[Signal]:
+def _base_motion(known: SignalLookup) -> Iterator[Signal]:
     if base := estimate_base(known.robot, known.signal):
         yield from base
         yield like(base.velocity, "lateral_velocity", "m/s", base.velocity.values[:, 1])

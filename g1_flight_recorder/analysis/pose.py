@@ -23,7 +23,7 @@ SIDE_SHARE = 0.03
 LEAST_SHOWN_S = 0.3
 
 
-class Motion(NamedTuple):
+class PoseFrames(NamedTuple):
     """The joint angles and the pose of every link, frame by frame.
 
     Attributes:
@@ -62,7 +62,7 @@ class CausePlace(NamedTuple):
         return self.direction is not None and bool(self.direction[2] > 0.5)
 
 
-def motion(reading: Reading, max_frames: int) -> Motion | None:
+def motion(reading: Reading, max_frames: int) -> PoseFrames | None:
     """Frames 20 ms apart, or further in a long window, with one at the trigger. None for an unknown robot."""
     joints, robot = reading.signal("joint_position"), reading.robot
     if not (
@@ -96,7 +96,7 @@ def motion(reading: Reading, max_frames: int) -> Motion | None:
         radii_m = np.array([bone.radius_m for bone in body.bones])[:, None]
         poses.position_m[..., 2] -= (body.bone_ends(poses)[..., 2] - radii_m).min(axis=(1, 2))[:, None]
         assumed.append("No position was recorded, so the robot stays in place, with its lowest point on the floor.")
-    return Motion(body, time_ns, angles_rad, poses, assumed, [each for each in (joints, turn, place) if each])
+    return PoseFrames(body, time_ns, angles_rad, poses, assumed, [each for each in (joints, turn, place) if each])
 
 
 def size_m(body: Kinematics) -> float:
@@ -116,7 +116,7 @@ def _ends_at_zero(body: Kinematics) -> Array:
     return np.asarray(body.bone_ends(body.link_poses(np.zeros((1, len(body.joint_names)))))[0])
 
 
-def place_of(cause: Cause, moving: Motion, reading: Reading) -> CausePlace | None:
+def place_of(cause: Cause, moving: PoseFrames, reading: Reading) -> CausePlace | None:
     """The cause's joint, or the link that its force acts on. None if it has neither."""
     body, details = moving.body, cause.details
     if link := next((link for link in body.links if link.joint and link.joint == cause.joint), None):

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.analysis.derived import Array, Known, by_joint, like, rows_in_force, were_recorded
+from g1_flight_recorder.analysis.derived import Array, SignalLookup, by_joint, like, rows_in_force, were_recorded
 from g1_flight_recorder.robots.robot import Joint
 from g1_flight_recorder.signals import Signal
 from g1_flight_recorder.signals.timing import usual_period_ns
@@ -58,7 +58,7 @@ class _Law(NamedTuple):
         return kp * (position - self.q[rows]), kd * (velocity - self.dq[rows]), effort
 
 
-def torque_signals(known: Known) -> Iterator[Signal]:
+def torque_signals(known: SignalLookup) -> Iterator[Signal]:
     """The signals of `NAMES` that the bundle can give."""
     if not (torque := known.signal("joint_torque")):
         return
@@ -88,7 +88,7 @@ def torque_signals(known: Known) -> Iterator[Signal]:
         yield saturation
 
 
-def tolerance_nm(known: Known, names: Sequence[str]) -> Array:
+def tolerance_nm(known: SignalLookup, names: Sequence[str]) -> Array:
     """How large each joint's `torque_mismatch` may be. With no known limit, its largest torque stands in for that."""
     limits_nm = np.array([joint.torque_limit_nm for joint in _joints(known, names)])
     if torque := known.signal("joint_torque"):
@@ -97,7 +97,7 @@ def tolerance_nm(known: Known, names: Sequence[str]) -> Array:
     return np.asarray(np.maximum(TOLERANCE_SHARE * limits_nm, np.minimum(LEAST_TOLERANCE_NM, limits_nm / 5 + 0.1)))
 
 
-def _joints(known: Known, names: Sequence[str]) -> list[Joint]:
+def _joints(known: SignalLookup, names: Sequence[str]) -> list[Joint]:
     """A linkage's motor, as mode_pr 1 gives it, has no limit that we know."""
     return [known.robot.joint.get(name, Joint(name, 0)) if known.robot else Joint(name, 0) for name in names]
 
@@ -116,7 +116,7 @@ def _delay_ns(law: _Law) -> NDArray[np.int64]:
     return np.asarray(np.where(clear, delays_ns[by_span.argmin(axis=0)], -1)[spans])
 
 
-def _delays_allowed_ns(known: Known, delay_ns: NDArray[np.int64]) -> tuple[int, int]:
+def _delays_allowed_ns(known: SignalLookup, delay_ns: NDArray[np.int64]) -> tuple[int, int]:
     """How long after and how long before a state the command that is in force may seem to have been sent."""
     sources = [known.recorded.source_of(name) for name in (_STATE[0], _COMMAND[0])]
     doubt_ns = sum(source.best.uncertainty_ns for source in sources)
@@ -149,7 +149,7 @@ def _sure_torque_nm(law: _Law, joints: Sequence[Joint]) -> tuple[Array, Array]:
     return backward, forward
 
 
-def _saturation(known: Known, torque: Signal, capped: NDArray[np.bool_]) -> Signal | None:
+def _saturation(known: SignalLookup, torque: Signal, capped: NDArray[np.bool_]) -> Signal | None:
     """The share of its limit that each motor gives. An uncertain limit is reached only where more was asked for."""
     joints = [joint for joint in _joints(known, torque.labels) if np.isfinite(joint.torque_limit_nm)]
     if not joints:

@@ -136,7 +136,7 @@ class _Cutter:
             reason = Reason(reason=MANUAL, note=note, time_ns=time_ns - recording.origin_ns)
             self._write(recording, self._open(recording, reason, self._profile))
 
-    def cut_at_trips(self, fitted: fitting.Fitted, progress: Callable[[float, float], None]) -> None:
+    def cut_at_trips(self, fitted: fitting.FittedProfile, progress: Callable[[float, float], None]) -> None:
         self._guards = guards = GuardPass(self._bag, self._profile, progress)
         self.result.examined, self.result.not_examined = guards.examined, guards.not_examined
         self._notes += guards.notes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from g1_flight_recorder.analysis.pose import CausePlace, Motion, sides, size_m
+from g1_flight_recorder.analysis.pose import CausePlace, PoseFrames, sides, size_m
 from g1_flight_recorder.cdr.encode import by_letter, header
 
 _MARKERS = "visualization_msgs/msg/MarkerArray"
@@ -28,7 +28,7 @@ class RobotTopic(NamedTuple):
     messages: Sequence[dict[str, Any]]
 
 
-def topics(moving: Motion, place: CausePlace | None, stamps_ns: Sequence[int], t0_ns: int) -> list[RobotTopic]:
+def topics(moving: PoseFrames, place: CausePlace | None, stamps_ns: Sequence[int], t0_ns: int) -> list[RobotTopic]:
     """`stamps_ns` are the frames' times on the file's clock."""
     body, (root, *limbs) = moving.body, moving.body.links
     turns = [body.link_turn(link, moving.angles_rad).tolist() for link in limbs]
@@ -58,7 +58,7 @@ def topics(moving: Motion, place: CausePlace | None, stamps_ns: Sequence[int], t
     return found
 
 
-def scene(moving: Motion, marker_topics: Sequence[str]) -> dict[str, Any]:
+def scene(moving: PoseFrames, marker_topics: Sequence[str]) -> dict[str, Any]:
     """The 3D panel's settings, with the camera far enough away for the robot's whole path."""
     path_m = moving.poses.position_m[:, 0]
     camera = {
@@ -79,7 +79,7 @@ def scene(moving: Motion, marker_topics: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _bones(moving: Motion, place: CausePlace | None, stamp_ns: int) -> Iterator[dict[str, Any]]:
+def _bones(moving: PoseFrames, place: CausePlace | None, stamp_ns: int) -> Iterator[dict[str, Any]]:
     """Each bone as a cylinder and two spheres. They are locked to their links, so one message serves throughout."""
     for number, (bone, side) in enumerate(zip(moving.body.bones, sides(moving.body), strict=True)):
         start, end, width_m = np.array(bone.start_m), np.array(bone.end_m), 2 * bone.radius_m
@@ -108,7 +108,7 @@ def _bones(moving: Motion, place: CausePlace | None, stamp_ns: int) -> Iterator[
 
 
 def _marks(
-    moving: Motion, place: CausePlace, stamps_ns: Sequence[int], times_s: NDArray[np.float64]
+    moving: PoseFrames, place: CausePlace, stamps_ns: Sequence[int], times_s: NDArray[np.float64]
 ) -> Iterator[list[dict[str, Any]]]:
     """For each frame, the cause's label with its force or a ball around its joint, or else an order to clear them."""
     size = size_m(moving.body)

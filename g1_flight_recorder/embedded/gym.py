@@ -15,7 +15,7 @@ from g1_flight_recorder.embedded.names import RecorderError
 from g1_flight_recorder.embedded.reader import EnvReader
 from g1_flight_recorder.embedded.recorder import Named, Recorder
 from g1_flight_recorder.embedded.windows import policy_group
-from g1_flight_recorder.embedded.wrapper import PlainRecording, Recording, layers
+from g1_flight_recorder.embedded.wrapper import PlainRecording, RecordingMixin, layers
 
 __all__ = ["record_incidents"]
 
@@ -66,7 +66,7 @@ def record_incidents(
         actor, env = Actor(env), env.env
         observation = actor.observed if observation is policy_group else observation
     trainer, env = (env, env.env) if is_trainer_wrapper(env) else (None, env)
-    if any(isinstance(layer, Recording) and not layer.recorder._closed for layer in layers(env)):
+    if any(isinstance(layer, RecordingMixin) and not layer.recorder._closed for layer in layers(env)):
         raise RecorderError("This environment is recorded already. Call record_incidents once, on the outermost part.")
     wrapper = _wrapper_class(env)(env)
     options.setdefault("num_envs", getattr(env if _is_a(env, "VectorEnv") else env.unwrapped, "num_envs", None))
@@ -124,7 +124,7 @@ def _wrapper_class(env: Any) -> Any:
 
 @cache
 def _recording(wrapper: type) -> type:
-    return type("RecordIncidents", (Recording, wrapper), {})
+    return type("RecordIncidents", (RecordingMixin, wrapper), {})
 
 
 def _mode_name(mode: Any) -> Any:

@@ -24,7 +24,7 @@ def layers(env: Any) -> Iterator[Any]:
         yield from layers(env.env)
 
 
-class Recording:
+class RecordingMixin:
     """Gymnasium has a base class for each kind of environment, and this goes before either."""
 
     env: Any
@@ -211,7 +211,7 @@ class Recording:
         return info
 
 
-class PlainRecording(Recording):
+class PlainRecording(RecordingMixin):
     """For mjlab's environment, which has Gymnasium's methods and none of its classes."""
 
     def __init__(self, env: Any) -> None:

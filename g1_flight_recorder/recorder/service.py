@@ -24,7 +24,7 @@ from g1_flight_recorder.recorder.salvage import answered_requests, known_ids, sa
 from g1_flight_recorder.recorder.spool import save_incident
 from g1_flight_recorder.recorder.waiting import describe_waiting, forget_note, note_waiting, place_of, waiting_incidents
 from g1_flight_recorder.recorder.workspace import DURABLE_DIR, Workspace, WorkspaceError, parking_dir, store_key
-from g1_flight_recorder.recorder.writer_supervisor import Supervisor
+from g1_flight_recorder.recorder.writer_supervisor import WriterSupervisor
 
 # A salvaged incident waits this long for the request that an authority kept while the recorder was away.
 LATE_REQUEST_NS = 5 * 10**9
@@ -73,7 +73,7 @@ class RecorderService:
             channels = incident.run.profile.recorded
             wanted = self.found.new_among(channel.topic for channel in channels)
             self.found.adopt(channel for channel in channels if channel.topic in wanted)
-        self.writer = Supervisor(self.workspace, to_ns(profile.store.writer_timeout_s), log)
+        self.writer = WriterSupervisor(self.workspace, to_ns(profile.store.writer_timeout_s), log)
         self.durable: set[str] = set()
         self.problems: dict[str, str] = {}
         self.committed = 0

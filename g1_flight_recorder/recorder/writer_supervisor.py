@@ -19,7 +19,7 @@ WORKER_COMMAND = (sys.executable, "-m", "g1_flight_recorder.recorder.writer_proc
 WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": str(1 << 19)}
 
 
-class Supervisor:
+class WriterSupervisor:
     """Use it from one thread that lasts: the kernel ends the writer when the thread that started it ends.
 
     Attributes:

@@ -12,7 +12,7 @@ from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.safety.commands import COMMAND_SIGNALS, passive
 from g1_flight_recorder.safety.latch import Change
 from g1_flight_recorder.safety.samples import Samples
-from g1_flight_recorder.safety.silence import Silence
+from g1_flight_recorder.safety.silence import SilenceLatch
 
 # After this long with no command, the last one may no longer be in force: a built-in controller can take over unseen.
 COMMAND_HOLDS_NS = 1_000_000_000
@@ -60,7 +60,7 @@ class Damping:
         return time_ns - latest_ns < COMMAND_HOLDS_NS or not driven
 
 
-class SensorSilence(Silence):
+class SensorSilence(SilenceLatch):
     """The silence of one sensor's topic.
 
     Attributes:

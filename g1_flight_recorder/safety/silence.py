@@ -9,7 +9,7 @@ from g1_flight_recorder.profile.safety import GuardSettings
 from g1_flight_recorder.safety.latch import Change, ChangeDetail, Latch
 
 
-class Silence(Latch):
+class SilenceLatch(Latch):
     """Trips when `limit_ns`, plus the debounce, passes with no beat. The first beat arms it. `name` is the topic."""
 
     def __init__(self, name: str, settings: GuardSettings, changes: list[Change], limit_ns: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from g1_flight_recorder.analysis.summary.collect import Collection, Problem
-from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.findings import SeenPolicy
 from g1_flight_recorder.analysis.summary.page import write_page
 from g1_flight_recorder.analysis.summary.result import summarise
 from support.findings import entry, walks, wearing_knee
@@ -17,7 +17,7 @@ SCRIPT = "</title></style>\"'><script>alert(1)</script><img src=x onerror=alert(
 def week(tmp_path_factory):
     folder = tmp_path_factory.mktemp("week")
     typed = {"cause": SCRIPT, "note": SCRIPT, "robot": SCRIPT}
-    incidents = [entry(9.9, label=typed, policy=Policy("a", SCRIPT), fell=True, reason=SCRIPT) for _ in range(13)]
+    incidents = [entry(9.9, label=typed, policy=SeenPolicy("a", SCRIPT), fell=True, reason=SCRIPT) for _ in range(13)]
     incidents[-1].report = folder / "a #1?.html"
     incidents[-1].report.write_text("<title>The report</title>")
     entries = [*walks(np.random.default_rng(1), change=wearing_knee), *incidents]

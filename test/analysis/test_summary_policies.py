@@ -8,11 +8,11 @@ from scipy.stats import binomtest
 from g1_flight_recorder.analysis.summary import words
 from g1_flight_recorder.analysis.summary.collect import Collection
 from g1_flight_recorder.analysis.summary.entries import without_repeats
-from g1_flight_recorder.analysis.summary.findings import GivenPolicy, Policy
+from g1_flight_recorder.analysis.summary.findings import GivenPolicy, SeenPolicy
 from g1_flight_recorder.analysis.summary.result import summarise
 from support.findings import entry
 
-A, B = Policy("a" * 64, "a"), Policy("b" * 64, "b")
+A, B = SeenPolicy("a" * 64, "a"), SeenPolicy("b" * 64, "b")
 MINUTE_NS = 60 * 10**9
 
 

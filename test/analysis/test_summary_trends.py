@@ -8,7 +8,7 @@ from scipy.stats import linregress
 
 from g1_flight_recorder.analysis.summary import words
 from g1_flight_recorder.analysis.summary.collect import Collection
-from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.findings import SeenPolicy
 from g1_flight_recorder.analysis.summary.result import summarise
 from g1_flight_recorder.analysis.summary.trends import fit_trend, holm
 from support.findings import walks, wearing_knee
@@ -85,7 +85,9 @@ def test_a_slower_network_is_said_once_and_a_new_gait_is_no_wear():
         values["delay_s"] += 0.001 * day
         values["friction_nm"][KNEE] += 3 * (day >= 5)
 
-    assert changes(change, policy=lambda day: Policy(str(day >= 5), "walk")) == [(None, "actuator_delay_s", "worse")]
+    assert changes(change, policy=lambda day: SeenPolicy(str(day >= 5), "walk")) == [
+        (None, "actuator_delay_s", "worse")
+    ]
 
 
 def test_three_days_give_no_all_clear():

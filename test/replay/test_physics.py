@@ -9,7 +9,7 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.replay import verify_with_parity
 from g1_flight_recorder.replay.physics import replay
-from g1_flight_recorder.replay.physics.signature import Signature, Trip
+from g1_flight_recorder.replay.physics.signature import GuardTrip, Signature
 from g1_flight_recorder.sim import assets
 from g1_flight_recorder.sim.disturbances import OutsideForce
 from g1_flight_recorder.sim.faults import FAULTS, Fault
@@ -102,11 +102,11 @@ def test_a_guard_that_does_not_trip_again_fails_a_replay_with_the_right_trajecto
 
 
 def test_a_signature_is_its_order_its_fall_and_roughly_its_times():
-    one = Signature([Trip("base_tilt", 0.0), Trip("base_height", 0.2)], 0.0)
-    assert one.matches(Signature([Trip("base_tilt", 0.1), Trip("base_height", 0.4)], 0.1))
+    one = Signature([GuardTrip("base_tilt", 0.0), GuardTrip("base_height", 0.2)], 0.0)
+    assert one.matches(Signature([GuardTrip("base_tilt", 0.1), GuardTrip("base_height", 0.4)], 0.1))
     assert not one.matches(Signature(one.trips[::-1], 0.0))
     assert not one.matches(Signature(one.trips, None))
-    assert not one.matches(Signature([Trip("base_tilt", -1.8), Trip("base_height", -1.6)], -1.8))
+    assert not one.matches(Signature([GuardTrip("base_tilt", -1.8), GuardTrip("base_height", -1.6)], -1.8))
 
 
 def test_another_policy_closes_the_loop_and_is_saved_as_a_whole_bundle(tmp_path_factory, tmp_path):

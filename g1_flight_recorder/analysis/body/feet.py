@@ -44,7 +44,7 @@ class Slide(NamedTuple):
     against: float
 
 
-class Block(NamedTuple):
+class StoppedFoot(NamedTuple):
     """A swinging foot that was stopped. `force_n` is the largest force on it, and `speed_m_s` its speed before."""
 
     foot: int
@@ -178,7 +178,7 @@ class FootTracks:
         return max(BLOCKING_SHARE * self.weight_n, 8 * float(np.median(swinging_n)) if len(swinging_n) else 0)
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[StoppedFoot]:
         """Each time that a swinging foot was stopped by more than friction, the earliest first."""
         found = []
         for foot, force_n in enumerate(self.beyond_friction_n.T):
@@ -199,7 +199,7 @@ class FootTracks:
                 )
                 if stopped or held_s >= HELD_S:
                     when = slice(min(frames.start + 1, hit), frames.stop)
-                    found.append(Block(foot, when, peak_n, max(came_m_s, 0), self.height_m[hit, foot]))
+                    found.append(StoppedFoot(foot, when, peak_n, max(came_m_s, 0), self.height_m[hit, foot]))
         return sorted(found, key=lambda block: block.frames.start)
 
     def _met_another_foot(self, foot: int, frame: int) -> bool:

@@ -12,7 +12,7 @@ from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.sim.disturbances import Disturbance
 
 
-class MotorFault(Detector):
+class MotorFaultCode(Detector):
     """A code counts most where that motor also lacked torque. An impact raises codes too."""
 
     name, title = "motor_fault", "a motor's fault code"

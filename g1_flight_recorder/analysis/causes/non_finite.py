@@ -23,7 +23,7 @@ ADVICE = {
 }
 
 
-class NonFinite(Detector):
+class NonFiniteValue(Detector):
     """It names the first place on the way from the sensors to the commands."""
 
     name, title = "non_finite", "values that are not finite"

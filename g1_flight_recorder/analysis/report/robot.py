@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from g1_flight_recorder.analysis.diagnosis.cause import Cause
-from g1_flight_recorder.analysis.pose import Motion, motion, place_of, sides
+from g1_flight_recorder.analysis.pose import PoseFrames, motion, place_of, sides
 from g1_flight_recorder.analysis.reading import Reading
 from g1_flight_recorder.analysis.report.samples import MAX_SPANS, packed, silences
 from g1_flight_recorder.analysis.report.words import OnsetRow
@@ -60,7 +60,7 @@ def robot_data(reading: Reading, causes: Sequence[Cause], rows: Sequence[OnsetRo
     }
 
 
-def _camera_yaw(moving: Motion, reading: Reading, marks: Sequence[dict[str, Any]], side_of: Sequence[Any]) -> float:
+def _camera_yaw(moving: PoseFrames, reading: Reading, marks: Sequence[dict[str, Any]], side_of: Sequence[Any]) -> float:
     """From the front, on the side of the marked joint, or across the force."""
     at_s = max(marks[0]["span"][0], -1e6) if marks else -1e6
     frame = np.abs((moving.time_ns - reading.t0_ns) / 1e9 - at_s).argmin(0, keepdims=True)

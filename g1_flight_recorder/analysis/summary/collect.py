@@ -18,7 +18,7 @@ from g1_common.errors import G1Error, name_some
 from g1_common.files import atomic_file
 from g1_flight_recorder.analysis.summary.cache import FindingsCache
 from g1_flight_recorder.analysis.summary.entries import Entry, without_repeats
-from g1_flight_recorder.analysis.summary.findings import Findings, GivenPolicy, Policy
+from g1_flight_recorder.analysis.summary.findings import Findings, GivenPolicy, SeenPolicy
 from g1_flight_recorder.bundle import open_bundle
 from g1_flight_recorder.bundle.archive import holds_a_file
 from g1_flight_recorder.bundle.control_time import CONTROL_DIR
@@ -199,7 +199,7 @@ def _given(deploys: Sequence[str | Path], terms: Sequence[Path], bundles: Sequen
                 robot = open_bundle(bundles[-1]).manifest.profile.robot.resolve()
             deployment = load_deployment(path, robot, terms=terms)
         place = os.path.abspath(path) if os.path.exists(path) else str(path)
-        policy, kp = Policy(deployment.sha256, deployment.name), deployment.kp[deployment.action_columns]
+        policy, kp = SeenPolicy(deployment.sha256, deployment.name), deployment.kp[deployment.action_columns]
         found.setdefault(policy.key, GivenPolicy(policy, place, tuple(kp.tolist())))
     return list(found.values())
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.summary.collect import Collection, Problem
 from g1_flight_recorder.analysis.summary.entries import Entry
-from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.findings import SeenPolicy
 from g1_flight_recorder.bundle.control_time import ControlLog, ControlSpan, NotedIncident, span_at
 from g1_flight_recorder.bundle.known import kept_policy
 from g1_flight_recorder.bundle.labels import label_of
@@ -19,13 +19,13 @@ from g1_flight_recorder.bundle.labels import label_of
 SAME_FALL_NS = 10**9
 MAX_LOG_BYTES = 64 << 20
 
-UNKNOWN = Policy("", "")
+UNKNOWN = SeenPolicy("", "")
 
 Gains = frozenset[float] | None
 
 
 @dataclass(eq=False)
-class Stretch:
+class ControlStretch:
     """Unbroken control by one policy.
 
     Attributes:
@@ -38,10 +38,10 @@ class Stretch:
     span: ControlSpan
     log: tuple[str, str]
     robot: str | None
-    kept: Policy | None
+    kept: SeenPolicy | None
     entries: set[Entry] = field(default_factory=set)
     falls_ns: list[int] = field(default_factory=list)
-    policies: set[Policy] = field(default_factory=set)
+    policies: set[SeenPolicy] = field(default_factory=set)
     inferred: bool = False
 
     @property
@@ -55,14 +55,14 @@ class Stretch:
         return None if self.span.kp is None else _rounded(self.span.kp)
 
 
-def stretches_of(found: Collection) -> list[Stretch]:
+def stretches_of(found: Collection) -> list[ControlStretch]:
     """A log that can't be read is added to the collection's problems."""
     by_id = {each.findings.incident_id: entry for entry in found.entries for each in (entry, *entry.repeats)}
     by_id |= {entry.findings.incident_id: entry for entry in found.overlapped}
     kept = dict(entry.findings.kept for entry in found.entries if entry.findings.kept)
     kept |= {each.policy.key: each.policy for each in found.given}
-    gains: dict[Policy, set[Gains]] = defaultdict(set, {each.policy: {_rounded(each.kp)} for each in found.given})
-    stretches: list[Stretch] = []
+    gains: dict[SeenPolicy, set[Gains]] = defaultdict(set, {each.policy: {_rounded(each.kp)} for each in found.given})
+    stretches: list[ControlStretch] = []
     for folder, logs in _logs(found).items():
         robot, by_log = None, []
         with suppress(G1Error):
@@ -70,8 +70,8 @@ def stretches_of(found: Collection) -> list[Stretch]:
         for log in logs:
             policy = kept.get(sha256 := log.deploy_sha256 or "")
             if described := kept_policy(folder.resolve(), sha256):
-                gains[policy := policy or Policy(sha256, described.name)].add(_rounded(described.kp))
-            by_log.append([Stretch(span, (log.kind, log.run_id), robot, policy) for span in log.spans])
+                gains[policy := policy or SeenPolicy(sha256, described.name)].add(_rounded(described.kp))
+            by_log.append([ControlStretch(span, (log.kind, log.run_id), robot, policy) for span in log.spans])
         # An incident that a crash left unfinished is noted by the recorder's next run.
         recorded = [each for own in by_log for each in own if each.log[0] == "recorder"]
         for log, own in zip(logs, by_log, strict=True):
@@ -103,14 +103,14 @@ def _logs(found: Collection) -> dict[Path, list[ControlLog]]:
     return logs
 
 
-def _around(stretches: Sequence[Stretch], noted: NotedIncident) -> Stretch | None:
+def _around(stretches: Sequence[ControlStretch], noted: NotedIncident) -> ControlStretch | None:
     span = span_at((each.span for each in stretches), noted.time_ns)
     return next((each for each in stretches if each.span is span), None)
 
 
-def _each_once(stretches: Sequence[Stretch]) -> Iterator[Stretch]:
+def _each_once(stretches: Sequence[ControlStretch]) -> Iterator[ControlStretch]:
     """A run may have been copied, cut from two bags, or both recorded and cut."""
-    open_ones: list[Stretch] = []
+    open_ones: list[ControlStretch] = []
     for stretch in sorted(stretches, key=lambda each: each.span.start_ns):
         open_ones = [each for each in open_ones if each.span.end_ns > stretch.span.start_ns]
         if same := next((each for each in open_ones if _same_run(each, stretch)), None):
@@ -123,7 +123,7 @@ def _each_once(stretches: Sequence[Stretch]) -> Iterator[Stretch]:
             yield stretch
 
 
-def _same_run(one: Stretch, other: Stretch) -> bool:
+def _same_run(one: ControlStretch, other: ControlStretch) -> bool:
     if one.entries & other.entries or (one.log == other.log and one.span.start_ns == other.span.start_ns):
         return True
     if common := one.span.marks.keys() & other.span.marks.keys():
@@ -131,7 +131,7 @@ def _same_run(one: Stretch, other: Stretch) -> bool:
     return one.log[0] != other.log[0] and one.robot is not None and one.robot == other.robot
 
 
-def _attribute(stretches: Sequence[Stretch], gains: dict[Policy, set[Gains]]) -> None:
+def _attribute(stretches: Sequence[ControlStretch], gains: dict[SeenPolicy, set[Gains]]) -> None:
     """By the bundles in a stretch, or else by which of the policies that are known to have run have its gains."""
     for stretch in stretches:
         stretch.policies = {entry.findings.policy for entry in stretch.entries if entry.findings.policy}
@@ -149,11 +149,11 @@ def _attribute(stretches: Sequence[Stretch], gains: dict[Policy, set[Gains]]) ->
                 stretch.policies = fitting | ({UNKNOWN} if stretch.gains in others or not fitting & seen else set())
 
 
-def _is_another(stretch: Stretch) -> bool:
+def _is_another(stretch: ControlStretch) -> bool:
     return not stretch.policies and any(entry.findings.other_policy for entry in stretch.entries)
 
 
-def _with_gains(sent: Gains, gains: Mapping[Policy, set[Gains]]) -> set[Policy]:
+def _with_gains(sent: Gains, gains: Mapping[SeenPolicy, set[Gains]]) -> set[SeenPolicy]:
     """A controller may hold further joints, with gains of their own."""
     return {
         policy

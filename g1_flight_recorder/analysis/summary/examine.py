@@ -15,7 +15,7 @@ from g1_common.errors import G1Error
 from g1_flight_recorder.analysis.diagnosis.result import Diagnosis, diagnose_view
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.analysis.reading import Reading
-from g1_flight_recorder.analysis.summary.findings import Findings, GivenPolicy, Policy
+from g1_flight_recorder.analysis.summary.findings import Findings, GivenPolicy, SeenPolicy
 from g1_flight_recorder.analysis.summary.measures import joint_measures, robot_measures
 from g1_flight_recorder.bundle import Bundle, Manifest
 from g1_flight_recorder.bundle.control_time import output_dir_of
@@ -30,7 +30,7 @@ MARKED_NS, MARKS = 300_000_000, 4
 
 
 class _Candidate(NamedTuple):
-    policy: Policy
+    policy: SeenPolicy
     deployment: Deployment
     path: str | None
 
@@ -103,7 +103,7 @@ def _candidates(
             deployment = kept_deployment(output_dir_of(bundle.path), sha256, robot, terms)
             kept = next((each for each in found if each.deployment.sha256 == deployment.sha256), None)
             if not kept:
-                found.append(kept := _Candidate(Policy(sha256, deployment.name), deployment, None))
+                found.append(kept := _Candidate(SeenPolicy(sha256, deployment.name), deployment, None))
     return sorted(found, key=lambda each: (not _has_its_gains(bundle, each.deployment), each is not kept)), kept
 
 
@@ -140,12 +140,12 @@ def _ran_with_a_mistake(wire: WireParity) -> bool:
     return wire.ok is False and (explained or wire.mismatch_from_s is not None)
 
 
-def _by_identity(manifest: Manifest, candidates: Sequence[_Candidate]) -> Policy | None:
+def _by_identity(manifest: Manifest, candidates: Sequence[_Candidate]) -> SeenPolicy | None:
     for each in manifest.identity.policies if manifest.identity else ():
         if same := [other.policy for other in candidates if other.deployment.policy_sha256 == each.checkpoint_sha256]:
             return same[0]
         if each.name or each.checkpoint_sha256:
-            return Policy(each.checkpoint_sha256 or each.name, each.name or each.checkpoint_sha256[:8])
+            return SeenPolicy(each.checkpoint_sha256 or each.name, each.name or each.checkpoint_sha256[:8])
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from g1_flight_recorder.bundle.incident import Stored
 
 
-class Policy(NamedTuple):
+class SeenPolicy(NamedTuple):
     """`key` is the hash of a deployment, or of a checkpoint, since two policies may have one name."""
 
     key: str
@@ -17,7 +17,7 @@ class Policy(NamedTuple):
 class GivenPolicy(NamedTuple):
     """A deployment that the user named."""
 
-    policy: Policy
+    policy: SeenPolicy
     path: str
     kp: tuple[float, ...]
 
@@ -52,12 +52,12 @@ class Findings(Stored):
     confidence: str | None = None
     sentence: str = ""
     not_checked: list[str] = []
-    policy: Policy | None = None
+    policy: SeenPolicy | None = None
     recognised: bool = False
     """Parity confirmed the policy. Otherwise the recording only names it."""
     other_policy: bool = False
     """Parity showed that none of the known policies ran."""
-    kept: tuple[str, Policy] | None = None
+    kept: tuple[str, SeenPolicy] | None = None
     """The hash of the deployment that was kept with the bundle, and which policy that is."""
     of_the_robot: dict[str, float] = {}
     by_joint: dict[str, dict[str, float]] = {}

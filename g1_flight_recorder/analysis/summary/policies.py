@@ -9,8 +9,8 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.analysis.summary.collect import Collection
-from g1_flight_recorder.analysis.summary.control import UNKNOWN, Stretch
-from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.control import UNKNOWN, ControlStretch
+from g1_flight_recorder.analysis.summary.findings import SeenPolicy
 from g1_flight_recorder.analysis.summary.trends import FALSE_ALARM_CHANCE, holm
 
 # A rate is withheld if further time, of more than this share of a policy's own, may have been that policy's too.
@@ -77,7 +77,7 @@ class PolicyRecord:
         }
 
 
-class Comparison(NamedTuple):
+class PolicyComparison(NamedTuple):
     """`chance` is that of so large a difference between equal policies, in any of the pairs."""
 
     fewer: str
@@ -90,7 +90,9 @@ class Comparison(NamedTuple):
         return self.chance < FALSE_ALARM_CHANCE
 
 
-def policy_records(found: Collection, stretches: Sequence[Stretch]) -> tuple[dict[Policy, PolicyRecord], PolicyRecord]:
+def policy_records(
+    found: Collection, stretches: Sequence[ControlStretch]
+) -> tuple[dict[SeenPolicy, PolicyRecord], PolicyRecord]:
     """The given policies first, in their order; and the record of all that no known policy did."""
     policies = [each.policy for each in found.given]
     policies += [entry.findings.policy for entry in found.entries if entry.findings.policy]
@@ -121,7 +123,7 @@ def policy_records(found: Collection, stretches: Sequence[Stretch]) -> tuple[dic
     return records, rest
 
 
-def comparisons(records: Sequence[PolicyRecord]) -> list[Comparison]:
+def comparisons(records: Sequence[PolicyRecord]) -> list[PolicyComparison]:
     """If two policies are equal, their falls divide between them as their minutes do: an exact binomial test."""
     rated = sorted((each for each in records if each.rate), key=lambda each: each.counted_falls / each.minutes)
     if not (pairs := list(combinations(rated, 2))):
@@ -133,4 +135,4 @@ def comparisons(records: Sequence[PolicyRecord]) -> list[Comparison]:
         falls = fewer.counted_falls + fewer.doubtful_falls  # What is in doubt counts against a difference.
         share = fewer.minutes / (fewer.minutes + more.minutes + more.doubtful_minutes)
         chances.append(min(2 * float(bdtr(falls, falls + more.counted_falls, share)), 1.0))
-    return [Comparison(a.name, b.name, chance) for (a, b), chance in zip(pairs, holm(chances), strict=True)]
+    return [PolicyComparison(a.name, b.name, chance) for (a, b), chance in zip(pairs, holm(chances), strict=True)]

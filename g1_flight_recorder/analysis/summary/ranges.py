@@ -39,7 +39,7 @@ _NUMBER = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 _RANGE: TypeAdapter[Range] = TypeAdapter(tuple[_NUMBER, _NUMBER])
 
 
-class Quantity(NamedTuple):
+class RandomizedQuantity(NamedTuple):
     """Something that training can randomise. Values that differ by less than `resolution` are not told apart."""
 
     key: str
@@ -51,13 +51,13 @@ class Quantity(NamedTuple):
 
 
 QUANTITIES = (
-    Quantity("actuator_delay_s", "delay from command to torque", "ms", 1000, 0.001),
-    Quantity("sensor_age_s", "age of the policy's readings", "ms", 1000, 0.001),
-    Quantity("kp_share", "effective kp", "of commanded", 1, 0.02),
-    Quantity("kd_share", "effective kd", "of commanded", 1, 0.05),
-    Quantity("friction_nm", "dry friction in a joint", "N m", 1, 0.2),
-    Quantity("added_mass_kg", "mass beyond the model's", "kg", 1, 0.5, -np.inf),
-    Quantity("push_m_s", "push, as a change of velocity", "m/s", 1, 0.1),
+    RandomizedQuantity("actuator_delay_s", "delay from command to torque", "ms", 1000, 0.001),
+    RandomizedQuantity("sensor_age_s", "age of the policy's readings", "ms", 1000, 0.001),
+    RandomizedQuantity("kp_share", "effective kp", "of commanded", 1, 0.02),
+    RandomizedQuantity("kd_share", "effective kd", "of commanded", 1, 0.05),
+    RandomizedQuantity("friction_nm", "dry friction in a joint", "N m", 1, 0.2),
+    RandomizedQuantity("added_mass_kg", "mass beyond the model's", "kg", 1, 0.5, -np.inf),
+    RandomizedQuantity("push_m_s", "push, as a change of velocity", "m/s", 1, 0.1),
 )
 
 
@@ -71,7 +71,7 @@ class SeenRange:
         faulty: The bundles that were left out, in whole or for one joint, because this was their fault.
     """
 
-    quantity: Quantity
+    quantity: RandomizedQuantity
     bundles: int
     seen: Range | None
     trained: Range | None

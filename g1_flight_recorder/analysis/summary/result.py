@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from g1_flight_recorder.analysis.summary.collect import Collection
-from g1_flight_recorder.analysis.summary.control import Stretch, stretches_of
+from g1_flight_recorder.analysis.summary.control import ControlStretch, stretches_of
 from g1_flight_recorder.analysis.summary.entries import Entry
-from g1_flight_recorder.analysis.summary.findings import Policy
+from g1_flight_recorder.analysis.summary.findings import SeenPolicy
 from g1_flight_recorder.analysis.summary.joints import Series, all_series, is_dated
-from g1_flight_recorder.analysis.summary.policies import Comparison, PolicyRecord, comparisons, policy_records
+from g1_flight_recorder.analysis.summary.policies import PolicyComparison, PolicyRecord, comparisons, policy_records
 
 # Two bundles place the start of one cause at most this far apart.
 SAME_START_S = 0.5
@@ -52,9 +52,9 @@ class Summary:
     found: Collection
     groups: list[CauseGroup]
     series: list[Series]
-    policies: dict[Policy, PolicyRecord]
+    policies: dict[SeenPolicy, PolicyRecord]
     unrecognised: PolicyRecord
-    comparisons: list[Comparison]
+    comparisons: list[PolicyComparison]
 
     @property
     def incidents(self) -> list[Entry]:
@@ -148,7 +148,7 @@ def summarise(found: Collection) -> Summary:
     return Summary(found, groups, all_series(found.entries), records, rest, comparisons(list(records.values())))
 
 
-def _occasions(entries: list[Entry], run_of: dict[Entry, Stretch]) -> int:
+def _occasions(entries: list[Entry], run_of: dict[Entry, ControlStretch]) -> int:
     def goes_on(earlier: Entry, later: Entry) -> bool:
         if earlier.fell or not (later.overlaps(earlier) or (later in run_of and run_of[later] is run_of.get(earlier))):
             return False

@@ -24,7 +24,7 @@ _time = itemgetter(0)
 
 
 @dataclass(eq=False)
-class Stretch:
+class ClockStretch:
     """Pieces whose log times are on one clock. `shift_ns` moves them onto their recording's time line."""
 
     pieces: list[Piece]
@@ -33,7 +33,7 @@ class Stretch:
     shift_ns: int = 0
 
     @classmethod
-    def of(cls, piece: Piece) -> Stretch:
+    def of(cls, piece: Piece) -> ClockStretch:
         """The stretch that a piece begins."""
         return cls([piece], piece.first_ns, piece.last_ns)
 
@@ -52,7 +52,7 @@ class BagRecording:
         damaged: The name of a file, the times between which it can't be read, and why. Reading may find more.
     """
 
-    stretches: list[Stretch]
+    stretches: list[ClockStretch]
     has_copies: bool = False
     damaged: set[tuple[str, int, int, str]] = field(default_factory=set)
 
@@ -131,7 +131,7 @@ class BagRecording:
 def assemble(pieces: list[Piece], listed: Collection[str]) -> list[BagRecording]:
     """The recordings that some pieces make. `listed` names the files that metadata.yaml says belong together."""
     recordings: list[BagRecording] = []
-    previous: tuple[Piece, BagRecording, Stretch] | None = None
+    previous: tuple[Piece, BagRecording, ClockStretch] | None = None
     for piece in pieces:
         home = _home(piece, recordings)
         if not home and previous and _goes_on(previous[0], piece, listed):
@@ -139,10 +139,10 @@ def assemble(pieces: list[Piece], listed: Collection[str]) -> list[BagRecording]
         if home:
             home[1].add(piece)
         elif previous and previous[0].file is piece.file and _is_step(previous[0], piece):
-            home = previous[1], Stretch.of(piece)
+            home = previous[1], ClockStretch.of(piece)
             home[0].stretches.append(home[1])
         else:
-            stretch = Stretch.of(piece)
+            stretch = ClockStretch.of(piece)
             recordings.append(BagRecording([stretch]))
             home = recordings[-1], stretch
         previous = piece, *home
@@ -158,7 +158,7 @@ def assemble(pieces: list[Piece], listed: Collection[str]) -> list[BagRecording]
     return recordings
 
 
-def _home(piece: Piece, recordings: list[BagRecording]) -> tuple[BagRecording, Stretch] | None:
+def _home(piece: Piece, recordings: list[BagRecording]) -> tuple[BagRecording, ClockStretch] | None:
     """Where a piece belongs by its times: with a copy of it, or else with other files that it adds to."""
     near = [
         (recording, stretch)

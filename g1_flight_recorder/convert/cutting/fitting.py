@@ -28,7 +28,7 @@ MAX_TOPICS = MAX_CHANNELS - 20
 
 
 @dataclass
-class Fitted:
+class FittedProfile:
     """A profile for one bag.
 
     Attributes:
@@ -51,7 +51,7 @@ def sensitive_topics(bag: Bag) -> list[BagTopic]:
     return [topic for topic in bag.topics if topic.name in marked]
 
 
-def chosen_profile(bag: Bag) -> Fitted:
+def chosen_profile(bag: Bag) -> FittedProfile:
     """The shipped profile that fits. If the bag has one robot, under another name, its topics are renamed."""
     if not (match := matching_profile(bag)):
         has = f"It has: {some_of(topic.name for topic in bag.topics if topic.count)}."
@@ -73,12 +73,12 @@ def chosen_profile(bag: Bag) -> Fitted:
             raise BagError(f"{bag.path} holds several robots. Choose one with {options}.")
         namespace = namespace_of(states[0], STATE_TOPIC)
         notes += rename_topics(bag, namespace, {} if namespace else {states[0]: STATE_TOPIC})
-    return Fitted(load_profile(match.name), match.name, notes=notes)
+    return FittedProfile(load_profile(match.name), match.name, notes=notes)
 
 
-def given_profile(bag: Bag, profile: Profile, *, may_lack_all: bool) -> Fitted:
+def given_profile(bag: Bag, profile: Profile, *, may_lack_all: bool) -> FittedProfile:
     """Raises BagError if the bag has nothing that the profile requires."""
-    fitted = Fitted(profile, missing=missing_channels(bag, profile))
+    fitted = FittedProfile(profile, missing=missing_channels(bag, profile))
     has_any = any(topic.count for channel in profile.recorded for topic in topics_for(bag, channel))
     if not may_lack_all and (not has_any or (fitted.missing and fitted.missing.keys() == profile.expected_topics)):
         named = {topic.name for topic in bag.topics if topic.count} & {channel.topic for channel in profile.recorded}
@@ -92,22 +92,22 @@ def given_profile(bag: Bag, profile: Profile, *, may_lack_all: bool) -> Fitted:
     return fitted
 
 
-def every_topic(bag: Bag) -> Fitted:
+def every_topic(bag: Bag) -> FittedProfile:
     """No guards, the default windows, and the robot's joints by name if it is a shipped one."""
     match = matching_profile(bag)
     robot = {"name": match.name} if match and match.name in shipped_names() else {}
     first = max(bag.topics, key=lambda topic: topic.count > 0)
-    return Fitted(parse_profile({"robot": robot, "channels": [{"topic": first.name}]}, str(bag.path)))
+    return FittedProfile(parse_profile({"robot": robot, "channels": [{"topic": first.name}]}, str(bag.path)))
 
 
-def lack_text(bag: Bag, fitted: Fitted) -> str:
+def lack_text(bag: Bag, fitted: FittedProfile) -> str:
     """What the bag lacks, what to try, and what it has."""
     hints = dict.fromkeys(advice(bag, fitted.profile, topic) for topic in fitted.missing)
     has = f"It has: {some_of(topic.name for topic in bag.topics if topic.count)}."
     return " ".join(filter(None, [*fitted.missing.values(), *hints, has, *bag.notes()]))
 
 
-def with_the_bags_topics(bag: Bag, fitted: Fitted, sensitive: set[str], *, all_topics: bool) -> Profile:
+def with_the_bags_topics(bag: Bag, fitted: FittedProfile, sensitive: set[str], *, all_topics: bool) -> Profile:
     """The profile with the bag's other topics if they are wanted. What is left out is noted."""
     channels, listed = list(fitted.profile.channels), {channel.topic for channel in fitted.profile.recorded}
     counts = {topic.name: topic.count for topic in sorted(bag.topics, key=lambda topic: topic.count)}

@@ -17,7 +17,7 @@ from g1_flight_recorder.replay.parity.explanations import action_causes, unexpla
 from g1_flight_recorder.replay.parity.policy_files import MissingPolicyError, Paths, by_hash
 from g1_flight_recorder.replay.parity.policy_spans import Files, Part, files_for, split_steps
 from g1_flight_recorder.replay.parity.rerun import Answer, Rerun, StateFrom
-from g1_flight_recorder.replay.parity.result import Cause, Comparison, Mismatch, Parity
+from g1_flight_recorder.replay.parity.result import ActionComparison, Mismatch, Parity, ParityCause
 from g1_flight_recorder.replay.parity.sampled import GIVEN_TO_STEP, is_sampled
 from g1_flight_recorder.replay.parity.targets import Targets
 from g1_flight_recorder.replay.parity.tolerance import Tolerance
@@ -95,7 +95,7 @@ def _check(bundle: Bundle, part: Part, files: Files, tolerance: Tolerance, resul
     except SizeError as error:
         if other:
             raise
-        result.causes.append(Cause("size", str(error)))
+        result.causes.append(ParityCause("size", str(error)))
         return
     if unknown := len(part.steps) - len(answers):
         _skip(result, unknown, "because they have no recurrent state, and their episode's start is missing.")
@@ -128,10 +128,10 @@ def _check(bundle: Bundle, part: Part, files: Files, tolerance: Tolerance, resul
     )
 
 
-def _comparison(part: Part, answers: Mapping[int, Answer]) -> Comparison:
+def _comparison(part: Part, answers: Mapping[int, Answer]) -> ActionComparison:
     rows, computed = list(answers), np.array([answer.action for answer in answers.values()])
     joints, width = list(part.identity.joint_order), computed.shape[1]
-    return Comparison(
+    return ActionComparison(
         "raw_action",
         part.identity.name,
         joints if len(joints) == width else [f"action {index}" for index in range(width)],
@@ -142,13 +142,13 @@ def _comparison(part: Part, answers: Mapping[int, Answer]) -> Comparison:
     )
 
 
-def _add(result: Parity, mismatch: Mismatch | None, causes: list[Cause]) -> None:
+def _add(result: Parity, mismatch: Mismatch | None, causes: list[ParityCause]) -> None:
     if mismatch and (not result.mismatch or mismatch.time_s < result.mismatch.time_s):
         result.mismatch = mismatch
     result.causes += causes
 
 
-def _causes(part: Part, files: Files, actions: Comparison, tolerance: Tolerance) -> list[Cause]:
+def _causes(part: Part, files: Files, actions: ActionComparison, tolerance: Tolerance) -> list[ParityCause]:
     def fits(normalizer: Normalizer | None, state_from: StateFrom) -> bool:
         try:
             answers = _answers(part, Rerun(files.policy, normalizer, state_from))
@@ -157,16 +157,18 @@ def _causes(part: Part, files: Files, actions: Comparison, tolerance: Tolerance)
         tried = _comparison(part, answers) if answers else None
         return bool(tried and not tolerance.exceeded(tried.recorded, tried.computed).any())
 
-    trials: dict[Cause, Callable[[], bool]] = {}
+    trials: dict[ParityCause, Callable[[], bool]] = {}
     if files.normalizer and not files.differences:
         detail = "The actions fit with no normaliser: the controller left it out, or recorded the observation after it."
-        trials[Cause("normalizer", detail)] = partial(fits, None, "recorded")
+        trials[ParityCause("normalizer", detail)] = partial(fits, None, "recorded")
     if len(part.steps[0].recurrent_state) and not files.differences:
         detail = "The actions fit the state of the step before: it was recorded after the policy ran, not before."
-        trials[Cause("recurrent_state", detail)] = partial(fits, files.normalizer, "late")
+        trials[ParityCause("recurrent_state", detail)] = partial(fits, files.normalizer, "late")
     causes = action_causes(actions, tolerance, files.policy.dtype, trials)
     if (dtype := _dtype(part, files)) != files.policy.dtype and "dtype" not in (cause.kind for cause in causes):
-        causes.append(Cause("dtype", f"The run's dtype is {dtype[:40]}, and the model's is {files.policy.dtype}."))
+        causes.append(
+            ParityCause("dtype", f"The run's dtype is {dtype[:40]}, and the model's is {files.policy.dtype}.")
+        )
     return causes + files.differences or [unexplained_actions(actions, tolerance, part.identity.device)]
 
 

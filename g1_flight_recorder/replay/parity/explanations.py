@@ -11,7 +11,7 @@ import numpy as np
 from g1_common.errors import name_some
 from g1_flight_recorder.policy.loading import is_archive
 from g1_flight_recorder.policy.onnx_graph import weight_difference
-from g1_flight_recorder.replay.parity.result import Cause, Comparison
+from g1_flight_recorder.replay.parity.result import ActionComparison, ParityCause
 from g1_flight_recorder.replay.parity.tolerance import Matrix, Tolerance
 
 # A line goes through any two points, so a fit says something only with more.
@@ -28,23 +28,23 @@ class LinearFit(NamedTuple):
     offset: float
 
 
-def checkpoint_cause(given: Path, given_sha256: str, recorded_sha256: str, original: Path | None) -> Cause:
+def checkpoint_cause(given: Path, given_sha256: str, recorded_sha256: str, original: Path | None) -> ParityCause:
     """How a file differs from the checkpoint that ran. `original` is that one, if it is at hand."""
     hashes = f"{given} has the SHA-256 {given_sha256}, and the checkpoint that ran has {recorded_sha256}."
     both_onnx = original and not is_archive(original) and not is_archive(given)
     difference = weight_difference(original, given) if original and both_onnx else None
     if not (difference and difference.names):
-        return Cause("checkpoint", hashes)
+        return ParityCause("checkpoint", hashes)
     if difference.only_normalizer:
-        return Cause(
+        return ParityCause(
             "normalizer", f"Only the normaliser inside the model differs: {name_some(difference.names)}. {hashes}"
         )
-    return Cause("checkpoint", f"{hashes} These weights differ: {name_some(difference.names)}.")
+    return ParityCause("checkpoint", f"{hashes} These weights differ: {name_some(difference.names)}.")
 
 
 def action_causes(
-    actions: Comparison, tolerance: Tolerance, dtype: str, trials: dict[Cause, Callable[[], bool]]
-) -> list[Cause]:
+    actions: ActionComparison, tolerance: Tolerance, dtype: str, trials: dict[ParityCause, Callable[[], bool]]
+) -> list[ParityCause]:
     """What turns the computed raw actions into the recorded ones.
 
     Args:
@@ -53,7 +53,7 @@ def action_causes(
     """
     recorded, computed = actions.recorded, actions.computed
     if (narrow := _narrow_dtype(recorded, computed)) and narrow != dtype:
-        return [Cause("dtype", f"Every recorded action is a {narrow} value, and the model computes in {dtype}.")]
+        return [ParityCause("dtype", f"Every recorded action is a {narrow} value, and the model computes in {dtype}.")]
     lines = _lines(recorded, computed, computed, tolerance)
     ones = np.ones(len(actions.joints))
     causes = _line_causes(lines, actions, computed, ones, 0 * ones, tolerance)
@@ -63,17 +63,19 @@ def action_causes(
     limit = float(abs(recorded[np.isfinite(recorded)]).max(initial=0))
     if limit and not tolerance.exceeded(recorded, computed.clip(-limit, limit)).any():
         detail = f"The recorded actions are the model's, clipped to {limit:.6g}. Record them before they are clipped."
-        return [Cause("clipping", detail)]
+        return [ParityCause("clipping", detail)]
     return [cause for cause, explains in trials.items() if explains()]
 
 
-def target_causes(targets: Comparison, raw: Matrix, scale: Matrix, pose: Matrix, tolerance: Tolerance) -> list[Cause]:
+def target_causes(
+    targets: ActionComparison, raw: Matrix, scale: Matrix, pose: Matrix, tolerance: Tolerance
+) -> list[ParityCause]:
     """What turns raw actions into the recorded targets, if not the identity's scale and default pose."""
     lines = _lines(targets.recorded, raw, targets.computed, tolerance)
     return _line_causes(lines, targets, raw, scale, pose, tolerance)
 
 
-def unexplained_actions(actions: Comparison, tolerance: Tolerance, device: str) -> Cause:
+def unexplained_actions(actions: ActionComparison, tolerance: Tolerance, device: str) -> ParityCause:
     """What is left when the files are the recorded ones and no other cause fits."""
     wrong = tolerance.exceeded(actions.recorded, actions.computed)
     if wrong.any(axis=1).mean() < 0.5:
@@ -84,7 +86,7 @@ def unexplained_actions(actions: Comparison, tolerance: Tolerance, device: str) 
         left = "The controller ran other weights or another normaliser than it named, or added noise to the action."
     if device not in ("", "cpu"):
         left += f" It ran on {device[:40]} and this check on the CPU; if the error is small, allow it with --atol."
-    return Cause("unexplained", f"The files have the recorded hashes, and no order, scale or dtype fits. {left}")
+    return ParityCause("unexplained", f"The files have the recorded hashes, and no order, scale or dtype fits. {left}")
 
 
 def _narrow_dtype(recorded: Matrix, computed: Matrix) -> str | None:
@@ -121,8 +123,13 @@ def _lines(recorded: Matrix, actions: Matrix, expected: Matrix, tolerance: Toler
 
 
 def _line_causes(
-    lines: dict[int, LinearFit], values: Comparison, actions: Matrix, scale: Matrix, pose: Matrix, tolerance: Tolerance
-) -> list[Cause]:
+    lines: dict[int, LinearFit],
+    values: ActionComparison,
+    actions: Matrix,
+    scale: Matrix,
+    pose: Matrix,
+    tolerance: Tolerance,
+) -> list[ParityCause]:
     joints, moved, scaled, shifted = values.joints, [], [], []
     for column, line in lines.items():
         own = actions[np.isfinite(actions[:, column]), column]
@@ -134,8 +141,12 @@ def _line_causes(
             shifted.append(f"{line.offset:.4g}, not {pose[column]:.4g}, for {joints[column]}")
     causes = [
         moved
-        and Cause("joint_order", f"The joint order differs. In the recorded {values.signal}, {name_some(moved)}."),
-        scaled and Cause("action_scale", f"The action scale in the recorded {values.signal} is {name_some(scaled)}."),
-        shifted and Cause("default_pose", f"The default pose in the recorded {values.signal} is {name_some(shifted)}."),
+        and ParityCause(
+            "joint_order", f"The joint order differs. In the recorded {values.signal}, {name_some(moved)}."
+        ),
+        scaled
+        and ParityCause("action_scale", f"The action scale in the recorded {values.signal} is {name_some(scaled)}."),
+        shifted
+        and ParityCause("default_pose", f"The default pose in the recorded {values.signal} is {name_some(shifted)}."),
     ]
-    return [cause for cause in causes if isinstance(cause, Cause)]
+    return [cause for cause in causes if isinstance(cause, ParityCause)]

@@ -16,7 +16,7 @@ from g1_flight_recorder.policy.loading import load_policy
 from g1_flight_recorder.policy.normalizer import Normalizer, load_normalizer
 from g1_flight_recorder.replay.parity.explanations import checkpoint_cause
 from g1_flight_recorder.replay.parity.policy_files import MissingPolicyError, Named, recorded_policies, runnable, stored
-from g1_flight_recorder.replay.parity.result import Cause
+from g1_flight_recorder.replay.parity.result import ParityCause
 from g1_flight_recorder.replay.parity.steps import StepFields, read_steps
 
 
@@ -47,7 +47,7 @@ class Files:
 
     policy: PolicyRunner
     normalizer: Normalizer | None
-    differences: list[Cause]
+    differences: list[ParityCause]
     remarks: list[str]
 
 
@@ -99,7 +99,7 @@ def files_for(bundle: Bundle, part: Part, policies: Mapping[str, Path], normaliz
     if not beside or beside.sha256:
         ran = f"the one that ran has {beside.sha256}" if beside else "the run named none"
         differences.append(
-            Cause("normalizer", f"The normaliser {normalizers[other]} has the SHA-256 {other}, and {ran}.")
+            ParityCause("normalizer", f"The normaliser {normalizers[other]} has the SHA-256 {other}, and {ran}.")
         )
     return Files(policy, load_normalizer(normalizers[other]), differences, remarks)
 

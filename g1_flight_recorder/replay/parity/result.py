@@ -26,7 +26,7 @@ Kind = Literal[
 
 
 @dataclass(frozen=True)
-class Cause:
+class ParityCause:
     """One thing that differs between the run and the check, with the evidence for it."""
 
     kind: Kind
@@ -64,7 +64,7 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ActionComparison:
     """The recorded and the computed values of one policy: a row for each tick, and a column for each joint."""
 
     signal: str
@@ -122,9 +122,9 @@ class Parity:
     max_target_error_rad: float | None = None
     other_policy: bool = False
     mismatch: Mismatch | None = None
-    causes: list[Cause] = field(default_factory=list)
+    causes: list[ParityCause] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    comparisons: list[Comparison] = field(default_factory=list, repr=False)
+    comparisons: list[ActionComparison] = field(default_factory=list, repr=False)
 
     @property
     def ok(self) -> bool:

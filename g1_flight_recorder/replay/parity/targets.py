@@ -13,7 +13,7 @@ from g1_common.errors import name_some
 from g1_flight_recorder.message_codes import SOURCE_BASELINE, SOURCE_CANDIDATE
 from g1_flight_recorder.policy.base import PolicyRunner
 from g1_flight_recorder.replay.parity.explanations import target_causes
-from g1_flight_recorder.replay.parity.result import Cause, Comparison, Mismatch
+from g1_flight_recorder.replay.parity.result import ActionComparison, Mismatch, ParityCause
 from g1_flight_recorder.replay.parity.tolerance import Matrix, Tolerance, abs_error
 from g1_flight_recorder.signals import Signals
 
@@ -27,7 +27,7 @@ class TargetMismatch(NamedTuple):
     """Targets that differ, and why."""
 
     mismatch: Mismatch | None
-    causes: list[Cause]
+    causes: list[ParityCause]
 
 
 class Targets:
@@ -44,7 +44,7 @@ class Targets:
     """
 
     def __init__(
-        self, actions: Comparison, steps: Sequence[Any], identity: Any, run: Any, tolerance: Tolerance
+        self, actions: ActionComparison, steps: Sequence[Any], identity: Any, run: Any, tolerance: Tolerance
     ) -> None:
         self._actions, self._steps, self._identity, self._run = actions, steps, identity, run
         self._tolerance, self._width = tolerance, len(actions.joints)
@@ -81,7 +81,7 @@ class Targets:
                     f"{ours} has the action of {its}" for ours, its in zip(joints, own, strict=True) if ours != its
                 ]
                 detail = f"The run's joint order is not the {key} in {policy.path.name}: {name_some(moved)}."
-                yield TargetMismatch(by_name.mismatch(by_name.errors > 0), [Cause("joint_order", detail)])
+                yield TargetMismatch(by_name.mismatch(by_name.errors > 0), [ParityCause("joint_order", detail)])
                 return
 
     def _composed(self) -> Iterator[TargetMismatch]:
@@ -100,7 +100,7 @@ class Targets:
                 "The targets are not the default pose plus scale times the raw action, and no other order or scale "
                 f"fits. If the controller clips them or adds to them, name those joints in its extra {OVERLAY_KEY}."
             )
-            yield TargetMismatch(mismatch, causes or [Cause("unexplained", detail)])
+            yield TargetMismatch(mismatch, causes or [ParityCause("unexplained", detail)])
 
     def _sent(self, signals: Signals) -> Iterator[TargetMismatch]:
         """Limits and filters may change a target on its way, so only another joint's or another scale is wrong."""
@@ -139,7 +139,7 @@ class Targets:
 
     def _compare(
         self, signal: str, rows: list[int], recorded: Matrix, labels: list[str], left_out: list[str]
-    ) -> tuple[Comparison, list[Cause]]:
+    ) -> tuple[ActionComparison, list[ParityCause]]:
         actions, scale, pose = self._actions, self._identity.action_scale, self._identity.default_pose
         raw = actions.recorded[rows]
         with np.errstate(invalid="ignore", over="ignore"):
@@ -151,7 +151,7 @@ class Targets:
             elif labels != actions.joints and joint in labels:
                 in_order[:, column] = recorded[:, labels.index(joint)]
         ticks, times_s = actions.tick[rows], actions.time_s[rows]
-        targets = Comparison(signal, actions.policy, actions.joints, ticks, times_s, in_order, expected)
+        targets = ActionComparison(signal, actions.policy, actions.joints, ticks, times_s, in_order, expected)
         return targets, target_causes(targets, raw, scale, pose, self._tolerance)
 
 

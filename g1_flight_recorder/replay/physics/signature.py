@@ -23,7 +23,7 @@ TRAJECTORY = ("joint_position", "joint_velocity", "orientation", "angular_veloci
 
 
 @dataclass(frozen=True)
-class Trip:
+class GuardTrip:
     """The first time that a guard tripped, in seconds from the recorded t0."""
 
     guard: str
@@ -34,7 +34,7 @@ class Trip:
 class Signature:
     """The guards that tripped, in order, and when the robot was down, if it fell."""
 
-    trips: list[Trip]
+    trips: list[GuardTrip]
     fell_at_s: float | None
 
     def matches(self, other: Signature) -> bool:
@@ -100,7 +100,9 @@ def signature(
             signal.values > math.radians(FALLEN_TILT_DEG) if signal.name == "tilt" else signal.values < fallen_height_m
         )
         down_s += signal.time_s[down & (signal.time_ns > span_ns[0]) & (signal.time_ns < span_ns[1])][:1].tolist()
-    return Signature([Trip(guard, (t - signals.t0_ns) / 1e9) for guard, t in first.items()], min(down_s, default=None))
+    return Signature(
+        [GuardTrip(guard, (t - signals.t0_ns) / 1e9) for guard, t in first.items()], min(down_s, default=None)
+    )
 
 
 def drift(recorded: Signals, replayed: Signals) -> Drift | None:

@@ -22,7 +22,7 @@ from g1_flight_recorder.safety.guards.stale_sensor import Stale
 from g1_flight_recorder.safety.latch import Change
 from g1_flight_recorder.safety.runs import MAX_RUNS, VACANT_NS
 from g1_flight_recorder.safety.samples import Samples
-from g1_flight_recorder.safety.silence import Silence
+from g1_flight_recorder.safety.silence import SilenceLatch
 from g1_flight_recorder.signals.role import Role
 
 # A run's last commands and the news of its end travel on different topics, in either order.
@@ -37,7 +37,7 @@ class DeadlineMiss(GuardSettings):
     limit_s: PreWindow = Field(default=0.1, description="The longest time between two commands.")
 
 
-class CommandSilence(Silence):
+class CommandSilence(SilenceLatch):
     """A silence that began together with that of every sensor is the link's or the robot's, not the controller's.
 
     Attributes:

@@ -12,7 +12,7 @@ import numpy as np
 from g1_common.errors import name_some
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
-from g1_flight_recorder.replay.parity.result import Comparison
+from g1_flight_recorder.replay.parity.result import ActionComparison
 from g1_flight_recorder.replay.parity.ticks import HANDOVER_NS, PolicyRun, Ticks, find_ticks, pace
 from g1_flight_recorder.replay.parity.wire import settings
 from g1_flight_recorder.replay.parity.wire.hypotheses import Hypothesis
@@ -228,7 +228,7 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         plain.builder.action_targets(plain.computed[rows]),
     )
     result.comparisons = [
-        Comparison("commanded_position", plain.deployment.name, list(plain.deployment.action_joints), *columns)
+        ActionComparison("commanded_position", plain.deployment.name, list(plain.deployment.action_joints), *columns)
     ]
     if matched.any():
         result.notes += _hidden_state(best)

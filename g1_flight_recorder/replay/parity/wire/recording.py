@@ -62,7 +62,7 @@ class States:
 
 
 @dataclass(frozen=True)
-class Track:
+class TickTrack:
     """The ticks, with a row too for each one whose only command was lost.
 
     Attributes:
@@ -86,11 +86,11 @@ class Track:
     def __len__(self) -> int:
         return len(self.time_ns)
 
-    def part(self, first: int, end: int, first_compared: int) -> Track:
+    def part(self, first: int, end: int, first_compared: int) -> TickTrack:
         """The ticks from `first` to before `end`, as if the recording had only those."""
         rows, regular = slice(first, end), np.append(False, self.regular[first + 1 : end])
         start, cut = np.maximum(self.start[rows] - first, 0), self.cut[rows] | (self.start[rows] < first)
-        return Track(
+        return TickTrack(
             self.time_ns[rows], self.targets[rows], start, regular, self.sent[rows], cut, first_compared - first
         )
 
@@ -105,7 +105,7 @@ class WireRecording:
 
     signals: Signals
     robot: Robot
-    track: Track
+    track: TickTrack
     sticks: Signal | None
     _states: dict[bool, States]
 
@@ -169,7 +169,7 @@ def read_wire(
         parts.append((all_ns, all_targets, np.full(len(all_ns), count), regular, sent, cut))
         count += len(all_ns)
     joined: list[Any] = [np.concatenate(each) for each in zip(*parts, strict=True)]
-    return WireRecording(signals, deployment.robot, replace(Track(*joined), skips=skips), sticks, {})
+    return WireRecording(signals, deployment.robot, replace(TickTrack(*joined), skips=skips), sticks, {})
 
 
 def timer_period_s(run: PolicyRun, deployment: Deployment) -> float | None:

@@ -14,7 +14,7 @@ from g1_flight_recorder.policy.base import Vector
 from g1_flight_recorder.policy.deployment import Deployment
 from g1_flight_recorder.policy.mistakes import Mistake
 from g1_flight_recorder.policy.observation import Memory
-from g1_flight_recorder.replay.parity.result import Comparison
+from g1_flight_recorder.replay.parity.result import ActionComparison
 from g1_flight_recorder.replay.parity.ticks import Stretch, Times
 from g1_flight_recorder.replay.parity.wire.rebuild import Rebuild
 
@@ -70,7 +70,7 @@ class WireParity:
     commands: Vector = field(default_factory=_none(3), repr=False)
     observations: Vector = field(default_factory=_none(0), repr=False)
     actions: Vector = field(default_factory=_none(0), repr=False)
-    comparisons: list[Comparison] = field(default_factory=list, repr=False)
+    comparisons: list[ActionComparison] = field(default_factory=list, repr=False)
     rebuild: Rebuild | None = field(default=None, repr=False)
 
     def memory_at(self, time_ns: int) -> Memory:
