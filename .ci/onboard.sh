@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packs for aarch64, installs that under emulation with no network, and has it record a fall.
 # The robot's stand-in is Debian 11, which has Ubuntu 20.04's C library, with no Python and no compiler.
+# It is too slow for .ci/run, so run it when the pack or its dependencies change.
 # It needs Linux 6.7 or later. An argument names a file that is already packed.
 set -euo pipefail
 pack=${1:+$(readlink -f "$1")}
