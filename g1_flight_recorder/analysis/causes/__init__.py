@@ -18,5 +18,5 @@ def detectors() -> dict[str, Detector]:
         kind.name: kind()
         for module in modules
         for kind in vars(module).values()
-        if isinstance(kind, type) and issubclass(kind, Detector) and kind.__module__ == module.__name__
+        if Detector in getattr(kind, "__mro__", ()) and kind.__module__ == module.__name__
     }
