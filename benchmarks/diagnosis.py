@@ -107,7 +107,7 @@ def show(results, verbose):
                             errors[fault.cause].append(
                                 abs(abs(each[3]) - size) / (1 - size if unit == "share" else size)
                             )
-        if verbose and (not right if stored.causes else said):
+        if verbose and ((stored.causes and not right) or not all(is_right(each, stored) for each in said)):
             outcome = "fell" if stored.fell else "stumbled" if stored.stumbled else "stayed up"
             print(f"seed {stored.case.seed}, {stored.case.policy}, {outcome}: {stored.case.faults or stored.causes}")
             print(f"  said {said}")

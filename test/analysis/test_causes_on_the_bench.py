@@ -233,8 +233,9 @@ def test_lost_commands_are_no_stall_even_before_a_fall(causes_of):
         (50, lambda _: {"q": POSE, "kp": KP, "kd": KD}, 10),
         (10, lambda t: {"q": POSE + 0.1 * np.sin(5 * t + np.arange(29)), "kp": KP, "kd": KD}, 10),
         (5, lambda _: {"q": 0 * POSE, "kp": 0 * KP, "kd": KD}, 1),
+        (1, lambda t: {"q": POSE + 0.02 * np.sin(t), "kp": KP / 2, "kd": KD}, 20),
     ],
-    ids=["other gains", "a slow script", "another policy", "damping"],
+    ids=["other gains", "a slow script", "another policy", "damping", "twenty times as fast, and moving"],
 )
 def test_a_second_controller_is_found_by_its_commands(causes_of, every, rival, command_steps):
     def controller(time_s, due):

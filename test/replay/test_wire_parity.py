@@ -16,6 +16,7 @@ from g1_flight_recorder.sim import assets
 from support import other_stacks
 from support.commands import cli, g1_incident
 from support.lab import Case, Fault, simulate, write_bag, write_bundle
+from support.lab.cases import draw_case
 from support.lab.plant import FIELDS
 from support.lab.wire import time_ns
 
@@ -169,3 +170,10 @@ def test_a_kept_deployment_needs_no_flag_also_after_packing(policies, tmp_path):
 
 def test_a_wire_with_no_deployment_asks_for_one(walk, tmp_path):
     assert "--deploy" in cli("parity", write_bundle(walk, tmp_path), code=2).output
+
+
+def test_a_robot_that_stands_still_has_no_sensor_age_unless_its_targets_match(policies, tmp_path):
+    """Half a second of standing, before a NaN. Readings of 200 ms ago give nearly the same targets as the true ones."""
+    case, _ = draw_case(100056)
+    result = check_wire_parity(write_bundle(simulate(case, policies), tmp_path), policies / case.policy)
+    assert result.ok is not False and not (result.sensor_ages_s > 0.02).any()

@@ -21,6 +21,8 @@ MOST_PUBLISHERS = 8
 LEAST_DIFFERENCE_RAD = 0.02
 # Messages that overtook each other look like a switch too, but only now and then.
 LONGEST_BETWEEN_SWITCHES_S = 0.25
+# Switches are at least this share of the commands, or come this often where one sender is far faster than the other.
+LEAST_SWITCH_SHARE, LEAST_SWITCH_RATE_HZ = 0.08, 8.0
 # A healthy robot leaves under 0.05 of its torques' variance unexplained.
 UNEXPLAINED, LEAST_UNEXPLAINED_BLOCKS = 0.35, 4
 ADVICE = (
@@ -35,7 +37,7 @@ class SecondController(Detector):
     name, title = "second_controller", "a second controller"
     brings = (
         *("deployment_mismatch", "sensor_latency", "actuator_latency", "controller_stall", "bad_start"),
-        *("weak_motor", "slip", "trip"),
+        *("command_out_of_range", "weak_motor", "slip", "trip"),
     )
     rests_on_timing, of_the_commands = False, True
 
@@ -160,7 +162,8 @@ def _taking_turns(view: IncidentView, sent: JointCommands) -> Cause | None:
     before_fall = at[time_s[at] < view.until_s]
     during = np.arange(at[0], (before_fall if len(before_fall) >= LEAST_SWITCHES else at)[-1] + 1)
     # The rival has other gains than the policy had before. Failing that, its targets change less than a policy's.
-    rival = (gains[during] != gains[max(at[0] - 2, 0)]).any(axis=1) if found.time_s is not None else np.zeros(0, bool)
+    earlier = max(int(np.searchsorted(time_s, time_s[at[0]] - LONGEST_BETWEEN_SWITCHES_S)) - 1, 0)
+    rival = (gains[during] != gains[earlier]).any(axis=1) if found.time_s is not None else np.zeros(0, bool)
     if not rival.any() or rival.all():
         pair = at[len(at) // 4] + np.arange(2)
         near = np.linalg.norm(whole[rows[during], None] - whole[rows[pair.clip(0, len(rows) - 1)]], axis=2)
@@ -183,7 +186,9 @@ def _dense(time_s: Array, switches: Mask) -> Mask:
     rows = np.flatnonzero(switches)
     series = np.split(rows, np.flatnonzero(np.diff(time_s[rows]) > LONGEST_BETWEEN_SWITCHES_S) + 1)
     longest, dense = max(series, key=len), np.zeros_like(switches)
-    dense[longest] = len(longest) >= LEAST_SWITCHES and len(longest) >= 0.08 * (longest[-1] - longest[0])
+    if len(longest) >= LEAST_SWITCHES:
+        least = min(LEAST_SWITCH_SHARE * np.ptp(longest), LEAST_SWITCH_RATE_HZ * np.ptp(time_s[longest]))
+        dense[longest] = len(longest) >= least
     return dense
 
 
