@@ -96,7 +96,8 @@ class Disturbance(Section):
         part = getattr(self, "joint", None) or getattr(self, "link", None) or getattr(self, "mistake", None)
         words = [self.kind + (f" ({part})" if part else "")]
         if self.measure == "size" and self.severity is not None:
-            words.append(f"{self.severity:.3g} {self.unit}".strip())
+            amount = f"{100 * self.severity:.3g} %" if self.unit.startswith("of ") else f"{self.severity:.3g}"
+            words.append(f"{amount} {self.unit}".strip())
         words.append("throughout" if self.start_s is None else f"from {self.start_s:+.2f} s")
         words += [f"for {self.duration_s:.3g} s"] if self.duration_s else []
         return " ".join(words + ([f"every {self.every_s:.3g} s"] if self.every_s else []))

@@ -244,3 +244,9 @@ def test_a_typed_cause_changes_only_that_of_its_kind_and_joint():
         hip,
         knee.model_copy(update={"size": 0.5}),
     ]
+
+
+@pytest.mark.slow
+def test_a_candidate_that_falls_too_is_followed_by_how_to_remove_the_cause(lab):
+    lines = text.notes(prove(lab.incident, lab.ran, [lab.ran], trials=3, workers=1), ())
+    assert f"To remove the cause itself: {lab.incident.diagnosis.causes[0].advice}" in lines

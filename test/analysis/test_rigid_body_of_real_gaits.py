@@ -63,3 +63,10 @@ def test_a_robot_that_is_held_until_the_policy_starts_is_on_no_tether(test_data,
     case = Case(faults=(Fault("bad_start", 0.0, 0.55, form="pose"),), stand_s=1.5, trigger_s=1.0, post_s=0.1)
     found = diagnose(write_bundle(simulate(case, test_data / "policies"), tmp_path))
     assert "tether" in found.ruled_out
+
+
+def test_a_wrist_whose_spring_and_damper_cancel_is_not_measured_as_weak(test_data, tmp_path):
+    run = simulate(Case(trigger_s=2.8, post_s=0.1), test_data / "policies")
+    joints = diagnose(write_bundle(run, tmp_path)).measurements["joints"]
+    shares = {joint: each["torque_share"] for joint, each in joints.items() if each["torque_share"] is not None}
+    assert min(shares.values()) > 0.93 and shares["left_knee_joint"] == pytest.approx(1, abs=0.02)

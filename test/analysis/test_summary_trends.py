@@ -9,9 +9,10 @@ from scipy.stats import linregress
 from g1_flight_recorder.analysis.summary import words
 from g1_flight_recorder.analysis.summary.collect import Collection
 from g1_flight_recorder.analysis.summary.findings import SeenPolicy
+from g1_flight_recorder.analysis.summary.joints import all_series
 from g1_flight_recorder.analysis.summary.result import summarise
 from g1_flight_recorder.analysis.summary.trends import fit_trend, holm
-from support.findings import walks, wearing_knee
+from support.findings import entry, walks, wearing_knee
 
 KNEE = 3
 
@@ -94,3 +95,12 @@ def test_three_days_give_no_all_clear():
     summary = summary_of(walks(np.random.default_rng(0), days=3, each_day=20, change=wearing_knee))
     assert {each.verdict for each in summary.series} == {"too_few_days"}
     assert "can't be told" in words.joints_answer(summary)[0]
+
+
+def test_the_latest_value_is_the_median_of_the_bundles_and_no_mean_of_the_policies():
+    first, second = SeenPolicy("a", "a"), SeenPolicy("b", "b")
+    entries = [
+        entry(0.1 * at, "ada", of_the_robot={"sensor_age_s": age_s}, policy=policy)
+        for at, (age_s, policy) in enumerate([(0.004, first), (0.004, second), (0.074, second)])
+    ]
+    assert [series.latest for series in all_series(entries)] == [0.004]

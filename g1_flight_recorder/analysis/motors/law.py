@@ -152,9 +152,12 @@ def effective_gains(law: MotorLaw, column: int, rows: Mask) -> tuple[float | Non
     if len(torque) < LEAST_SAMPLES:
         return None, None
     shares = _robust_fit(terms, torque)
-    # The noise in a small term would pull its share towards zero.
-    seen = np.sqrt((terms**2).mean(axis=0)) > law.noise_nm[column] * np.array([2, 0.5])
-    return (float(shares[0]) if seen[0] else None), (float(shares[1]) if seen[1] else None)
+    # Noise pulls the share of a small term towards zero. On a light limb the two terms are large, but nearly cancel,
+    # so only the part of each that the other can't stand in for counts.
+    others = terms[:, ::-1]
+    apart = terms - others * (terms * others).sum(axis=0) / (others**2).sum(axis=0).clip(1e-12)
+    seen = np.sqrt((apart**2).mean(axis=0)) > law.noise_nm[column] * np.array([2, 0.5])
+    return (float(shares[0]) if seen[0] else None), (float(shares[1]) if seen.all() else None)
 
 
 def _robust_fit(terms: Array, torque: Array) -> Array:

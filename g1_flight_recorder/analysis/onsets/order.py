@@ -21,7 +21,7 @@ from g1_flight_recorder.profile import Profile
 from g1_flight_recorder.robots import Robot
 
 CAUTION = "Order is not cause: several signals may react to something that was not recorded."
-LENGTHEN = "Lengthen pre_window_s in the profile to see"
+LENGTHEN = "Lengthen pre_window_s in the profile, or cut's --pre, to see"
 # An onset this soon after the healthy stretch may have begun inside it.
 SOON_S = 0.1
 JOINTS_SHOWN = 3

@@ -83,6 +83,9 @@ def notes(proof: Proof, margins: Sequence[Margin]) -> list[str]:
         enough = "any one of the causes is" if all(proof.needed.values()) else "a single cause is not"
         lines.append(f"Taking out {enough} enough to keep the robot up.")
     lines += _doubts(proof)
+    if proof.candidates and not any(proof.verdict(row) == "holds" for row in proof.candidates):
+        confirmed = [cause for cause in incident.diagnosis.causes if cause.name in proof.confirmed_causes]
+        lines += [f"To remove the cause itself: {cause.advice}" for cause in confirmed[:1]]
     if proof.candidates and any(cause.name == "deployment_mismatch" for cause in proof.as_recorded.causes):
         lines.append(
             "Candidates also run with the controller's mistake. The row without it shows a corrected controller."

@@ -17,8 +17,6 @@ from g1_flight_recorder.bundle.archive import archive_of
 from g1_flight_recorder.bundle.files import bundles_in_zip
 from g1_flight_recorder.bundle.verdict import Verdict
 
-_WHY_TRIALS = "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
-
 
 class NextStep(NamedTuple):
     """Why to run a command. With no command, it is something to do by hand."""
@@ -52,7 +50,7 @@ def next_steps(
         if obstacle := _obstacle_to_trials(reading, "Write this report"):
             steps.append(NextStep(obstacle))
         else:
-            steps.append(step(_WHY_TRIALS, "try-policy"))
+            steps.append(step(_why_trials(diagnosis), "try-policy"))
             why = "Save the moment before the incident, to test later policies or to train from it."
             steps.append(step(why, "start-state", "--out", f"./{path.name}.h5"))
     elif "deployment_mismatch" in diagnosis.not_checked and not reading.deployment:
@@ -68,7 +66,14 @@ def step_after_diagnose(
         return None
     if obstacle := _obstacle_to_trials(reading, "Run diagnose"):
         return NextStep(obstacle)
-    return NextStep(_WHY_TRIALS, " ".join(["g1-incident try-policy", *_arguments(reading.bundle, deploy, terms)]))
+    command = " ".join(["g1-incident try-policy", *_arguments(reading.bundle, deploy, terms)])
+    return NextStep(_why_trials(diagnosis), command)
+
+
+def _why_trials(diagnosis: Diagnosis) -> str:
+    if diagnosis.fell:
+        return "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
+    return "There is no fall to confirm, but a simulation can show how often this cause would bring the robot down."
 
 
 def _arguments(bundle: Bundle, deploy: str | Path | None, terms: Sequence[Path]) -> list[str]:

@@ -64,6 +64,7 @@ class Series:
 
     Attributes:
         days: Since 1970, in UTC. `values` has the median of each.
+        latest: The median over the bundles of the last three days.
         loads_nm: For a temperature, each day's load.
         chance: That noise alone shows such a change in any of the summary's series.
     """
@@ -73,15 +74,11 @@ class Series:
     measure: Measure
     days: Array
     values: Array
+    latest: float
     loads_nm: Array | None
     trend: Trend | None
     chance: float | None = None
     verdict: Verdict = "too_few_days"
-
-    @property
-    def latest(self) -> float:
-        """The median of the last three days."""
-        return float(np.median(self.values[-3:]))
 
     def as_json(self) -> dict[str, Any]:
         """Plain values, as docs/summary.md lists them."""
@@ -188,4 +185,5 @@ def _series(
             others = np.column_stack([shares, squares[rows, column]])
             trend = fit_trend(each_day[rows], daily[rows, column], others, measure.least_change / 30)
             loads = None if loads_nm is None else np.sqrt(squares[rows, column])
-            yield Series(robot, joint, measure, each_day[rows], daily[rows, column], loads, trend)
+            latest = float(np.nanmedian(values[np.isin(days, each_day[rows][-3:]), column]))
+            yield Series(robot, joint, measure, each_day[rows], daily[rows, column], latest, loads, trend)

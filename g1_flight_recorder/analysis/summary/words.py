@@ -160,8 +160,8 @@ def policies_caveats(summary: Summary) -> list[str]:
             )
         if each.rate and each.inferred_minutes:
             lines.append(
-                f"For {minutes_text(each.inferred_minutes)} of the minutes of {each.name}, parity did not confirm "
-                f"which policy ran. They count for {each.name} because the motors got its gains, or because they were "
+                f"During {minutes_text(each.inferred_minutes)} minutes, parity did not confirm which policy ran. "
+                f"They count for {each.name} because the motors got its gains, or because they were "
                 "recorded or cut with it as --deploy."
             )
     if named := [

@@ -202,7 +202,7 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         why = "a message was lost" + (" or the recurrent state was warming up" if rebuild.is_recurrent else "")
         result.max_approximate_error, result.differing_ticks = float(error[approximate].max()), 0
         within = f"{result.max_approximate_error:.1g} rad"
-        result.not_checked.append(f"{_ticks(approximate.sum())} that match only within {within}, as when {why}.")
+        result.not_checked.append(f"{_ticks(approximate.sum())} that matched only within {within}, as when {why}.")
     first = given.first_differing
     if given.differs and given.exact[:first].sum() >= MIN_TICKS:
         result.mismatch_from_s = float(rebuild.track.time_ns[first] - t0_ns) / 1e9
