@@ -5,6 +5,7 @@ import pytest
 from g1_flight_recorder.analysis import diagnose
 from g1_flight_recorder.analysis.diagnosis.result import disturbances_of
 from support.lab import Case, Fault, simulate, write_bundle
+from support.lab.stored import stored_case
 from support.real_go2 import go2_bundle, recording
 
 pytestmark = pytest.mark.slow
@@ -70,3 +71,13 @@ def test_a_wrist_whose_spring_and_damper_cancel_is_not_measured_as_weak(test_dat
     joints = diagnose(write_bundle(run, tmp_path)).measurements["joints"]
     shares = {joint: each["torque_share"] for joint, each in joints.items() if each["torque_share"] is not None}
     assert min(shares.values()) > 0.93 and shares["left_knee_joint"] == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [100193, 100198, 100121],
+    ids=["thrashing is no push", "a rival weakens no motor", "standing still is no old reading"],
+)
+def test_one_fault_gives_one_cause(test_data, tmp_path, seed):
+    stored = stored_case(seed, test_data / "policies", tmp_path)
+    assert [cause.name for cause in diagnose(stored.bundle, deploy=stored.deploy).causes] == stored.causes

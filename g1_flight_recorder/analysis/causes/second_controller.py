@@ -54,7 +54,7 @@ class SecondController(Detector):
 
     def explains(self, cause: Cause, other: Cause) -> bool:
         if other.name == "weak_motor" and other.confidence == "high" and cause.confidence == "high":
-            return False
+            return cause.time_s is not None and abs(other.start_s - cause.time_s) < LONGEST_BETWEEN_SWITCHES_S
         # Torques that switch faster than they are sampled look like forces, and like offsets.
         if other.name in ("push", "tether", "payload", "joint_friction", "encoder_offset", "imu_offset"):
             return other.confidence != "high" or other.start_s >= cause.start_s

@@ -53,6 +53,8 @@ class WeakMotor(Detector):
 
 
 def _confidence(found: TorqueDeparture) -> Confidence:
+    if found.weak and found.given_nm > found.asked_nm:  # It followed commands other than those that were fitted.
+        return "low"
     clear = found.kind in ("cap", "offset") or found.size <= 0.7
     if clear and found.explained >= 0.7 and found.outside_s >= 0.1:
         return "high"

@@ -77,9 +77,12 @@ def _explains(cause: Cause, other: Cause, view: IncidentView) -> bool:
     if of_cause.explains(cause, other) or of_other.follows_from(other, cause):
         return True
     # A robot that is about to fall is already stumbling.
-    stumbled = of_other.follows_a_stumble or (of_other.follows_a_fall and other.start_s > view.until_s - STUMBLE_S)
+    last_moment = other.start_s > view.until_s - STUMBLE_S
+    stumbled = of_other.follows_a_stumble or (of_other.follows_a_fall and last_moment)
     came_first = not cause.harmless and cause.start_s <= other.start_s
-    return stumbled and came_first and other.confidence != "high" and not of_other.explains(other, cause)
+    # A robot that thrashes hits its own limbs, which can look like the clearest of pushes.
+    thrashed = of_other.follows_a_stumble and last_moment and view.upset_before(other.start_s)
+    return stumbled and came_first and (thrashed or other.confidence != "high") and not of_other.explains(other, cause)
 
 
 def _while_damped(cause: Cause, view: IncidentView) -> bool:

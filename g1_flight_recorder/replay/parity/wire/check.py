@@ -214,8 +214,8 @@ def _fill(result: WireParity, given: Judgement, best: Judgement, t0_ns: int) -> 
         result.not_checked.append(f"{_ticks(left_out)} just after a start or a gap, {why}.")
     matched = best.exact | (best.close & ((not best.differs) | _near_exact(best)))
     telling = matched & (best.step_rad > np.where(best.exact, 2 * rebuild.error, 0))
-    if not best.matches:  # A robot that stands still gets nearly the same targets from a state of any age.
-        telling &= best.exact | (np.abs(np.diff(rebuild.targets, axis=0, prepend=np.nan)).max(axis=1) > MOVING_RAD)
+    # A robot that stands still gets nearly the same targets from a state of any age.
+    telling &= best.exact | (np.abs(np.diff(rebuild.targets, axis=0, prepend=np.nan)).max(axis=1) > MOVING_RAD)
     result.rebuild, result.time_ns = rebuild, rebuild.track.time_ns[sent]
     result.time_s, result.matched = (result.time_ns - t0_ns) / 1e9, matched[sent]
     result.error_rad = np.where(best.compared, rebuild.error, np.nan)[sent]
