@@ -180,13 +180,14 @@ def freeze() -> None:
             commits_s.append((appeared_ns - bundles[-1].manifest.window.end_ns) / 1e9)
             stamp = next(status for status in recorder.statuses if path.name in status.durable_incidents).header.stamp
             durable_s.append((stamp.sec * 10**9 + stamp.nanosec - asked_ns) / 1e9)
+        loss = lost(bundles)
     print(f"Reply to a freeze: p99 {np.percentile(replies_ms, 99):.1f} ms of {len(replies_ms)} (target 20 ms)")
     for name, times_s in (
         ("The request to a durable pre-window", durable_s),
         ("The window's end to the bundle", commits_s),
     ):
         print(f"{name}: median {np.median(times_s):.2f} s, at most {max(times_s):.2f} s (target 0.5 s)")
-    print(f"Across {len(bundles) - 1} commits at G1 load: {lost(bundles)} (target none)")
+    print(f"Across {len(bundles) - 1} commits at G1 load: {loss} (target none)")
 
 
 def held_bytes(pid: int, workspace: Path) -> tuple[int, int]:
