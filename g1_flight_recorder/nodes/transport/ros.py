@@ -36,6 +36,7 @@ from g1_flight_recorder.nodes.transport.base import (
     Value,
     relative_name,
 )
+from g1_flight_recorder.nodes.transport.buffers import enlarge_receive_buffers
 from g1_flight_recorder.nodes.transport.calls import REQUESTS, TopicClient, serve_on_topics
 from g1_flight_recorder.resources import add_unitree_packages
 
@@ -152,6 +153,7 @@ class RosTransport(Transport):
         # Only Fast DDS stamps a message's arrival. Others give 0, or the time at which it is taken.
         self.stamps_arrivals = "fastrtps" in self.middleware
         self.takes_any_type = False
+        enlarge_receive_buffers()
         self.uses_sim_time = node.get_parameter("use_sim_time").value
         # Under use_sim_time, rclpy's own subscription would wake the executor for each reading.
         for subscription in list(node.subscriptions):
