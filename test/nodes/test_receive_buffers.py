@@ -4,8 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import rclpy  # noqa: F401  The child needs it.
-
 CHILD = """
 import socket, psutil
 from g1_flight_recorder.nodes.transport import connect
