@@ -47,7 +47,7 @@ class ServiceRig(Rig):
 
     def start(self):
         self.log, self.committed = [], []
-        with mock.patch.object(service_module, "Supervisor", self.writer):
+        with mock.patch.object(service_module, "WriterSupervisor", self.writer):
             self.service = service_module.RecorderService(self.profile, self.out, self.clock, Origin(), self.log.append)
         self.capture = self.service.capture
         return self.service
