@@ -43,8 +43,9 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path, config):
     if config.getoption("quick") and collection_path.match("test_*.py"):
-        in_folder = collection_path.parent.name in ("nodes", "docs")
-        return in_folder or bool(NEEDS_ROS_OR_A_BROWSER.search(collection_path.read_text())) or None
+        return bool(NEEDS_ROS_OR_A_BROWSER.search(collection_path.read_text())) or None
+    if config.getoption("quick") and collection_path.name in ("nodes", "docs"):
+        return True
     return None
 
 
