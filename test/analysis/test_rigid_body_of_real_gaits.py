@@ -75,9 +75,16 @@ def test_a_wrist_whose_spring_and_damper_cancel_is_not_measured_as_weak(test_dat
 
 @pytest.mark.parametrize(
     "seed",
-    [100193, 100198, 100121],
-    ids=["thrashing is no push", "a rival weakens no motor", "standing still is no old reading"],
+    [
+        pytest.param(100193, id="thrashing is no push"),
+        pytest.param(100198, id="a rival weakens no motor"),
+        pytest.param(100121, id="standing still is no old reading"),
+        pytest.param(200003, id="nor are a few ticks that fit one by chance"),
+        pytest.param(200124, id="a rope's jerk is no push"),
+        pytest.param(200084, id="a sag counts before the motors show it"),
+        pytest.param(200094, id="a slow walk keeps its phase"),
+    ],
 )
-def test_one_fault_gives_one_cause(test_data, tmp_path, seed):
+def test_the_faults_are_named_and_nothing_else(test_data, tmp_path, seed):
     stored = stored_case(seed, test_data / "policies", tmp_path)
     assert [cause.name for cause in diagnose(stored.bundle, deploy=stored.deploy).causes] == stored.causes

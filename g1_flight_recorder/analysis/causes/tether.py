@@ -10,6 +10,9 @@ from g1_flight_recorder.analysis.diagnosis.cause import Cause, Detector
 from g1_flight_recorder.analysis.diagnosis.view import IncidentView
 from g1_flight_recorder.sim.disturbances import Rope
 
+# A robot that swings on a rope is jerked by it, for less time than a person pushes.
+LONGEST_JERK_S = 0.1
+
 
 class Tether(Detector):
     """An outside force that lasts, and is not a weight."""
@@ -43,6 +46,12 @@ class Tether(Detector):
                     details=event.details(),
                     plot=event.plot(stretch),
                 )
+
+    def explains(self, cause: Cause, other: Cause) -> bool:
+        if other.name == "push" and other.details["link"] == cause.details["link"]:
+            during = cause.start_s <= other.start_s and (cause.end_s is None or other.start_s <= cause.end_s)
+            return during and other.details["duration_s"] < LONGEST_JERK_S
+        return super().explains(cause, other)
 
     def disturbances(self, cause: Cause) -> Sequence[Rope]:
         found = cause.details

@@ -13,7 +13,7 @@ from support.lab.controllers import read_deploy_yaml
 from support.lab.run import simulate
 from support.lab.wire import write_bundle
 
-TUNING_SEEDS, HELD_OUT_SEEDS = 0, 200_000
+TUNING_SEEDS, HELD_OUT_SEEDS = 0, 300_000
 
 
 class StoredCase(NamedTuple):

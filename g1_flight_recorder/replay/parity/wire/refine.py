@@ -179,7 +179,11 @@ def _sweep(rebuild: Rebuild) -> None:
             tried[:, ROWS] = rows.clip(0, len(rebuild.states.time_ns) - 1)[:, None]
             carried = tried.copy()
             carried[:, COMMAND] = guess[before, COMMAND]
-            tried = np.vstack([best, tried, *([carried] if np.abs(carried - tried).max() > 1e-4 else [])])
+            # In a slow walk, half a cycle later looks much the same, so the rough guess may have jumped there.
+            counted_on = carried.copy()
+            counted_on[:, CLOCK] = guess[before, CLOCK] + tick - before
+            others = [new for old, new in ((tried, carried), (carried, counted_on)) if np.abs(new - old).max() > 1e-4]
+            tried = np.vstack([best, tried, *others])
             frames = rebuild.frames_of(np.full(len(tried), tick), tried)
             seen = np.repeat(rebuild.observe(rebuild.frames, np.array([tick]), rebuild.ticks), len(tried), axis=0)
             newest = np.flatnonzero(rebuild.builder.lags == 0)
