@@ -79,7 +79,7 @@ def test_a_wrist_whose_spring_and_damper_cancel_is_not_measured_as_weak(test_dat
         pytest.param(100193, id="thrashing is no push"),
         pytest.param(100198, id="a rival weakens no motor"),
         pytest.param(100121, id="standing still is no old reading"),
-        pytest.param(200003, id="nor are a few ticks that fit one by chance"),
+        pytest.param(200003, id="nor is a slow walk after a dropout"),
         pytest.param(200124, id="a rope's jerk is no push"),
         pytest.param(200084, id="a sag counts before the motors show it"),
         pytest.param(200094, id="a slow walk keeps its phase"),

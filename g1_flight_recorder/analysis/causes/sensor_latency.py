@@ -16,7 +16,7 @@ from g1_flight_recorder.sim.disturbances import Disturbance, SensorDelay
 
 # On a wired computer the newest state is 1 to 2 ms old, and inference adds up to 10 ms.
 OLD_S, SURELY_OLD_S = 0.02, 0.025
-LEAST_TICKS, FEW_TICKS = 8, 25
+LEAST_TICKS = 8
 LEAST_LATE_ON_THE_WIRE_S = 0.5
 
 
@@ -53,10 +53,6 @@ class SensorLatency(Detector):
             else "Only readings that old reproduce the policy's targets"
         )
         confidence: Confidence = "high" if late.size_s >= SURELY_OLD_S + blur_s else "medium"
-        if late.samples < FEW_TICKS and late.time_s is not None and late.end_s is not None:
-            # A few ticks here and there, among ticks that fit no state, may have fitted an old state by chance.
-            every_s = view.shared(sensor_ages)[0]
-            confidence = "low" if late.samples < within(every_s, late.time_s, late.end_s).sum() / 2 else confidence
         return [_late(late, f"{how}, in {late.samples} ticks.", confidence, time_s, ages_s)]
 
     def explains(self, cause: Cause, other: Cause) -> bool:
