@@ -39,8 +39,9 @@ class LowBattery(Detector):
         least = _least(plot)
         began_s = float(plot.time_s[rows[0]]) if rows[0] else None
         # A supply that sagged before the fall counts, even if the motors were first seen to lack torque in the fall.
-        lacked_s = earliest_s(weak) if weak else None
+        lacked_s = earliest_s(weak)
         only_in_the_fall = plot.unit == "V" and lacked_s is not None and lacked_s > view.until_s
+        motors_show_it = bool(weak) and not only_in_the_fall
         facts = [
             f"{each.title} fell to {_least(each):.3g} {each.unit}, under {each.limit:.3g} {each.unit}."
             for each, _ in low
@@ -52,8 +53,8 @@ class LowBattery(Detector):
                 f"The battery was down to {least:.3g} {plot.unit}" + (", and the motors lacked torque" if weak else ""),
                 " ".join(facts),
                 "Charge the battery. If it was charged, it or its contacts may be worn, so try another battery.",
-                "high" if weak and not only_in_the_fall else "medium",
-                time_s=lacked_s if weak and not only_in_the_fall else began_s,
+                "high" if motors_show_it else "medium",
+                time_s=lacked_s if motors_show_it else began_s,
                 size=least,
                 unit=plot.unit,
                 details=loss_details(weak),
