@@ -113,7 +113,7 @@ def _flow(stats: ChannelStats, seconds: float) -> Iterator[Finding]:
     expected_hz = stats.channel.rate_hz
     status: Status = "warning" if stats.channel.optional else "problem"
     if stats.lost and stats.lost > NOTABLE_LOSS * stats.count:
-        advice = "Use a cable, free some CPU, or raise the sysctls net.core.rmem_max and net.core.rmem_default."
+        advice = "Use a cable, free some CPU, or raise the sysctl net.core.rmem_max."
         detail = f"{stats.lost} of {stats.lost + stats.count} messages were lost on the way."
         detail += "" if stats.last and stats.last[3] else " This count comes from the robot's tick, and may be low."
         yield Finding(status if stats.count < SLOW * (stats.lost + stats.count) else "warning", detail, advice)

@@ -73,7 +73,7 @@ def step_after_diagnose(
 def _why_trials(diagnosis: Diagnosis) -> str:
     if diagnosis.fell:
         return "Simulate the incident with the cause and without it. To test a fix, add --candidate PATH."
-    return "There is no fall to confirm, but a simulation can show how often this cause would bring the robot down."
+    return "No fall was seen, but a simulation can show how often this cause would bring the robot down."
 
 
 def _arguments(bundle: Bundle, deploy: str | Path | None, terms: Sequence[Path]) -> list[str]:

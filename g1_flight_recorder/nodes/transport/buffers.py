@@ -1,7 +1,7 @@
 """Room for a burst of packets, such as a camera's frame, in the sockets that Fast DDS has opened.
 
 Fast DDS leaves them at Linux's default of 208 kB. A frame overflows that, and the small messages that are dropped with
-it come again up to 3 s later, or never. Fast DDS's own setting doesn't reach the transports that ROS adds.
+it come again up to 3 s later, or never. Fast DDS's own setting reaches only its built-in transports.
 """
 
 from __future__ import annotations
